@@ -1,0 +1,1 @@
+"""The `casebook` command, which wires the parts together."""

@@ -1,0 +1,1 @@
+"""Job specs, states, results and errors: plain typed values."""

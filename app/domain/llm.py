@@ -1,0 +1,58 @@
+"""Where a model is, and how to call it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SecretStr
+
+from app.domain import limits
+from app.domain.values import Value
+
+LOCAL = "local"
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Dollars = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class Price(Value):
+    """Per million tokens, in any one currency."""
+
+    input: Dollars
+    output: Dollars
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
+
+
+class LlmSpec(Value):
+    """Either `base_url` and `model`, or the name of an `endpoint` that the operator set up."""
+
+    endpoint: Name | None = None
+    """`local` is always there."""
+    base_url: Annotated[str, Field(max_length=2000)] | None = None
+    """An OpenAI-compatible server, such as `http://127.0.0.1:8000/v1`."""
+    model: Name | None = None
+    api_key: Annotated[SecretStr, Field(max_length=8000)] | None = None
+    """Encrypted at rest, and never shown again."""
+    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
+    """Sent with every call. Secret, like the key."""
+    api: Literal["chat", "completions"] = "chat"
+    """`completions` is for base models."""
+    concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
+    requests_per_minute: Annotated[float, Field(ge=1, le=1e7)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=3600)] = 120
+    """Seconds that one call may take in all."""
+    max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """By default, what the task's answers need, raised if the model thinks first."""
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """By default 0, or 0.7 when several samples are voted over."""
+    context_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
+    """A prompt that would not fit, with its reply, is not sent."""
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    """Added to every request."""
+    price: Price | None = None
+
+
+class NamedEndpoint(LlmSpec):
+    """An endpoint from the operator's configuration."""
+
+    max_jobs: Annotated[int, Field(ge=1)] | None = None
+    """How many jobs may run on it at once."""

@@ -1,0 +1,67 @@
+"""A job as the caller asks for it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictInt
+
+from app.domain import limits
+from app.domain.llm import LlmSpec, Name
+from app.domain.task import TaskSpec
+from app.domain.values import Row, Value
+
+StrategyName = Literal["case", "case-paper", "halving"]
+GeneratorName = Literal["best", "knn", "mmr", "knn-pool", "mmr-pool"]
+RowNumbers = Annotated[list[StrictInt], Field(min_length=1, max_length=limits.SHOTS)]
+RowCount = Annotated[StrictInt, Field(ge=0, le=limits.SCORED_ROWS)]
+
+
+class SearchSpec(Value):
+    strategy: StrategyName = "case"
+    shots: Annotated[int, Field(ge=1, le=limits.SHOTS)] = 5
+    """Exemplars in a subset."""
+    top_m: Annotated[int, Field(ge=1, le=limits.TOP_M)] = 5
+    """Subsets to keep."""
+    challengers: Annotated[int, Field(ge=1, le=limits.TOP_M)] = 5
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    epsilon: Annotated[float, Field(ge=0, le=1000)] | None = None
+    """The gap index at which the search stops. By default 0 for `case`, 0.11 for `case-paper`."""
+    width: Literal["paired", "printed"] = "paired"
+    """For `case-paper`: the confidence width of its authors' code, or the one in their paper."""
+    generator: GeneratorName | Literal["auto"] = "auto"
+    """How a prompt's exemplars are picked for an input. `auto` tries each on validation rows."""
+    candidates: (
+        Annotated[list[RowNumbers], Field(min_length=1, max_length=limits.CANDIDATES)] | None
+    ) = None
+    """Search only these subsets: lists of row numbers, in prompt order."""
+    current: RowNumbers | None = None
+    """The subset in use today. It is tried first, and the verdict is against it."""
+
+
+class Budget(Value):
+    max_calls: Annotated[int, Field(ge=1, le=limits.JOB_CALLS)] = 1000
+    """A hard cap on every call of the job that could be billed."""
+    max_tokens: Annotated[int, Field(ge=1, le=10**12)] | None = None
+    """Prompt and completion tokens together. May overshoot by the calls in flight."""
+    max_cost: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    """At the prices in `llm.price`. May overshoot by the calls in flight."""
+
+
+class JobRequest(Value):
+    """Only `dataset` and `llm` are required. With `continue_from`, not even those."""
+
+    dataset: Name | list[Row] | None = None
+    """A dataset id, or the rows themselves."""
+    validation: RowCount | Name | list[Row] | None = None
+    """A dataset id, rows, or a count to split off the dataset. By default up to 100."""
+    holdout: RowCount | Name | list[Row] | None = None
+    """The same, for the rows behind the verdict. 0 skips it."""
+    task: TaskSpec = TaskSpec()
+    llm: LlmSpec | None = None
+    target_llm: LlmSpec | None = None
+    """The model for the holdout and for serving, if not `llm`."""
+    judge_llm: LlmSpec | None = None
+    """The model that grades replies under the `judge` metric, if not `llm`."""
+    search: SearchSpec = SearchSpec()
+    budget: Budget = Budget()
+    continue_from: Name | None = None
+    """A finished job whose replies and checkpoint this one starts from."""

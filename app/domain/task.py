@@ -1,0 +1,49 @@
+"""What the model is asked to do, and how its replies are scored."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.domain import limits
+from app.domain.values import Value
+
+Metric = Literal["exact", "number", "choice", "token_f1", "json", "judge"]
+Format = Literal["chat", "text"]
+Text = Annotated[str, Field(max_length=limits.VALUE_CHARACTERS)]
+
+
+class _Stated(Value):
+    """The parts of a task that are never inferred."""
+
+    extract: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    """A regular expression for the answer in a reply: its first group, or the whole match."""
+    format: Format = "chat"
+    """`chat` makes a turn pair of each exemplar. `text` makes one block of text."""
+    samples: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
+    """The number of replies to vote over. Each is a call."""
+    tolerance: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """For `number`: the relative error that still counts as right."""
+
+
+class TaskSpec(_Stated):
+    """A task as the caller gives it. What is left out is inferred from the data."""
+
+    instruction: Text | None = None
+    input_fields: Annotated[list[Text], Field(min_length=1, max_length=100)] | None = None
+    answer_field: Text | None = None
+    rationale_field: Text | None = None
+    """A worked solution, shown before each exemplar's answer."""
+    metric: Metric | None = None
+    labels: Annotated[list[Text], Field(max_length=limits.LABELS)] | None = None
+    """Every possible answer. Inferred where answers repeat; `[]` says that there is no such set."""
+
+
+class Task(_Stated):
+    """A task with nothing left to infer."""
+
+    instruction: str
+    input_fields: list[str]
+    answer_field: str
+    rationale_field: str | None = None
+    metric: Metric = "exact"
+    labels: list[str] = Field(default_factory=list)

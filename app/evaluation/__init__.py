@@ -1,0 +1,1 @@
+"""Splits, the budget plan, intervals and the verdict. Pure."""

@@ -1,0 +1,57 @@
+"""The one protocol behind which every language model stands."""
+
+from enum import StrEnum
+from typing import Protocol
+
+from app.domain.prompt import Prompt, Reply
+
+
+class Fault(StrEnum):
+    """Why a call failed, by what the caller can do about it."""
+
+    ADAPTED = "settings_adapted"
+    """The server wants other settings, and the client has switched to them. Call again now."""
+    RATE_LIMITED = "rate_limited"
+    UNAVAILABLE = "endpoint_unavailable"
+    """Unreachable, timed out or broken for now."""
+    CREDIT = "out_of_credit"
+    KEY = "key_refused"
+    SETTINGS = "endpoint_refused"
+    """A wrong URL, model or parameter. Every other call would fail too."""
+    OUTPUT_CAP = "output_cap"
+    """The cap ran out before any answer, and may not be raised."""
+    OVERFLOW = "context_overflow"
+    FILTERED = "content_filtered"
+    OVERSIZED = "reply_too_large"
+
+
+class CallFailed(Exception):
+    """One attempt failed. `message` quotes the endpoint, and holds no secret."""
+
+    def __init__(
+        self,
+        fault: Fault,
+        message: str,
+        *,
+        billed: bool,
+        retry_after: float | None = None,
+        status: int | None = None,
+        prompt_tokens: int = 0,
+        completion_tokens: int = 0,
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.message = message
+        self.billed = billed
+        """False only if it was never sent, or was refused with a 4xx."""
+        self.retry_after = retry_after
+        self.status = status
+        self.prompt_tokens = prompt_tokens
+        self.completion_tokens = completion_tokens
+
+
+class LanguageModel(Protocol):
+    async def complete(self, prompt: Prompt, temperature: float) -> Reply:
+        """Make exactly one attempt, so that the caller can count it. Raises `CallFailed`."""
+
+    async def aclose(self) -> None: ...

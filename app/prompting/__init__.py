@@ -1,0 +1,1 @@
+"""Rendering, answer extraction, metrics and generators. Pure."""

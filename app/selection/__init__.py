@@ -1,0 +1,1 @@
+"""Searches for the best subsets. Pure numpy: no I/O, clock or SQL."""

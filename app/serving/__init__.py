@@ -1,0 +1,1 @@
+"""Prompts, predictions and exports from a result."""

@@ -1,0 +1,42 @@
+"""The environment variables. docs/operations.md describes them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.domain.llm import NamedEndpoint
+
+Seconds = Annotated[float, Field(gt=0)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CASEBOOK_",
+        env_ignore_empty=True,
+        populate_by_name=True,
+        hide_input_in_errors=True,
+    )
+
+    database_url: SecretStr | None = Field(None, validation_alias="DATABASE_URL")
+    redis_url: SecretStr | None = Field(None, validation_alias="REDIS_URL")
+    home: Path = Field(default_factory=lambda: Path.home() / ".casebook")
+    secret_key: SecretStr | None = None
+
+    allowed_llm_hosts: Annotated[list[str], NoDecode] = []
+    endpoints: dict[str, NamedEndpoint] = {}
+    local_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+    worker_slots: Annotated[int, Field(ge=1)] = 8
+    lease_seconds: Seconds = 20
+    sweep_seconds: Seconds = 2
+    slice_seconds: Seconds = 20
+    backoff_seconds: Seconds = 0.5
+    log_level: str = "INFO"
+
+    @field_validator("allowed_llm_hosts", mode="before")
+    @classmethod
+    def _split_hosts(cls, hosts: object) -> object:
+        return hosts.lower().replace(",", " ").split() if isinstance(hosts, str) else hosts

@@ -1,0 +1,1 @@
+"""Measurements of Casebook beside its peers. Not part of the installed package."""
