@@ -1,0 +1,136 @@
+"""The `local` endpoint: a Hugging Face model in this process, on the CPU.
+
+One thread per model owns its weights and tokenizer. Calls from any event loop queue for it, and
+join its running batch between two tokens.
+"""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from app.domain.prompt import Prompt, Reply
+from app.models.language_model import CallFailed, Fault
+
+if TYPE_CHECKING:
+    from app.models.local_decoder import Decoder, Generation
+
+BATCH_CALLS = 128
+GATHER_SECONDS = 0.005
+"""A pull's calls arrive one by one. A pass costs far more than waiting for the rest."""
+
+
+@dataclass(eq=False)
+class _Call:
+    prompt: Prompt
+    temperature: float
+    max_output_tokens: int | None
+    context_tokens: int | None
+    future: Future[Reply] = field(default_factory=Future)
+
+    def settle(self, outcome: Reply | CallFailed) -> None:
+        if not self.future.set_running_or_notify_cancel():
+            return
+        if isinstance(outcome, Reply):
+            self.future.set_result(outcome)
+        else:
+            self.future.set_exception(outcome)
+
+
+class _Batcher:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="local-model")
+        self._waiting: deque[_Call] = deque()
+        self._running: dict[_Call, Generation] = {}
+        self._decoder: Decoder | None = None
+
+    def submit(self, call: _Call) -> None:
+        self._waiting.append(call)
+        self._thread.submit(self._drain)
+
+    def _drain(self) -> None:
+        if not self._waiting:
+            return
+        time.sleep(GATHER_SECONDS)
+        try:
+            decoder = self._load()
+        except Exception as error:
+            # Nothing is remembered, so a later call tries again.
+            while self._waiting:
+                self._waiting.popleft().settle(self._refusal("could not be loaded", error))
+            return
+        while self._waiting or self._running:
+            self._admit(decoder)
+            self._step(decoder)
+
+    def _load(self) -> "Decoder":
+        from app.models.local_decoder import Decoder
+
+        self._decoder = self._decoder or Decoder(self._name)
+        return self._decoder
+
+    def _admit(self, decoder: "Decoder") -> None:
+        while self._waiting and len(self._running) < BATCH_CALLS:
+            call = self._waiting.popleft()
+            try:
+                generation = decoder.begin(
+                    call.prompt, call.temperature, call.max_output_tokens, call.context_tokens
+                )
+            except CallFailed as failure:
+                call.settle(failure)
+            except Exception as error:
+                call.settle(self._refusal(f"cannot take a {call.prompt.format} prompt", error))
+            else:
+                if not decoder.fits([*self._running.values(), generation]):
+                    self._waiting.appendleft(call)
+                    return
+                self._running[call] = generation
+
+    def _step(self, decoder: "Decoder") -> None:
+        running = {call: each for call, each in self._running.items() if not call.future.done()}
+        self._running = {}
+        if not running:
+            return
+        try:
+            decoder.step(list(running.values()))
+        except Exception as error:
+            for call in running:
+                call.settle(self._refusal("failed to run", error))
+            return
+        for call, generation in running.items():
+            if generation.reply is None:
+                self._running[call] = generation
+            else:
+                call.settle(generation.reply)
+
+    def _refusal(self, what: str, error: Exception) -> CallFailed:
+        message = f"The local model {self._name} {what}: {error} (CASEBOOK_LOCAL_MODEL names it.)"
+        return CallFailed(Fault.SETTINGS, message, billed=False)
+
+
+_batchers: dict[str, _Batcher] = {}
+_batchers_lock = threading.Lock()
+
+
+class LocalModel:
+    def __init__(
+        self, name: str, max_output_tokens: int | None = None, context_tokens: int | None = None
+    ) -> None:
+        self._max_output_tokens = max_output_tokens
+        self._context_tokens = context_tokens
+        with _batchers_lock:
+            if name not in _batchers:
+                _batchers[name] = _Batcher(name)
+            self._batcher = _batchers[name]
+
+    async def complete(self, prompt: Prompt, temperature: float) -> Reply:
+        call = _Call(prompt, temperature, self._max_output_tokens, self._context_tokens)
+        self._batcher.submit(call)
+        return await asyncio.wrap_future(call.future)
+
+    async def aclose(self) -> None:
+        """The weights stay loaded, for the process's next job."""

@@ -1,0 +1,114 @@
+"""A loaded causal language model: prompts to tokens, one decoding step, tokens to replies."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from app.domain.prompt import Prompt, Reply
+from app.models.language_model import CallFailed, Fault
+from app.models.local_tree import TokenTree
+
+CACHED_TOKENS = 8192
+"""Bounds memory (46 kB a token for SmolLM2-135M), and with it the context."""
+
+
+@dataclass
+class Generation:
+    tokens: list[int]
+    """The prompt's, then the reply's so far."""
+    prompt_tokens: int
+    cap: int
+    stop: tuple[str, ...]
+    temperature: float
+    reply: Reply | None = None
+
+    @property
+    def tokens_left(self) -> int:
+        return self.prompt_tokens + self.cap - len(self.tokens)
+
+
+class Decoder:
+    def __init__(self, name: str) -> None:
+        logging.disable_progress_bar()
+        self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        network = AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False
+        )
+        self._tree = TokenTree(network, CACHED_TOKENS)
+        ends = network.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        # The tree's mask replaces the model's own, so stay where a sliding window hides nothing.
+        windows = ("max_position_embeddings", "sliding_window")
+        self._context_tokens: int = min(
+            CACHED_TOKENS, *(getattr(network.config, key, None) or CACHED_TOKENS for key in windows)
+        )
+
+    def begin(
+        self, prompt: Prompt, temperature: float, cap: int | None, context_tokens: int | None
+    ) -> Generation:
+        tokens = self._encode(prompt)
+        cap = cap or prompt.reply_tokens
+        context = min(context_tokens or self._context_tokens, self._context_tokens)
+        if len(tokens) + cap > context:
+            raise CallFailed(
+                Fault.OVERFLOW,
+                f"A prompt of {len(tokens)} tokens and a reply of up to {cap} do not fit a context "
+                f"of {context}. Use fewer shots, shorter rows or a lower max_output_tokens.",
+                billed=False,
+            )
+        if not tokens:
+            raise ValueError("it is empty.")
+        stop = prompt.stop if prompt.format == "text" else ()
+        return Generation(tokens, len(tokens), cap, stop, temperature)
+
+    def _encode(self, prompt: Prompt) -> list[int]:
+        if prompt.format == "text":
+            encoded = self._tokenizer(prompt.text, split_special_tokens=True, verbose=False)
+        else:
+            chat = self._tokenizer.apply_chat_template(
+                list(prompt.messages), add_generation_prompt=True, tokenize=False
+            )
+            encoded = self._tokenizer(chat, add_special_tokens=False, verbose=False)
+        return list(encoded["input_ids"])
+
+    def fits(self, generations: list[Generation]) -> bool:
+        """Whether the cache can hold all of these until their last tokens."""
+        ordered = sorted(each.tokens for each in generations)
+        shared = sum(len(commonprefix(pair)) for pair in pairwise(ordered))  # noqa: RUF071
+        return sum(each.prompt_tokens + each.cap for each in generations) - shared <= CACHED_TOKENS
+
+    def step(self, generations: list[Generation]) -> None:
+        """Add a token to each, and set the reply of those that end."""
+        # Neighbours in this order share the most, and so belong in one pass.
+        ordered = sorted(generations, key=lambda each: each.tokens)
+        logits = self._tree.next_logits([each.tokens for each in ordered])
+        for generation, row in zip(ordered, logits, strict=True):
+            generation.tokens.append(_choose(row, generation.temperature))
+            generation.reply = self._reply(generation)
+
+    def _reply(self, generation: Generation) -> Reply | None:
+        written = generation.tokens[generation.prompt_tokens :]
+        text = self._tokenizer.decode(written, skip_special_tokens=True)
+        stops = [text.index(stop) for stop in generation.stop if stop in text]
+        ended = bool(stops) or written[-1] in self._ends
+        if not ended and generation.tokens_left:
+            return None
+        return Reply(
+            text=text[: min(stops, default=None)].replace("\0", "").strip(),
+            prompt_tokens=generation.prompt_tokens,
+            completion_tokens=len(written),
+            cut_off=not ended,
+        )
+
+
+def _choose(logits: Any, temperature: float) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    # Shifted and in double precision, so that no temperature is small enough to overflow.
+    weights = ((logits - logits.max()).double() / temperature).exp()
+    return int(torch.multinomial(weights, 1))
