@@ -1,0 +1,95 @@
+"""Reads the answer, the thinking and the usage out of a successful reply."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from app.domain.prompt import Reply, estimate_tokens
+from app.models.dialect import content_text
+
+_OPEN, _CLOSE = "<think>", "</think>"
+_MOST_TOKENS = 10**8
+_SHORT_PROMPT = 200
+"""No server cuts a prompt of so few tokens."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    content: str
+    reasoning: str
+    """Thinking that came in a field of its own."""
+    finish_reason: object
+    usage: dict[str, Any]
+
+    @property
+    def thought(self) -> bool:
+        hidden = _count(_object(self.usage.get("completion_tokens_details")), "reasoning_tokens")
+        return bool(self.reasoning or hidden or _CLOSE in self.content)
+
+    @property
+    def thought_untagged(self) -> bool:
+        return _CLOSE in self.content and _OPEN not in self.content
+
+    def still_thinking(self, thinks_untagged: bool) -> bool:
+        if _CLOSE in self.content:
+            return self.content.rpartition(_CLOSE)[2].lstrip().startswith(_OPEN)
+        cut_short = thinks_untagged and self.finish_reason == "length"
+        return cut_short or self.content.lstrip().startswith(_OPEN)
+
+    def reply(self, prompt: str, stops: tuple[str, ...], thinks_untagged: bool) -> Reply:
+        """What follows the thinking, up to the first stop."""
+        thinking = self.still_thinking(thinks_untagged)
+        whole = answer = "" if thinking else self.content.rpartition(_CLOSE)[2].lstrip()
+        for stop in filter(None, stops):
+            answer = answer.partition(stop)[0]
+        read, written = _count(self.usage, "prompt_tokens"), _count(self.usage, "completion_tokens")
+        output = self.reasoning + self.content
+        return Reply(
+            text=answer.rstrip(),
+            prompt_tokens=read or estimate_tokens(prompt),
+            completion_tokens=written or estimate_tokens(output.encode(errors="ignore").decode()),
+            estimated=not read or bool(output and not written),
+            cut_off=self.finish_reason == "length" and answer == whole,
+            prompt_cut=bool(read) and _seems_cut(prompt, read + self._cached_tokens),
+        )
+
+    @property
+    def _cached_tokens(self) -> int:
+        """Some servers leave these out of `prompt_tokens`."""
+        return (
+            _count(_object(self.usage.get("prompt_tokens_details")), "cached_tokens")
+            + _count(self.usage, "cache_read_input_tokens")
+            + _count(self.usage, "cache_creation_input_tokens")
+        )
+
+
+def read_completion(document: Any) -> Completion | None:
+    """None if `document` is not a completion."""
+    match document:
+        case {"choices": [dict() as choice, *_]}:
+            message = _object(choice.get("message"))
+            content = message.get("content") or message.get("refusal") or choice.get("text")
+            reasoning = message.get("reasoning_content") or message.get("reasoning")
+            return Completion(
+                content=content_text(content),
+                reasoning=content_text(reasoning),
+                finish_reason=choice.get("finish_reason"),
+                usage=_object(document.get("usage")),
+            )
+    return None
+
+
+def _seems_cut(prompt: str, counted: int) -> bool:
+    """Whether the count is below what even a very good tokenizer could reach."""
+    estimate = estimate_tokens(prompt)
+    # A word takes a token. The other bound is for scripts without spaces.
+    fewest = max(0.9 * min(len(prompt.split()), estimate), estimate / 4)
+    return fewest > _SHORT_PROMPT and counted < fewest
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _count(usage: dict[str, Any], name: str) -> int:
+    value = usage.get(name)
+    return int(value) if isinstance(value, int | float) and 0 < value < _MOST_TOKENS else 0
