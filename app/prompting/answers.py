@@ -1,0 +1,166 @@
+"""The answer that a row expects, and the answer that a reply gives."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from string import ascii_uppercase
+
+from app.domain.task import Task
+from app.domain.values import Row
+from app.prompting import replies
+from app.prompting.choices import opens_with_option, read_option
+from app.prompting.fields import answer_text, as_text, field_value, find_options
+from app.prompting.labels import label_set
+from app.prompting.numbers import concluding_number, parse_number, stated_number
+from app.prompting.options import Options
+from app.prompting.patterns import apply_pattern, check_pattern
+from app.prompting.structured import find_json, json_fields
+from app.prompting.text import normalise, unwrap, words
+
+__all__ = ["check_pattern", "extract_answer", "gold", "holds_working", "normalise", "vote"]
+
+_YES_OR_NO = ("yes", "no")
+_UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)
+_DIGIT = re.compile(r"[\d¼-¾]")
+
+
+def holds_working(task: Task, row: Row) -> bool:
+    """Whether the answer field is in GSM8K's shape: the working, then `#### 72`."""
+    _, mark, final = answer_text(task, row).rpartition(replies.FINAL_MARK)
+    is_short = task.metric in ("exact", "number", "choice")
+    return is_short and bool(mark and final.strip()) and "\n" not in final
+
+
+def gold(task: Task, row: Row) -> str:
+    """The final answer that the row expects. A label is in the task's spelling."""
+    answer = answer_text(task, row)
+    if holds_working(task, row):
+        answer = answer.rpartition(replies.FINAL_MARK)[2].strip()
+    return (label_set(task.labels).match(answer) or answer) if task.labels else answer
+
+
+def extract_answer(task: Task, reply: str, row: Row) -> str | None:
+    """The reply's answer to the row, or None if it gives no single, readable one."""
+    reply = replies.own_part(task, reply)
+    if task.extract:
+        from_end = bool(task.rationale_field) or task.metric == "number"
+        reply = (apply_pattern(task.extract, reply, last=from_end) or "").strip()
+    return (_READERS[task.metric](task, reply, row) or None) if reply else None
+
+
+def vote(task: Task, answers: Sequence[str | None]) -> int:
+    """The position of the commonest answer. Ties go to the earliest; None has no vote."""
+    meanings = {n: _meaning(task, answer) for n, answer in enumerate(answers) if answer is not None}
+    votes = Counter(meanings.values())
+    return max(meanings, key=lambda n: votes[meanings[n]], default=0)
+
+
+def _meaning(task: Task, answer: str) -> Hashable:
+    """Equal for answers that the metric takes to be the same."""
+    if task.metric in ("number", "choice") and (number := parse_number(answer)):
+        return number.value
+    if task.metric == "json" and (fields := json_fields(answer)):
+        return frozenset(fields.items())
+    if task.metric == "token_f1":
+        return tuple(sorted(words(answer)))
+    return label_set(task.labels).match(answer) or normalise(answer)
+
+
+def _first(read: Callable[[str], str | None], places: Iterable[str]) -> str | None:
+    return next(filter(None, map(read, places)), None)
+
+
+def _read_exact(task: Task, reply: str, row: Row) -> str | None:
+    if task.labels:
+        # A row whose answer the task's labels leave out can still be answered rightly.
+        expected = gold(task, row)
+        unlisted = [expected] if expected and expected not in task.labels else []
+        return _read_label(task, reply, task.labels + unlisted)
+    if task.extract:
+        return reply
+    if spans := replies.marked(reply):
+        return unwrap(replies.first_paragraph(spans[0]))
+    return unwrap(
+        replies.last_line(reply) if task.rationale_field else replies.first_paragraph(reply)
+    )
+
+
+def _read_label(task: Task, reply: str, names: Sequence[str]) -> str | None:
+    labels = label_set(names)
+    if not task.rationale_field and labels.match(replies.first_line(reply)):
+        return labels.read(replies.unfenced(reply))
+    if spans := replies.marked(reply):
+        return _first(labels.read, map(replies.unfenced, spans))
+    if task.rationale_field:
+        return _first(labels.read, [replies.last_line(reply), replies.first_line(reply)])
+    return labels.read(replies.unfenced(reply))
+
+
+def _read_choice(task: Task, reply: str, row: Row) -> str | None:
+    options = find_options(task, row)
+    if options is None:
+        if task.labels and (label := _read_label(task, reply, task.labels)):
+            return label
+        return _read_key(task, reply, _UNSEEN_OPTIONS) or _read_number(task, reply, row)
+    key = _read_key(task, reply, options)
+    if key is None:
+        return None
+    return key if options.keyed or key in task.labels else options.texts[key]
+
+
+def _read_key(task: Task, reply: str, options: Options) -> str | None:
+    places = [replies.first_line(span) for span in replies.marked(reply)]
+    if not places:
+        opening = replies.first_line(reply)
+        opens = not task.rationale_field and opens_with_option(options, opening)
+        places = [opening if opens else replies.last_line(reply)]
+    return _first(lambda line: read_option(options, line), places)
+
+
+def _read_number(task: Task, reply: str, row: Row) -> str | None:
+    """A number, or words: sets of arithmetic questions hold some that ask for yes or a name."""
+    if find_options(task, row):
+        return _read_choice(task, reply, row)
+    opening = replies.first_line(replies.without_cue(reply))
+    if "=" in opening:  # a repeated cue, then the working
+        reply = replies.without_cue(reply)
+    if lines := [replies.first_line(span) for span in replies.marked(reply)]:
+        line = next(filter(_DIGIT.search, lines), lines[0])
+        return _yes_or_no(lines[0]) or (
+            stated_number(line) if _DIGIT.search(line) else unwrap(line)
+        )
+    if not task.rationale_field and parse_number(opening) and len(opening.split()) <= 3:
+        return stated_number(opening) or unwrap(opening)
+    closing = replies.last_line(reply)
+    if verdict := _yes_or_no(closing) or _yes_or_no(opening):
+        return verdict
+    line = next(filter(_DIGIT.search, reversed(reply[-replies.SPAN :].splitlines())), None)
+    if line is None:
+        return unwrap(closing if task.rationale_field else opening)
+    question = "\n".join(as_text(field_value(row, name)) for name in task.input_fields)
+    return concluding_number(line, question)
+
+
+def _yes_or_no(line: str) -> str | None:
+    return label_set(_YES_OR_NO).read(line)
+
+
+def _read_json(task: Task, reply: str, row: Row) -> str | None:
+    spans = replies.marked(reply) if task.rationale_field else []
+    bare = replies.unfenced(reply)
+    return bare if json_fields(bare) else _first(find_json, [*spans, reply])
+
+
+def _read_text(task: Task, reply: str, row: Row) -> str | None:
+    spans = replies.marked(reply) if task.rationale_field or task.metric == "token_f1" else []
+    return spans[0] if spans else replies.without_cue(reply)
+
+
+_READERS: dict[str, Callable[[Task, str, Row], str | None]] = {
+    "exact": _read_exact,
+    "number": _read_number,
+    "choice": _read_choice,
+    "token_f1": _read_text,
+    "json": _read_json,
+    "judge": _read_text,
+}

@@ -1,0 +1,85 @@
+"""A row's fields as text."""
+
+import json
+from collections.abc import Iterable
+
+from app.domain.errors import Invalid
+from app.domain.task import Task
+from app.domain.values import Row
+from app.prompting.options import Options, parse_options
+from app.prompting.text import fold
+
+_OPTION_NAMES = ("option", "choice", "alternative")
+
+
+def find_field(names: Iterable[str], wanted: str) -> str | None:
+    """The name that is `wanted`, exactly or else but for letter case and stray spaces."""
+    names = list(names)
+    if wanted in names:
+        return wanted
+    return next((name for name in names if fold(name) == fold(wanted)), None)
+
+
+def as_text(value: object) -> str:
+    """Text as typed, null as nothing, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def field_value(row: Row, wanted: str | None) -> object:
+    name = None if wanted is None else find_field(row, wanted)
+    return None if name is None else row[name]
+
+
+def answer_text(task: Task, row: Row) -> str:
+    return as_text(field_value(row, task.answer_field)).strip()
+
+
+def rationale_text(task: Task, row: Row) -> str:
+    value = field_value(row, task.rationale_field)
+    steps = value if isinstance(value, list) else [value]
+    return "\n".join(map(as_text, steps)).strip()
+
+
+def input_values(task: Task, row: Row) -> dict[str, str]:
+    """Each input field as the model sees it."""
+    for name in task.input_fields:
+        if find_field(row, name) is None:
+            raise Invalid(
+                "missing_field",
+                f"The input has no field {name!r}. Give it every input field of the task: "
+                f"{', '.join(map(repr, task.input_fields))}.",
+                name,
+            )
+    values = {name: as_text(field_value(row, name)) for name in task.input_fields}
+    if task.metric == "choice" and (options := find_options(task, row)) and not options.keyed:
+        # A model can only answer "B" if it is shown which option that is.
+        values[options.field] = options.as_lines()
+    return values
+
+
+def input_text(task: Task, row: Row) -> str:
+    """What the model sees of a row, and what is embedded. A single field stands bare."""
+    values = input_values(task, row)
+    if len(values) == 1:
+        return next(iter(values.values()))
+    return "\n".join(f"{name}: {value}" for name, value in values.items())
+
+
+def find_options(task: Task, row: Row) -> Options | None:
+    """The options of a multiple-choice row."""
+    values = {name: field_value(row, name) for name in task.input_fields}
+    named = [name for name in values if any(word in fold(name) for word in _OPTION_NAMES)]
+    # Under `number`, a list with any other name is data to compute with.
+    others = [name for name in reversed(values) if task.metric == "choice" and name not in named]
+    for name in named + others:
+        if options := parse_options(name, values[name], task.labels):
+            return options
+    # A spreadsheet has a column for each option: "A", "B" or "option_a", "option_b".
+    columns = {
+        name.strip()[-1].upper(): value
+        for name, value in values.items()
+        if (name in named or len(name.strip()) == 1) and as_text(value)
+    }
+    return parse_options("", columns, task.labels) if task.metric == "choice" else None
