@@ -1,0 +1,33 @@
+"""The product's strategies, by name."""
+
+from app.domain.spec import SearchSpec, StrategyName
+from app.selection import case, case_paper, halving
+from app.selection.strategy import Problem, State, Strategy
+
+
+def start(problem: Problem) -> Strategy:
+    return _CLASSES[problem.search.strategy].start(problem)
+
+
+def restore(problem: Problem, state: State) -> Strategy:
+    """Go on from `state`. The budget, concurrency, `top_m` and `epsilon` may have changed."""
+    return _CLASSES[problem.search.strategy].restore(problem, state)
+
+
+def minimum_budget(search: SearchSpec, rows: int) -> int:
+    """The calls of the least search worth the name: one pull each for two subsets."""
+    subsets = {tuple(s) for s in [*(search.candidates or ()), search.current] if s}
+    arms = min(len(subsets), 2) if search.candidates else 2
+    return arms * min(_FIRST_PULL[search.strategy], rows)
+
+
+_CLASSES: dict[StrategyName, type[case.Case | case_paper.CasePaper | halving.Halving]] = {
+    "case": case.Case,
+    "case-paper": case_paper.CasePaper,
+    "halving": halving.Halving,
+}
+_FIRST_PULL: dict[StrategyName, int] = {
+    "case": case.PULL_ROWS,
+    "case-paper": case_paper.PULL_ROWS,
+    "halving": halving.FIRST_ROWS,
+}

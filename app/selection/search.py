@@ -1,0 +1,174 @@
+"""The bookkeeping that every strategy shares: arms, pending pulls, spend and the saved state."""
+
+import base64
+import json
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from app.domain.errors import Conflict
+from app.domain.values import Subset
+from app.selection.arm import Arm
+from app.selection.space import Space
+from app.selection.strategy import Outcome, Problem, Pull, State, StopReason
+
+VERSION = 1
+OVERLAP = 1.6
+"""Calls kept pending for each one that may be in flight. Pulls are told in order, so without the
+slack one slow reply would idle the endpoint."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Pull `arm` on `rows`, or with no arm: stop for `reason` once nothing is pending."""
+
+    arm: Arm | None = None
+    rows: range = range(0)
+    reason: StopReason = "budget"
+    gap: float | None = None
+
+
+class Search(ABC):
+    """A strategy is `_decide`, which changes nothing, and `_advance`, which follows each round."""
+
+    def __init__(self, problem: Problem) -> None:
+        search = problem.search
+        self.problem = problem
+        self.round = 0
+        self.spent = 0
+        self.gap: float | None = None
+        self.stop_reason: StopReason | None = None
+        self._rows = len(problem.row_vectors)
+        self._current = tuple(search.current or ())
+        self._space = Space(len(problem.pool_vectors), search.shots, search.candidates, search.seed)
+        self._arms: dict[Subset, Arm] = {}
+        self._pending: list[Pull] = []
+        self._tried = 0
+
+    @classmethod
+    def start(cls, problem: Problem) -> Self:
+        search = cls(problem)
+        if search._current:
+            search._arms[search._current] = Arm(search._current)
+        search._advance()
+        return search
+
+    @classmethod
+    def restore(cls, problem: Problem, state: State) -> Self:
+        found = state.get("strategy"), state.get("version")
+        if found != (problem.search.strategy, VERSION):
+            raise Conflict(
+                "unreadable_checkpoint",
+                f"The checkpoint is of strategy {found[0]!r} in format version {found[1]!r}, but "
+                f"this job needs {problem.search.strategy!r} in version {VERSION}. Run it with the "
+                "strategy and the release of Casebook that wrote it, or start a new job.",
+            )
+        search = cls(problem)
+        search.round, search.spent, search.gap = state["round"], state["spent"], state["gap"]
+        search._tried = state["tried"]
+        search._space.seed, search._space.drawn = state["seed"], state["drawn"]
+        search._arms = {arm.subset: arm for arm in _unpack(state["arms"])}
+        search._pending = [
+            Pull(tuple(subset), tuple(range(first, stop)))
+            for subset, first, stop in state["pending"]
+        ]
+        search._load(state)
+        return search
+
+    def dump(self) -> State:
+        return {
+            "version": VERSION,
+            "strategy": self.problem.search.strategy,
+            "round": self.round,
+            "spent": self.spent,
+            "gap": self.gap,
+            "tried": self._tried,
+            "seed": self._space.seed,
+            "drawn": self._space.drawn,
+            "arms": _pack(self._arms.values()),
+            "pending": [[list(p.subset), p.rows[0], p.rows[-1] + 1] for p in self._pending],
+        }
+
+    @property
+    def pending(self) -> Sequence[Pull]:
+        return tuple(self._pending)
+
+    def ask(self, allowance: int) -> Pull | None:
+        if self._busy():
+            return None
+        decision = self._decide()
+        arm = decision.arm
+        stop = min(decision.rows.stop, arm.asked + allowance - self.spent) if arm else 0
+        if arm is None or stop <= decision.rows.start:
+            if not self._pending:
+                self.stop_reason, self.gap = decision.reason, decision.gap
+            return None
+        self.stop_reason, self.gap = None, decision.gap
+        self._tried += not arm.asked and arm.subset != self._current
+        self.spent += max(stop - arm.asked, 0)
+        arm.asked = max(arm.asked, stop)
+        self._pending.append(Pull(arm.subset, tuple(range(decision.rows.start, stop))))
+        return self._pending[-1]
+
+    def tell(self, outcome: Outcome) -> None:
+        pull = self._pending.pop(0)
+        arm = self._arms[pull.subset]
+        arm.usable &= outcome.usable
+        rows = slice(pull.rows[0], pull.rows[-1] + 1)
+        blank = [None] * len(pull.rows)
+        arm.scores[rows] = outcome.scores if arm.usable else blank
+        arm.answers[rows] = outcome.answers if arm.usable else blank
+        self.round += 1
+        self._advance()
+
+    @abstractmethod
+    def _decide(self) -> Decision: ...
+
+    @abstractmethod
+    def _advance(self) -> None:
+        """Draw and drop arms, at the start and after each round."""
+
+    @abstractmethod
+    def _load(self, state: State) -> None:
+        """Take back what the strategy added to `dump`."""
+
+    def _busy(self) -> bool:
+        """Whether enough is pending. A second pull covers the wait for the first's last call."""
+        calls = sum(len(pull.rows) for pull in self._pending)
+        concurrency = self.problem.concurrency
+        return calls >= OVERLAP * concurrency and len(self._pending) >= min(concurrency, 2)
+
+    def _draw(self, count: int) -> list[Arm]:
+        """Up to `count` arms that the search has never held."""
+        drawn: list[Arm] = []
+        while len(drawn) < count and self._space.left:
+            subset = self._space.draw()
+            if subset != self._current:
+                drawn.append(Arm(subset))
+        self._arms.update((arm.subset, arm) for arm in drawn)
+        return drawn
+
+    def _drop(self, arms: Iterable[Arm]) -> None:
+        """Forget these arms for good, but for those that a pending pull will be told to."""
+        awaited = {pull.subset for pull in self._pending}
+        for subset in [arm.subset for arm in arms if arm.subset not in awaited]:
+            del self._arms[subset]
+
+    def _settled(self) -> StopReason:
+        """Why a search ends whose gap index has closed."""
+        ran_out = not self._space.left and self._tried >= self._space.size - bool(self._current)
+        return "exhausted" if ran_out and not self.problem.search.candidates else "converged"
+
+
+def _pack(arms: Iterable[Arm]) -> str:
+    """Scores are most of a state, and it is written every round: deflated they take a tenth."""
+    columns = zip(*((a.subset, a.asked, a.scores, a.answers, a.usable) for a in arms), strict=True)
+    text = json.dumps(list(columns), separators=(",", ":"))
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def _unpack(packed: str) -> list[Arm]:
+    columns = json.loads(zlib.decompress(base64.b64decode(packed)))
+    return [Arm(tuple(subset), *rest) for subset, *rest in zip(*columns, strict=True)]
