@@ -1,0 +1,41 @@
+"""What people conventionally call their fields."""
+
+import re
+from collections.abc import Iterable
+
+INPUTS = frozenset(
+    {"text", "input", "question", "prompt", "query", "sentence", "utterance", "problem"}
+    | {"message", "review", "ticket", "comment", "content", "body", "description", "request"}
+)
+CONTEXTS = frozenset(
+    {"context", "passage", "document", "table", "table_title", "title", "subject", "instruction"}
+    | {"premise", "hypothesis", "sentence1", "sentence2", "options", "choices"}
+)
+"""Part of the input too, but seldom all of it."""
+ANSWERS = frozenset(
+    {"answer", "answers", "label", "labels", "output", "target", "correct", "correct_answer"}
+    | {"gold", "expected", "expected_output", "ground_truth", "completion", "answer_key"}
+)
+LIKELY_ANSWERS = frozenset(
+    {"category", "class", "intent", "sentiment", "response", "summary", "topic", "tag", "rating"}
+)
+"""The answer, unless a field has a name from `ANSWERS`."""
+RATIONALES = frozenset({"rationale", "solution", "reasoning", "explanation"})
+CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
+
+_ROW_ID = re.compile(r"(.*_)?(id|uid|uuid|guid)|idx|index|row|no|nr|unnamed_\d+|index_level_\d+|")
+
+
+def plain(name: str) -> str:
+    """`Ticket ID`, `ticketId` and `ticket-id` are all `ticket_id`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def named(fields: Iterable[str], convention: frozenset[str]) -> list[str]:
+    return [field for field in fields if plain(field) in convention]
+
+
+def is_row_id(name: str) -> bool:
+    """An id, or the unnamed index that a data frame writes."""
+    return _ROW_ID.fullmatch(plain(name)) is not None

@@ -1,0 +1,99 @@
+"""The way in for a dataset: picks the reader by content, and checks every row."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from charset_normalizer import from_bytes
+
+from app.datasets.delimited import read_delimited
+from app.datasets.json_rows import read_json
+from app.datasets.sizes import check_bytes, check_row_count
+from app.datasets.values import inside, measure, too_long
+from app.datasets.xlsx import read_xlsx
+from app.domain import limits
+from app.domain.errors import Invalid
+from app.domain.values import Row
+
+_FORMATS = "CSV, TSV, JSON, JSONL, XLSX or Parquet"
+_OTHER_FILES = {
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
+    b"\x1f\x8b": "packed with gzip",
+    b"%PDF-": "a PDF",
+}
+_JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{])""")
+_LINE_SUFFIXES = (".jsonl", ".ndjson")
+
+
+def read_rows(file: BinaryIO, filename: str) -> Iterator[Row]:
+    """The rows of a seekable file. A refusal can come at any row, so store them all or none."""
+    check_bytes(file.seek(0, io.SEEK_END), "The file")
+    yield from _checked(_read(file, filename.lower()))
+
+
+def checked_rows(rows: Iterable[object]) -> Iterator[Row]:
+    """The same checks, for rows that were posted as JSON."""
+    return _checked((f"Row {number}", row) for number, row in enumerate(rows))
+
+
+def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
+    file.seek(0)
+    magic = file.read(5)
+    file.seek(0)
+    if magic.startswith(b"PK\x03\x04"):
+        return read_xlsx(file)
+    if magic == b"PAR1\x15":
+        from app.datasets.parquet import read_parquet
+
+        return read_parquet(file)
+    for start, what in _OTHER_FILES.items():
+        if magic.startswith(start):
+            raise Invalid("unsupported_file", f"The file is {what}. Send it as {_FORMATS}.")
+    text = _decode(file.read())
+    if _JSON_START.match(text) or (
+        filename.endswith((".json", *_LINE_SUFFIXES)) and re.search(r"(?m)^\s?[\[{]", text)
+    ):
+        return read_json(text, one_per_line=filename.endswith(_LINE_SUFFIXES))
+    return read_delimited(text)
+
+
+def _decode(content: bytes) -> str:
+    match = from_bytes(
+        content,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=1.0,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise Invalid(
+            "unreadable_text",
+            f"The file is not text in UTF-8, UTF-16 or Windows-1252. Send {_FORMATS}, "
+            "with text saved as UTF-8.",
+        )
+    return str(match)
+
+
+def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
+    count = value_size = name_size = 0
+    for count, (where, row) in enumerate(rows, 1):
+        check_row_count(count)
+        if not isinstance(row, dict):
+            raise Invalid(
+                "invalid_row",
+                f'{where} is not an object. Write each row as {{"field": "value", ...}}.',
+            )
+        for name, value in row.items():
+            name_size += measure(name, f"A field name in {where}") + 1
+            size = measure(value, inside(where, name), depth=1)
+            if size > limits.VALUE_CHARACTERS:
+                raise too_long(inside(where, name))
+            value_size += size
+        # A table names its fields once, but each stored row repeats them.
+        check_bytes(max(value_size, name_size), "Unpacked into rows, the dataset")
+        yield row
+    if not count:
+        raise Invalid(
+            "empty_dataset",
+            "The dataset has no rows. A table needs a header, and at least one row below it.",
+        )

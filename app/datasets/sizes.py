@@ -1,0 +1,32 @@
+"""The size limits of a dataset. Each reader applies them as soon as it can tell."""
+
+from app.domain import limits
+from app.domain.errors import TooLarge
+
+ROW_CHARACTERS = 100 * limits.VALUE_CHARACTERS
+"""A parser builds a whole row at once, so a row has a limit of its own."""
+
+
+def check_bytes(count: int, what: str) -> None:
+    if count > limits.DATASET_BYTES:
+        raise TooLarge(
+            "dataset_too_large",
+            f"{what} is larger than {limits.DATASET_BYTES // limits.MB} MB. "
+            "Send a sample of the rows, or fewer fields.",
+        )
+
+
+def check_row_count(count: int) -> None:
+    if count > limits.DATASET_ROWS:
+        raise TooLarge(
+            "too_many_rows",
+            f"The dataset has more than {limits.DATASET_ROWS:,} rows. Send a sample of them.",
+        )
+
+
+def row_too_long(where: str) -> TooLarge:
+    return TooLarge(
+        "row_too_long",
+        f"{where} is longer than {ROW_CHARACTERS:,} characters, and a value may have "
+        f"{limits.VALUE_CHARACTERS:,}. Shorten it.",
+    )

@@ -1,0 +1,96 @@
+"""What a value must be before it is stored: plain JSON that both databases keep as it is."""
+
+import math
+import re
+import sys
+from collections.abc import Sequence
+
+from app.domain import limits
+from app.domain.errors import Invalid, TooLarge
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def check_value(value: object, where: str) -> None:
+    """Refuses NUL, lone surrogates, NaN, deep nesting and long text, anywhere in `value`."""
+    measure(value, where)
+
+
+def measure(value: object, where: str, depth: int = 0) -> int:
+    """Checks a value that lies `depth` levels deep, and counts the characters in it."""
+    if isinstance(value, str):
+        _check_text(value, where)
+        return len(value)
+    if not isinstance(value, dict | list):
+        _check_scalar(value, where)
+        return 1
+    if depth >= limits.JSON_DEPTH:
+        raise too_deep(where)
+    if isinstance(value, list):
+        parts = (measure(item, f"{where}[{i}]", depth + 1) for i, item in enumerate(value))
+    else:
+        parts = (
+            measure(name, f"A field name in {where}")
+            + measure(item, inside(where, name), depth + 1)
+            for name, item in value.items()
+        )
+    return len(value) + sum(parts)
+
+
+def inside(where: str, name: str) -> str:
+    return f"{where}, field {quoted(name)}"
+
+
+def quoted(text: str) -> str:
+    """A user's text, short enough for a message."""
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+
+
+def too_deep(where: str) -> TooLarge:
+    return TooLarge(
+        "nested_too_deep", f"{where} is nested more than {limits.JSON_DEPTH} deep. Flatten it."
+    )
+
+
+def too_long(where: str) -> TooLarge:
+    return TooLarge(
+        "value_too_long",
+        f"{where} has a value of more than {limits.VALUE_CHARACTERS:,} characters. Shorten it.",
+    )
+
+
+def bad_number(where: str) -> Invalid:
+    return Invalid(
+        "invalid_number",
+        f"{where} holds NaN, Infinity or a number too large to store. Write it as text, or null.",
+    )
+
+
+def _check_text(text: str, where: str) -> None:
+    if len(text) > limits.VALUE_CHARACTERS:
+        raise too_long(where)
+    if found := _UNSTORABLE.search(text):
+        what = "a NUL character" if found[0] == "\x00" else "a lone surrogate (half a character)"
+        raise Invalid(
+            "invalid_text",
+            f"{where} holds {what}, U+{ord(found[0]):04X}. Remove it, and save the text as UTF-8.",
+        )
+
+
+def _check_scalar(value: object, where: str) -> None:
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise bad_number(where)
+    elif isinstance(value, int):
+        if abs(value) > sys.float_info.max:
+            raise bad_number(where)
+    elif value is not None:
+        raise Invalid(
+            "invalid_value",
+            f"{where} holds a value of type {type(value).__name__}. Store it as text, or drop it.",
+        )
+
+
+def listed(texts: Sequence[str], most: int = 30) -> str:
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + more

@@ -1,0 +1,71 @@
+"""Excel workbooks. Every cell becomes text, so that a sheet reads like its CSV."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from itertools import islice
+from typing import BinaryIO
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from app.datasets.table import HEAD, Line, filled, table_rows
+from app.datasets.values import listed, quoted
+from app.datasets.xlsx_size import broken_workbook, check_workbook
+from app.domain.errors import Invalid
+from app.domain.values import Row
+
+
+def read_xlsx(file: BinaryIO) -> Iterator[tuple[str, Row]]:
+    check_workbook(file)
+    file.seek(0)
+    try:
+        with CalamineWorkbook.from_filelike(file) as workbook:
+            if name := _data_sheet(workbook):
+                yield from table_rows(_lines(workbook.get_sheet_by_name(name)))
+    except CalamineError as error:
+        raise broken_workbook(error) from None
+
+
+def _data_sheet(workbook: CalamineWorkbook) -> str | None:
+    """The one visible sheet that holds a table. Others may be empty, or hold notes."""
+    used, tables = [], []
+    for sheet in workbook.sheets_metadata:
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
+            head = list(islice(filled(_lines(workbook.get_sheet_by_name(sheet.name))), HEAD))
+            if head:
+                used.append(sheet.name)
+            if sum(sum(map(bool, cells)) > 1 for _, cells in head) > 1:
+                tables.append(sheet.name)
+    choices = tables or used
+    if len(choices) > 1:
+        raise Invalid(
+            "ambiguous_file",
+            f"The workbook has data on several sheets: {listed(choices)}. "
+            "Hide or delete all but one.",
+        )
+    return choices[0] if choices else None
+
+
+def _lines(sheet: CalamineSheet) -> Iterator[Line]:
+    if sheet.start is None:
+        return
+    name = quoted(sheet.name)
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if cells.count("") < len(cells):
+            yield Line(f"Row {number} of sheet {name}", [_text(cell) for cell in cells])
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, float):
+        # Excel keeps every number as a float, and shows 15 digits of it.
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e21 else f"{cell:.15g}"
+    if isinstance(cell, datetime) and cell.time() == time():
+        return date.isoformat(cell)
+    return str(cell)
