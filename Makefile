@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
+
+.PHONY: install demo lint test
+
+install: .venv/.runtime
+
+demo: install
+	$(BIN)/casebook run examples/tickets.csv --job examples/tickets.json \
+		--try "I was charged twice for my March invoice."
+
+lint: .venv/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	scripts/install-test-programs
+	$(BIN)/python scripts/fetch_models.py
+	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest -n 2
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Torch goes first, so that no other package's range chooses its build.
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.test: .venv/.runtime
+	$(INSTALL) --editable ".[test]"
+	touch $@
