@@ -1,0 +1,60 @@
+"""What is fixed when a job is submitted: which rows play which part, and what they cost."""
+
+from typing import Literal, Self
+
+from app.domain.values import Value
+
+Split = Literal["validation", "holdout"]
+
+
+class Spend(Value):
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float = 0.0
+    """At the prices given. A model with no price adds nothing."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: Self) -> "Spend":
+        return Spend(**{name: amount + getattr(other, name) for name, amount in self})
+
+    def __mul__(self, times: int) -> "Spend":
+        return Spend(**{name: amount * times for name, amount in self})
+
+
+class Rates(Value):
+    """The estimated spend on each unit of work."""
+
+    pair: Spend
+    """Scoring one subset on one validation row: its samples and its judge."""
+    holdout_row: Spend
+    """Scoring the chosen prompt and every baseline on one holdout row."""
+
+
+class Plan(Value):
+    """Row numbers are positions in the dataset that each part comes from."""
+
+    pool_dataset: str
+    validation_dataset: str
+    holdout_dataset: str
+    outside_pool: list[int]
+    """The rows of the pool's dataset that may not be exemplars."""
+    search_rows: list[int]
+    generator_rows: list[int]
+    """Validation rows that the search never sees, for `generator: auto`."""
+    holdout_rows: list[int]
+    generator_pairs: int
+    rates: Rates
+    inherited_pairs: int = 0
+    """What earlier jobs' searches scored, under `continue_from`."""
+    embedding_model: str
+
+    def dataset_of(self, split: Split) -> str:
+        return self.validation_dataset if split == "validation" else self.holdout_dataset
+
+    def pool_rows(self, row_count: int) -> list[int]:
+        outside = set(self.outside_pool)
+        return [row for row in range(row_count) if row not in outside]
