@@ -17,7 +17,15 @@ from app.prompting.patterns import apply_pattern, check_pattern
 from app.prompting.structured import find_json, json_fields
 from app.prompting.text import normalise, unwrap, words
 
-__all__ = ["check_pattern", "extract_answer", "gold", "holds_working", "normalise", "vote"]
+__all__ = [
+    "check_pattern",
+    "extract_answer",
+    "gold",
+    "holds_working",
+    "normalise",
+    "vote",
+    "working",
+]
 
 _YES_OR_NO = ("yes", "no")
 _UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)
@@ -29,6 +37,15 @@ def holds_working(task: Task, row: Row) -> bool:
     _, mark, final = answer_text(task, row).rpartition(replies.FINAL_MARK)
     is_short = task.metric in ("exact", "number", "choice")
     return is_short and bool(mark and final.strip()) and "\n" not in final
+
+
+def working(task: Task, row: Row) -> str:
+    """The row's worked solution without its answer, or "" if it has none."""
+    if task.rationale_field:
+        steps = field_value(row, task.rationale_field)
+        return "\n".join(map(as_text, steps if isinstance(steps, list) else [steps])).strip()
+    steps = answer_text(task, row).rpartition(replies.FINAL_MARK)[0]
+    return steps.strip() if holds_working(task, row) else ""
 
 
 def gold(task: Task, row: Row) -> str:
@@ -92,7 +109,7 @@ def _read_label(task: Task, reply: str, names: Sequence[str]) -> str | None:
     if spans := replies.marked(reply):
         return _first(labels.read, map(replies.unfenced, spans))
     if task.rationale_field:
-        return _first(labels.read, [replies.last_line(reply), replies.first_line(reply)])
+        return _first(labels.read, [*replies.conclusions(reply), replies.first_line(reply)])
     return labels.read(replies.unfenced(reply))
 
 
@@ -112,9 +129,15 @@ def _read_key(task: Task, reply: str, options: Options) -> str | None:
     places = [replies.first_line(span) for span in replies.marked(reply)]
     if not places:
         opening = replies.first_line(reply)
-        opens = not task.rationale_field and opens_with_option(options, opening)
-        places = [opening if opens else replies.last_line(reply)]
+        opens = opens_with_option(options, opening) and not _goes_through_options(options, reply)
+        places = [opening] if opens else replies.conclusions(reply)
     return _first(lambda line: read_option(options, line), places)
+
+
+def _goes_through_options(options: Options, reply: str) -> bool:
+    """Whether the reply's first option only starts a review of them all."""
+    lines = reply[: replies.SPAN].splitlines()
+    return len(lines) > 1 and opens_with_option(options, lines[1])
 
 
 def _read_number(task: Task, reply: str, row: Row) -> str | None:

@@ -36,12 +36,6 @@ def answer_text(task: Task, row: Row) -> str:
     return as_text(field_value(row, task.answer_field)).strip()
 
 
-def rationale_text(task: Task, row: Row) -> str:
-    value = field_value(row, task.rationale_field)
-    steps = value if isinstance(value, list) else [value]
-    return "\n".join(map(as_text, steps)).strip()
-
-
 def input_values(task: Task, row: Row) -> dict[str, str]:
     """Each input field as the model sees it."""
     for name in task.input_fields:

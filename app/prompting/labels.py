@@ -18,6 +18,7 @@ _BEFORE = rf"(?<!{_WORD}|[-−.]|\d[,:/])"
 _AFTER = rf"(?!{_WORD}|[-'’.]\w|[,:/]\d|-(?!\S))"
 _MARKUP = " *_`\"'“”‘’«»「」[]<>"
 
+_IDENTIFIER = re.compile(r"[*`\"']{0,3}[\w-]+[*`\"'.]{0,4}", re.ASCII)
 _CLAUSE_BREAK = re.compile(r"[.,;:!?\n(。，；：！？—–]| - ")
 _NEGATION = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|hardly|unlikely|unsure|unclear|whether|if|than|"
@@ -43,8 +44,8 @@ class _Mention:
     label: str
     lead: str
     """The words of its clause that come before it."""
-    opens: bool
-    """Nothing comes before it in the whole text."""
+    before: str
+    """All the text before it."""
     closes: bool
     """Its clause ends with it, or goes on to give reasons."""
 
@@ -52,10 +53,15 @@ class _Mention:
     def stated(self) -> bool:
         return self.closes and bool(_LEAD_IN.search(self.lead))
 
-    @property
-    def offered(self) -> bool:
-        """It stands as another possible answer, not as a word in an explanation."""
-        return self.closes and (not self.lead.strip("-•") or bool(_ALTERNATIVE.search(self.lead)))
+    def rivals(self, first: "_Mention") -> bool:
+        """Whether it is offered as another answer, and is not just a word in an explanation."""
+        if self.label == first.label or not self.closes:
+            return False
+        between = self.before[len(first.before) + len(_loose(first.label)) :]
+        follows = len(self.before) > len(first.before) and not any(map(str.isalpha, between))
+        # After a label that opens the reply comes its explanation, which may speak of others.
+        explains = not first.before.strip(_MARKUP)
+        return follows or bool(_ALTERNATIVE.search(self.lead)) or (self.stated and not explains)
 
 
 class Labels:
@@ -82,14 +88,13 @@ class Labels:
         text = text[:SPAN]
         if label := self.match(text):
             return label
-        mentions = [found for found in self._mentions(text) if not _NEGATION.search(found.lead)]
-        stated = [found for found in mentions if found.stated]
-        if not stated:
+        if _IDENTIFIER.fullmatch(text):  # `card_issue` is another label's name, not `card`
             return None
-        # After a label that opens the reply comes its explanation, which may speak of others.
-        rivals = [found for found in mentions if found.offered]
-        rivals += [] if stated[0].opens else stated
-        return stated[0].label if all(found.label == stated[0].label for found in rivals) else None
+        mentions = [found for found in self._mentions(text) if not _NEGATION.search(found.lead)]
+        first = next((found for found in mentions if found.stated), None)
+        if first is None or any(found.rivals(first) for found in mentions):
+            return None
+        return first.label
 
     def all_named_in(self, text: str) -> bool:
         named = {self._mentioned[name] for name in self._pattern.findall(_loose(text))}
@@ -104,7 +109,7 @@ class Labels:
                 yield _Mention(
                     label,
                     lead=lead.strip(_MARKUP),
-                    opens=not before.strip(_MARKUP),
+                    before=before,
                     closes=bool(_LEAD_OUT.match(after.lstrip(_MARKUP))),
                 )
 

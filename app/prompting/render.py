@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from app.domain.prompt import Message, Prompt, estimate_tokens
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.answers import gold, holds_working
-from app.prompting.fields import answer_text, input_text, rationale_text
+from app.prompting.answers import gold, holds_working, working
+from app.prompting.fields import answer_text, input_text
 from app.prompting.labels import label_set
 from app.prompting.replies import block_opening
 
@@ -47,6 +47,7 @@ def render(task: Task, exemplars: Sequence[Row], query: Row) -> Prompt:
     text = "\n\n".join(filter(None, [instruction, *blocks, f"{opening}{question}\n{cue}"]))
 
     shown = [reply for _, reply in shots]
+    next_block = f"\n{block_opening(task)}"
     is_long = worked or bool(task.extract)
     one_line = not is_long and task.metric not in ("json", "judge") and "\n" not in "".join(shown)
     return Prompt(
@@ -57,9 +58,17 @@ def render(task: Task, exemplars: Sequence[Row], query: Row) -> Prompt:
         ),
         text=text,
         format=task.format,
-        stop=("\n",) if one_line else (f"\n{block_opening(task)}",),
+        stop=(next_block, "\n\n") if one_line else (next_block,),
         reply_tokens=_reply_tokens(task, shown, is_long),
     )
+
+
+def full_instruction(task: Task) -> str:
+    """The task's instruction, and its labels unless it names them all."""
+    if not task.labels or label_set(task.labels).all_named_in(task.instruction):
+        return task.instruction
+    listed = f"The possible answers are: {', '.join(map(_listed, task.labels))}"
+    return f"{task.instruction}\n{listed}" if task.instruction else listed
 
 
 def _is_worked(task: Task, exemplars: Sequence[Row]) -> bool:
@@ -73,9 +82,7 @@ def _is_worked(task: Task, exemplars: Sequence[Row]) -> bool:
 
 
 def _instruction(task: Task, worked: bool, zero_shot: bool) -> str:
-    lines = [task.instruction]
-    if task.labels and not label_set(task.labels).all_named_in(task.instruction):
-        lines.append(f"The possible answers are: {', '.join(map(_listed, task.labels))}")
+    lines = [full_instruction(task)]
     # Exemplars show how to answer, and so does a closing `Label:`. Without them it must be said.
     if zero_shot and not task.extract and (worked or not (task.labels and task.format == "text")):
         kind = "the label alone" if task.labels else _ANSWER_KINDS[task.metric]
@@ -95,7 +102,7 @@ def _cue(task: Task, worked: bool, zero_shot: bool) -> str:
 
 def _shown_reply(task: Task, row: Row) -> str:
     if task.rationale_field:
-        return f"{rationale_text(task, row)}\nAnswer: {gold(task, row)}".lstrip()
+        return f"{working(task, row)}\nAnswer: {gold(task, row)}".lstrip()
     return answer_text(task, row) if holds_working(task, row) else gold(task, row)
 
 

@@ -20,6 +20,8 @@ _MARK = re.compile(
     re.IGNORECASE,
 )
 _FENCED = re.compile(r"```(?:[\w+#-]{0,20}[ \r]{0,3}\n(?!```))?(.*?)(?:```|\Z)", re.DOTALL)
+_CONCLUDING = re.compile(r"[\W_]{0,8}(?:therefore|thus|hence|so|in conclusion)\b", re.IGNORECASE)
+_WHOLE = re.compile(r"(?:[.!。]|\*\*)[*\"')]{0,4}$|^\W{0,4}\w\W{0,4}$|^\(?[A-Z]\)")
 _CUE = re.compile(r"\A(?:\*\*)?(?:Answer|Label):(?:\*\*)?")
 
 
@@ -57,6 +59,17 @@ def first_line(text: str) -> str:
 
 def last_line(text: str) -> str:
     return text.rstrip("`$\\] \r\n").rpartition("\n")[2].strip()[-SPAN:]
+
+
+def conclusions(reply: str) -> list[str]:
+    """The lines in which an unmarked reply may conclude, the likeliest first.
+
+    The last line of a reply that the output cap cut off is part of the working, and is left out.
+    """
+    lines = reply[-SPAN:].splitlines()
+    last = last_line(reply)
+    whole = len(lines) == 1 or _WHOLE.search(last) or last.replace(" ", "").isalpha()
+    return ([last] if whole else []) + list(filter(_CONCLUDING.match, lines))[-1:]
 
 
 def first_paragraph(text: str) -> str:

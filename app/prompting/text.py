@@ -49,7 +49,7 @@ def normalise(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """What `token_f1` compares. Articles are left out, as in SQuAD, unless they are all there is."""
+    """What `token_f1` compares. Articles are left out, as in SQuAD, unless nothing else is."""
     found = [re.sub("[,'’]", "", word) for word in _WORD.findall(fold(text))]
     return [word for word in found if word and word not in _ARTICLES] or text.casefold().split()
 

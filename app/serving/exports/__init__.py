@@ -1,0 +1,29 @@
+"""A result as a file that needs neither Casebook nor the model afterwards."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from app.domain.result import Result
+from app.domain.task import Task
+from app.serving.exports.dspy import dspy_state
+from app.serving.exports.langchain import langchain_prompt
+from app.serving.exports.plain import plain_document
+from app.serving.exports.promptfoo import promptfoo_prompt
+from app.serving.exports.template import omission
+
+__all__ = ["ExportFormat", "export", "omission"]
+
+ExportFormat = Literal["json", "dspy", "langchain", "promptfoo"]
+Document = dict[str, Any] | list[Any]
+
+_WRITERS: dict[ExportFormat, Callable[[Task, Result], Document]] = {
+    "json": plain_document,
+    "dspy": dspy_state,
+    "langchain": langchain_prompt,
+    "promptfoo": promptfoo_prompt,
+}
+
+
+def export(format: ExportFormat, task: Task, result: Result) -> Document:
+    """The top subset's prompt. The result must hold at least one subset."""
+    return _WRITERS[format](task, result)

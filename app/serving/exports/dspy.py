@@ -1,0 +1,49 @@
+"""The `dspy` export: the saved state of a `dspy.Predict`."""
+
+from typing import Any
+
+from app.domain.result import Result
+from app.domain.task import Task
+from app.domain.values import Row
+from app.prompting.answers import gold, working
+from app.prompting.fields import input_values
+from app.prompting.render import full_instruction
+from app.serving.exports.template import omission, variables
+
+_LAYOUT = "DSPy lays the prompt out in its own way, so its score may differ from the job's."
+
+
+def dspy_state(task: Task, result: Result) -> dict[str, Any]:
+    exemplars = result.subsets[0].exemplars
+    worked = bool(task.rationale_field) or any(working(task, row) for row in exemplars)
+    steps = [task.rationale_field or "reasoning"] if worked else []
+    fields = [*task.input_fields, *steps, task.answer_field]
+    names = variables(fields)
+    inputs, outputs = names[: len(task.input_fields)], names[len(task.input_fields) :]
+
+    def demo(row: Row) -> dict[str, str]:
+        shown = [working(task, row)] if worked else []
+        values = [*input_values(task, row).values(), *shown, gold(task, row)]
+        return dict(zip(names, values, strict=True))
+
+    return {
+        "traces": [],
+        "train": [],
+        "demos": [demo(row) for row in exemplars],
+        "signature": {
+            "instructions": full_instruction(task),
+            "fields": [
+                {"prefix": f"{field}:", "description": f"${{{name}}}"}  # DSPy's "no description"
+                for field, name in zip(fields, names, strict=True)
+            ],
+        },
+        "lm": None,
+        "metadata": {
+            "dependency_versions": {},
+            # DSPy matches saved fields by position and drops demos with other names, silently.
+            "signature": f"{', '.join(inputs)} -> {', '.join(outputs)}",
+            "variables": dict(zip(task.input_fields, inputs, strict=True)),
+            "layout": _LAYOUT,
+            "omission": omission(result),
+        },
+    }
