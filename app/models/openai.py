@@ -26,7 +26,7 @@ _CURES = {
     Fault.KEY: "Check `llm.api_key`.",
     Fault.CREDIT: "Add credit, or give another `llm.api_key`.",
     Fault.SETTINGS: "Check `llm.base_url`, `llm.model` and `llm.api`.",
-    Fault.OVERFLOW: "Use fewer `search.shots`, or a model with a longer context.",
+    Fault.OVERFLOW: "Lower `search.shots` or `llm.max_output_tokens`, or use a longer context.",
 }
 
 

@@ -76,7 +76,8 @@ def completion(request: Request, text: str | None, finish_reason: str = "stop") 
     """The body of a normal reply."""
     chat = "prompt" not in request.body
     answer = {"message": {"role": "assistant", "content": text}} if chat else {"text": text}
-    read, written = estimate_tokens(request.text), estimate_tokens(text or "")
+    read = estimate_tokens(request.text)
+    written = estimate_tokens((text or "").encode(errors="ignore").decode())
     return {
         "id": "mock",
         "object": "chat.completion" if chat else "text_completion",
