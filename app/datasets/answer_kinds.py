@@ -1,109 +1,86 @@
 """What kind of answers a field holds: labels, numbers, JSON or prose."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from app.datasets import names
 from app.domain import limits
-from app.domain.values import Row
-from app.prompting.fields import as_text, find_field
+from app.prompting.numbers import parse_number
+from app.prompting.structured import json_fields
+from app.prompting.text import fold, normalise
+
+T = TypeVar("T")
 
 Tally = Counter[str]
 """How many rows hold each text."""
 
-_NUMBER = re.compile(
-    r"[-+−(]?\s?[$€£¥]?\s?[-−]?(\d[\d,]*(\.\d*)?|\.\d+)(e[-+]?\d+|\s?/\s?\d+)?\s?[%€]?\)?", re.I
-)
-_CLASS_NUMBER = re.compile(r"-?\d{1,9}(\.0)?")
-_CLASS_WORDS = {"label", "labels", "class", "category", "intent", "code", "topic", "tag"}
+_SAMPLE = 500
+_LABEL_CHARACTERS = 120
 _SCALE_POINTS = 11
 """A rating from 0 to 10 is the longest scale in common use."""
-_LABEL_CHARACTERS = 120
+_SCALE_POINT = re.compile(r"-?\d\d?(\.0)?")
 
 
-def tally(rows: Sequence[Row], field: str) -> Tally:
-    found = ((row, field if field in row else find_field(row, field)) for row in rows)
-    counts = Counter(as_text(row[name]).strip() for row, name in found if name is not None)
-    del counts[""]
-    return counts
+def tally(texts: Iterable[str]) -> Tally:
+    return Counter(filter(None, map(str.strip, texts)))
 
 
-def spelling_key(text: str) -> str:
-    return " ".join(text.split()).casefold()
+def mostly(items: Sequence[T], holds: Callable[[T], object]) -> bool:
+    """Whether it holds for at least half of an evenly spaced sample."""
+    sample = items[:: len(items) // _SAMPLE + 1]
+    return 2 * sum(bool(holds(item)) for item in sample) >= max(1, len(sample))
 
 
-def merge_spellings(answers: Tally) -> Tally:
-    """Counts variants in case and spacing as one answer, under its most common spelling."""
+def is_json(text: str) -> bool:
+    return text.startswith(("{", "[")) and json_fields(text) is not None
+
+
+def is_prose(text: str) -> bool:
+    """Too long for a model to match word for word."""
+    return len(text.split(maxsplit=4)) > 4
+
+
+def classes(answers: Tally) -> Tally:
+    """The answers with their variants merged, if they repeat. Otherwise nothing.
+
+    They repeat if a new row would most likely have one of them. The share of rows whose answer
+    is seen once estimates the chance that it would not (Good–Turing).
+    """
+    if len(answers) > 10 * limits.LABELS:
+        return Counter()
     spelling: dict[str, str] = {}
     merged: Tally = Counter()
-    for text, count in sorted(answers.items(), key=lambda item: (-item[1], item[0])):
-        merged[spelling.setdefault(spelling_key(text), " ".join(text.split()))] += count
-    return merged
-
-
-def repeat(answers: Tally) -> bool:
-    """Whether a new row would most likely have an answer that is here already.
-
-    The share of rows whose answer is seen once estimates the chance of a new one (Good–Turing).
-    """
-    if not answers or len(answers) > 10 * limits.LABELS:
-        return False
-    merged = merge_spellings(answers)
+    for text in sorted(answers, key=lambda text: (-answers[text], len(text), text.swapcase())):
+        merged[spelling.setdefault(normalise(text), " ".join(text.split()))] += answers[text]
     once = sum(count == 1 for count in merged.values())
-    return once <= merged.total() / 4
+    return merged if once <= merged.total() / 4 else Counter()
 
 
 def infer_labels(answers: Tally, field: str) -> list[str]:
-    if not repeat(answers) or are_json(answers):
-        return []
-    labels = list(merge_spellings(answers))
+    """The labels in an order of their own, so that the order of the rows does not matter."""
+    counts = classes(answers)
+    labels = sorted(counts, key=fold)
     if not 2 <= len(labels) <= limits.LABELS or max(map(len, labels)) > _LABEL_CHARACTERS:
         return []
-    if all(map(_CLASS_NUMBER.fullmatch, labels)):
-        return sorted(labels, key=lambda n: (float(n), n)) if _are_classes(labels, field) else []
-    if are_numbers(answers) and not _names_classes(field):
+    if mostly(labels, is_json):
         return []
-    return sorted(labels, key=spelling_key)
+    numbers = {label: number.value for label in labels if (number := parse_number(label))}
+    if 2 * len(numbers) > len(labels) and not _are_classes(counts, field):
+        return []
+    return sorted(labels, key=lambda label: (label not in numbers, numbers.get(label, 0)))
 
 
-def _are_classes(numbers: Sequence[str], field: str) -> bool:
-    """Whole numbers are quantities, unless they lie on a short scale or are named as classes."""
-    values = [float(number) for number in numbers]
-    on_scale = min(values) <= 1 and max(values) - min(values) < _SCALE_POINTS
-    return on_scale or _names_classes(field)
-
-
-def _names_classes(field: str) -> bool:
-    return not _CLASS_WORDS.isdisjoint(names.plain(field).split("_"))
-
-
-def are_numbers(answers: Tally) -> bool:
-    return mostly(answers, lambda text: len(text) < 50 and _NUMBER.fullmatch(text))
-
-
-def are_json(answers: Tally) -> bool:
-    return mostly(answers, _is_json)
-
-
-def are_prose(answers: Tally) -> bool:
-    """Too long for a model to match word for word."""
-    return mostly(answers, lambda text: len(text.split(maxsplit=4)) > 4, share=0.5)
-
-
-def mostly(answers: Tally, holds: Callable[[str], object], share: float = 0.9) -> bool:
-    misses_left = (1 - share) * answers.total() + 1e-9
-    for text, count in answers.items():
-        if not holds(text):
-            misses_left -= count
-            if misses_left < 0:
-                return False
-    return bool(answers)
-
-
-def _is_json(text: str) -> bool:
-    try:
-        return text.startswith(("{", "[")) and json.loads(text) is not None
-    except (ValueError, RecursionError):
+def _are_classes(numbers: Tally, field: str) -> bool:
+    """Numbers are quantities, unless they are named as classes, are few, or form a scale."""
+    if names.is_class(field):
+        return True
+    if len(numbers) > _SCALE_POINTS:
         return False
+    if numbers.total() >= 10 * len(numbers):
+        return True
+    if not all(map(_SCALE_POINT.fullmatch, numbers)):
+        return False
+    points = sorted(map(float, numbers))
+    return points[0] <= 1 and points[-1] - points[0] == len(points) - 1

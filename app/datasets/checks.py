@@ -1,29 +1,43 @@
 """What is wrong with a dataset's rows, found before any call is paid for."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 
-from app.datasets.answer_kinds import spelling_key
-from app.domain.errors import Invalid
 from app.domain.task import Task
 from app.domain.values import Notice, Row
 from app.prompting.answers import gold
-from app.prompting.fields import input_text
+from app.prompting.fields import answer_text, as_text, find_field
+from app.prompting.text import fold, normalise
 
 _SHOWN = 5
 _FINDINGS = {
-    "missing_answers": "no answer, and so left out",
-    "missing_inputs": "no input, and so left out",
-    "duplicate_rows": "duplicates of earlier rows, and so left out",
-    "conflicting_answers": "the same input with different answers. They are kept: mend them",
+    "missing_answers": ("no answer", "Such rows are left out. Fill in the answers to use them."),
+    "missing_inputs": (
+        "an empty input or a missing input field",
+        "Such rows are left out. Fill in the inputs to use them.",
+    ),
+    "duplicate_rows": (
+        "the input and answer of an earlier row",
+        "Only the first of each set of duplicates is used.",
+    ),
+    "conflicting_answers": (
+        "the same input as another row, but a different answer",
+        "They are all used, and no prompt can get them all right. Correct or remove them.",
+    ),
+    "unlisted_answers": (
+        "an answer that is not in task.labels",
+        "The model is not told of such answers. Add them to task.labels, or correct the rows.",
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Inspection:
     usable: list[int]
-    """The rows that have an input and an answer, without repeats."""
+    """The rows that have an input and an answer, in order, without duplicates."""
     inputs: list[str]
     """For each row, a key that is equal for equal inputs. Empty for a row with no input."""
     warnings: list[Notice]
@@ -31,29 +45,49 @@ class Inspection:
 
 def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
     """`name` is what the warnings call these rows, such as "dataset" or "holdout"."""
+    labels = set(task.labels)
+
+    @lru_cache(maxsize=10_000)
+    def meaning(written: str) -> str:
+        answer = gold(task, {task.answer_field: written})
+        return answer if answer in labels else normalise(answer)
+
     inputs = [_input_key(task, row) for row in rows]
     found: dict[str, list[int]] = {code: [] for code in _FINDINGS}
     first: dict[tuple[str, str], int] = {}
     for number, (row, key) in enumerate(zip(rows, inputs, strict=True)):
-        answer = spelling_key(gold(task, row))
+        answer = meaning(answer_text(task, row))
         if not answer:
             found["missing_answers"].append(number)
         elif not key:
             found["missing_inputs"].append(number)
         elif first.setdefault((key, answer), number) != number:
             found["duplicate_rows"].append(number)
+        elif labels and answer not in labels:
+            found["unlisted_answers"].append(number)
+    answers_to = Counter(key for key, _ in first)
+    found["conflicting_answers"] = [n for (key, _), n in first.items() if answers_to[key] > 1]
     warnings = [_notice(code, name, numbers) for code, numbers in found.items() if numbers]
     return Inspection(list(first.values()), inputs, warnings)
 
 
 def _input_key(task: Task, row: Row) -> str:
-    try:
-        text = spelling_key(input_text(task, row))
-    except Invalid:
-        return ""
-    return blake2b(text.encode(), digest_size=12).hexdigest() if text else ""
+    """A digest, so that long inputs are not held twice. Case and spacing do not count."""
+    texts = []
+    for wanted in task.input_fields:
+        field = find_field(row, wanted)
+        if field is None:
+            return ""
+        texts.append(fold(as_text(row[field])))
+    return blake2b("\n".join(texts).encode(), digest_size=12).hexdigest() if any(texts) else ""
 
 
 def _notice(code: str, name: str, numbers: Sequence[int]) -> Notice:
-    shown = ", ".join(map(str, numbers[:_SHOWN]))
-    return Notice(code=code, message=f"{len(numbers)} {name} rows: {_FINDINGS[code]} ({shown}).")
+    fault, outcome = _FINDINGS[code]
+    subject, noun = ("row has", "row") if len(numbers) == 1 else ("rows have", "rows")
+    shown = ", ".join(map(str, numbers[:_SHOWN])) + (", …" if len(numbers) > _SHOWN else "")
+    return Notice(
+        code=code,
+        message=f"{len(numbers):,} {name} {subject} {fault} ({noun} {shown}, counted from 0). "
+        f"{outcome}",
+    )

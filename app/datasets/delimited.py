@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import dropwhile, islice
 
 from app.datasets import names
 from app.datasets.sizes import ROW_CHARACTERS, row_too_long
@@ -34,7 +34,7 @@ def read_delimited(text: str) -> Iterator[tuple[str, Row]]:
     dialects = [_Dialect(each, padded) for each in separators for padded in (False, True)]
     if "\t" in separators and _is_plain_tsv(text, start):
         dialects[:2] = [replace(dialects[0], quoting=False)]
-    dialect = max(dialects, key=lambda each: _fit(_head(text, start, each), each))
+    dialect = max(dialects, key=lambda each: _fit(_head(text, start, each)))
     return table_rows(_lines(text, start, dialect))
 
 
@@ -42,13 +42,13 @@ def _is_plain_tsv(text: str, start: int) -> bool:
     """Many programs write TSV with no quoting, where a quote mark is just a character."""
     if '"' not in text or "\t" not in text:
         return False
-    lines = (found[0] for found in _LINE.finditer(text, start))
-    if len({line.count("\t") for line in lines if line.strip()}) > 1:
+    tabs = (found[0].count("\t") for found in _LINE.finditer(text, start) if found[0].strip())
+    if len(set(dropwhile(lambda count: not count, tabs))) > 1:
         return False
+    # Each line is a whole row, so quoting is at fault if it fails, or joins lines.
     try:
-        lines = (found[0] for found in _LINE.finditer(text, start))
         return any("\n" in "".join(cells) for _, cells in _lines(text, start, _Dialect("\t")))
-    except Invalid:
+    except (Invalid, TooLarge):
         return True
 
 
@@ -60,7 +60,7 @@ def _head(text: str, start: int, dialect: _Dialect) -> list[Line]:
     return head
 
 
-def _fit(head: list[Line], dialect: _Dialect) -> tuple[int, ...]:
+def _fit(head: list[Line]) -> tuple[int, ...]:
     """Higher for the dialect that makes a better table of the first lines."""
     if not head:
         return ()

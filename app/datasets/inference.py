@@ -1,15 +1,26 @@
 """Fills in what the caller left out of a task, and refuses a task that its data cannot serve."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from app.datasets import answer_kinds as kinds
+from app.datasets import names
+from app.datasets.answer_kinds import Tally, infer_labels, is_json, is_prose, mostly, tally
 from app.datasets.instruction import plain_instruction
 from app.datasets.roles import infer_roles
+from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import Metric, Task, TaskSpec
 from app.domain.values import Row
-from app.prompting.answers import check_pattern, gold
+from app.prompting.answers import check_pattern, gold, holds_working
+from app.prompting.choices import read_option
+from app.prompting.fields import answer_text, find_field, find_options
+from app.prompting.numbers import parse_number
+from app.prompting.text import normalise
+
+_NEEDS = {
+    "number": "numbers",
+    "choice": "answers that are letters, labels or options in an input field",
+    "json": "JSON objects or lists",
+}
 
 
 def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
@@ -24,28 +35,125 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         input_fields=roles.inputs,
         answer_field=roles.answer,
         rationale_field=roles.rationale,
+        metric=spec.metric or "exact",
     )
-    written = kinds.tally(rows, roles.answer)
-    answers: kinds.Tally = Counter()
-    for text, count in written.items():
-        answers[gold(task, {roles.answer: text})] += count
-    worked = kinds.mostly(written, lambda text: "####" in text)
-    labels = spec.labels
-    if labels is None:
-        labels = kinds.infer_labels(answers, roles.answer) if spec.metric in (None, "exact") else []
-    task = task.model_copy(update={"labels": labels})
-    task = task.model_copy(update={"metric": spec.metric or _metric(task, answers)})
+    answered = [row for row in rows if answer_text(task, row)]
+    if not answered:
+        raise Invalid(
+            "no_answers",
+            f"The field {quoted(roles.answer)} is empty in every row. "
+            "Fill it in, or set task.answer_field to the field that holds the answers.",
+            "task.answer_field",
+        )
+    in_answer = mostly(answered, lambda row: holds_working(task, row))
+    task = _with_labels(task, spec, answered, in_answer)
+    task = _with_metric(task, spec, answered)
     instruction = spec.instruction
     if instruction is None:
-        instruction = plain_instruction(task, worked or roles.rationale is not None)
+        instruction = plain_instruction(task, worked=in_answer or roles.rationale is not None)
     return task.model_copy(update={"instruction": instruction})
 
 
-def _metric(task: Task, answers: kinds.Tally) -> Metric:
+def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) -> Task:
+    if spec.labels is not None:
+        labels = list(dict.fromkeys(filter(None, map(str.strip, spec.labels))))
+        task = task.model_copy(update={"labels": labels})
+        _check_given_labels(task, rows)
+        return task
+    if task.metric not in ("exact", "choice"):
+        return task
+    if worked and mostly(rows, lambda row: parse_number(gold(task, row))):
+        return task
+    answers = tally(gold(task, row) for row in rows)
+    labels = infer_labels(answers, task.answer_field)
+    if labels and spec.answer_field is None:
+        _check_header(task.answer_field, answers)
+    return task.model_copy(update={"labels": labels})
+
+
+def _check_given_labels(task: Task, rows: Sequence[Row]) -> None:
+    """A few unlisted answers are only warned of, when the rows are inspected."""
+    if task.labels and not mostly(rows, lambda row: gold(task, row) in task.labels):
+        answers = dict.fromkeys(gold(task, row) for row in rows[:1000])
+        unlisted = [answer for answer in answers if answer not in task.labels]
+        raise Invalid(
+            "unlisted_answers",
+            f"task.labels leaves out the answers of most rows, such as {listed(unlisted, 5)}. "
+            "List every answer as the data spells it, or leave task.labels out.",
+            "task.labels",
+        )
+
+
+def _check_header(field: str, answers: Tally) -> None:
+    if find_field(answers, field) and not names.named(
+        [field], names.ANSWERS | names.LIKELY_ANSWERS
+    ):
+        raise Invalid(
+            "missing_header",
+            f"The field {quoted(field)} is named like one of its own answers, so the file seems "
+            "to have no header. Add a first line such as 'text,label', or set task.answer_field.",
+            "task.answer_field",
+        )
+
+
+def _with_metric(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
+    if spec.metric is not None and not _can_read(task, rows):
+        raise Invalid(
+            "unsuitable_metric",
+            f"The metric '{spec.metric}' needs {_NEEDS[spec.metric]}, but "
+            f"{quoted(task.answer_field)} holds answers such as {quoted(gold(task, rows[0]))}. "
+            f"Set task.metric to '{_likely_metric(task, rows)}', or check the task's fields.",
+            "task.metric",
+        )
+    task = task.model_copy(update={"metric": spec.metric or _likely_metric(task, rows)})
+    # Each row has options of its own, so only their keys are labels.
+    are_texts = any(len(label) > 1 for label in task.labels)
+    if task.metric == "choice" and spec.labels is None and are_texts and _has_options(task, rows):
+        return task.model_copy(update={"labels": []})
+    return task
+
+
+def _likely_metric(task: Task, rows: Sequence[Row]) -> Metric:
+    if _has_options(task, rows) and not _computes(task, rows):
+        return "choice"
     if task.labels:
         return "exact"
-    if kinds.are_numbers(answers):
-        return "number"
-    if kinds.are_json(answers):
+    if mostly(rows, lambda row: is_json(gold(task, row))):
         return "json"
-    return "token_f1" if kinds.are_prose(answers) else "exact"
+    if mostly(rows, lambda row: _is_quantity(gold(task, row))):
+        return "number"
+    return "token_f1" if mostly(rows, lambda row: is_prose(gold(task, row))) else "exact"
+
+
+def _can_read(task: Task, rows: Sequence[Row]) -> bool:
+    if task.metric == "number":
+        return mostly(rows, lambda row: parse_number(gold(task, row)) or _is_option(task, row))
+    if task.metric == "choice":
+        return bool(task.labels) or mostly(
+            rows, lambda row: len(normalise(gold(task, row))) == 1 or _is_option(task, row)
+        )
+    return task.metric != "json" or mostly(rows, lambda row: is_json(gold(task, row)))
+
+
+def _computes(task: Task, rows: Sequence[Row]) -> bool:
+    """A list of numbers to compute with often holds the answer, and is no list of options."""
+    as_number = task.model_copy(update={"metric": "number"})
+    return mostly(
+        rows, lambda row: parse_number(gold(task, row)) and not find_options(as_number, row)
+    )
+
+
+def _has_options(task: Task, rows: Sequence[Row]) -> bool:
+    as_choice = task.model_copy(update={"metric": "choice"})
+    return mostly(rows, lambda row: _is_option(as_choice, row))
+
+
+def _is_option(task: Task, row: Row) -> bool:
+    options = find_options(task, row)
+    return options is not None and read_option(options, gold(task, row)) is not None
+
+
+def _is_quantity(answer: str) -> bool:
+    """Not a code such as `007`, whose zeros count, nor a sentence that starts with a number."""
+    is_code = answer[:1] == "0" and answer[1:2].isdigit()
+    return not is_code and not is_prose(answer) and parse_number(answer) is not None

@@ -98,10 +98,11 @@ class _Cursor:
         where, at = self.where(), self.at + offset
         line = self._line + self.text.count("\n", self.at, at)
         column = at - self.text.rfind("\n", 0, at)
+        found = quoted(self.text[at : at + 20]) if at < len(self.text) else "the end of the file"
         return Invalid(
             "invalid_json",
-            f"{where} is not valid JSON: {reason} (line {line}, column {column}). "
-            "Mend or remove that row.",
+            f"{where} is not valid JSON. {reason} at line {line}, column {column}: {found}. "
+            "Mend or remove it.",
         )
 
 

@@ -10,6 +10,7 @@ INPUTS = frozenset(
 CONTEXTS = frozenset(
     {"context", "passage", "document", "table", "table_title", "title", "subject", "instruction"}
     | {"premise", "hypothesis", "sentence1", "sentence2", "options", "choices"}
+    | {prefix + letter for prefix in ("", "option_", "choice_") for letter in "abcde"}
 )
 """Part of the input too, but seldom all of it."""
 ANSWERS = frozenset(
@@ -23,6 +24,7 @@ LIKELY_ANSWERS = frozenset(
 RATIONALES = frozenset({"rationale", "solution", "reasoning", "explanation"})
 CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
 
+_CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})
 _ROW_ID = re.compile(r"(.*_)?(id|uid|uuid|guid)|idx|index|row|no|nr|unnamed_\d+|index_level_\d+|")
 
 
@@ -34,6 +36,11 @@ def plain(name: str) -> str:
 
 def named(fields: Iterable[str], convention: frozenset[str]) -> list[str]:
     return [field for field in fields if plain(field) in convention]
+
+
+def is_class(name: str) -> bool:
+    """A name such as `label` or `intent_id`, whose values are classes even if they are numbers."""
+    return not _CLASS_WORDS.isdisjoint(plain(name).split("_"))
 
 
 def is_row_id(name: str) -> bool:

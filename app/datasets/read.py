@@ -23,6 +23,7 @@ _OTHER_FILES = {
     b"%PDF-": "a PDF",
 }
 _JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{])""")
+_FENCE = re.compile(r"```\w*(?=[\r\n])")
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 
 
@@ -50,7 +51,7 @@ def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
     for start, what in _OTHER_FILES.items():
         if magic.startswith(start):
             raise Invalid("unsupported_file", f"The file is {what}. Send it as {_FORMATS}.")
-    text = _decode(file.read())
+    text = _unfenced(_decode(file.read()))
     if _JSON_START.match(text) or (
         filename.endswith((".json", *_LINE_SUFFIXES)) and re.search(r"(?m)^\s?[\[{]", text)
     ):
@@ -72,6 +73,12 @@ def _decode(content: bytes) -> str:
             "with text saved as UTF-8.",
         )
     return str(match)
+
+
+def _unfenced(text: str) -> str:
+    """Rows that a chat model wrote are often saved with their Markdown fence."""
+    opening = _FENCE.match(text)
+    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
 
 def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:

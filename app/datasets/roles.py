@@ -5,12 +5,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from app.datasets import names
-from app.datasets.answer_kinds import are_numbers, repeat, spelling_key, tally
+from app.datasets.answer_kinds import Tally, classes, mostly, tally
 from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import TaskSpec
 from app.domain.values import Row
-from app.prompting.fields import find_field
+from app.prompting.fields import as_text, field_value, find_field
+from app.prompting.numbers import parse_number
+from app.prompting.text import fold
 
 
 class Roles(NamedTuple):
@@ -38,17 +40,17 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         worked = names.named(free, names.RATIONALES)
         if rationale is None and len(worked) == 1 < len(free):
             rationale = worked[0]
-        inputs = _inputs([field for field in free if field != rationale])
+        inputs = _inputs([field for field in free if field != rationale], answer, rows)
     return Roles(inputs, answer, rationale)
 
 
 def _fields(rows: Sequence[Row]) -> list[str]:
     """Every field. Where rows spell a name differently, the first spelling stands for all."""
     fields = dict.fromkeys(rows[0])
-    seen = set(map(spelling_key, fields))
+    seen = set(map(fold, fields))
     for name in dict.fromkeys(chain.from_iterable(rows)):
-        if spelling_key(name) not in seen:
-            seen.add(spelling_key(name))
+        if fold(name) not in seen:
+            seen.add(fold(name))
             fields[name] = None
     return list(fields)
 
@@ -95,9 +97,10 @@ def _candidates(fields: list[str], rows: Sequence[Row], needed: int) -> list[str
     kept = [field for field in fields if not names.is_row_id(field)]
     if len(kept) < needed:
         # An id that repeats, such as `intent_id`, is a class.
-        return [field for field in fields if field in kept or repeat(tally(rows, field))]
+        return [field for field in fields if field in kept or classes(_values(rows, field))]
     used = {name for row in rows for name, value in row.items() if value not in (None, "")}
-    filled = [field for field in kept if field in used]
+    used = set(map(fold, used))
+    filled = [field for field in kept if fold(field) in used]
     return filled if len(filled) >= needed else kept
 
 
@@ -109,10 +112,11 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
             "Add a column of answers, or check the file's separator.",
             "task.answer_field",
         )
-    choices = names.named(fields, names.ANSWERS) or names.named(fields, names.LIKELY_ANSWERS)
-    if len(fields) == 2 and not inputs_known and (not choices or choices == fields):
-        choices = [max(reversed(fields), key=lambda field: _likeness(field, rows))]
-    choices = choices or list(fields)
+    if len(fields) == 2 and not inputs_known:
+        return max(reversed(fields), key=lambda field: _likeness(field, rows))
+    choices = (
+        names.named(fields, names.ANSWERS) or names.named(fields, names.LIKELY_ANSWERS) or fields
+    )
     if len(choices) > 1:
         raise Invalid(
             "ambiguous_field",
@@ -122,21 +126,26 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
     return choices[0]
 
 
-def _likeness(field: str, rows: Sequence[Row]) -> tuple[bool, ...]:
+def _likeness(field: str, rows: Sequence[Row]) -> tuple[float, ...]:
     """Higher for the one of two fields that is more like an answer. A tie goes to the second."""
-    values = tally(rows, field)
-    return (names.plain(field) not in names.INPUTS, repeat(values), are_numbers(values))
+    name, values = names.plain(field), _values(rows, field)
+    return (
+        name in names.ANSWERS,
+        name not in names.INPUTS,
+        1 / count if (count := len(classes(values))) else 0,
+        name in names.LIKELY_ANSWERS,
+        mostly(list(values), parse_number),
+    )
 
 
-def _inputs(fields: list[str]) -> list[str]:
+def _inputs(fields: list[str], answer: str, rows: Sequence[Row]) -> list[str]:
     if not fields:
         raise Invalid(
             "too_few_fields",
             "The dataset has no field for the input. Add one, or name it in task.input_fields.",
             "task.input_fields",
         )
-    # A field of unknown meaning may be the answer in another form.
-    if len(fields) > 1 and names.named(fields, names.INPUTS | names.CONTEXTS) != fields:
+    if len(fields) > 1 and not _belong_together(fields, answer, rows):
         raise Invalid(
             "ambiguous_field",
             "Several fields could be the input. "
@@ -144,3 +153,27 @@ def _inputs(fields: list[str]) -> list[str]:
             "task.input_fields",
         )
     return fields
+
+
+def _belong_together(fields: list[str], answer: str, rows: Sequence[Row]) -> bool:
+    """One main input and its context. Any other field may be the answer in another form."""
+    main, context = names.named(fields, names.INPUTS), names.named(fields, names.CONTEXTS)
+    if len(main) > 1 or len(main) + len(context) < len(fields):
+        return False
+    return not any(_gives_away(field, answer, rows) for field in fields)
+
+
+def _gives_away(field: str, answer: str, rows: Sequence[Row]) -> bool:
+    """Whether the field is a copy of the answer, or has one value for each answer."""
+    pairs = [(_text(row, field), _text(row, answer)) for row in rows[:: len(rows) // 5000 + 1]]
+    values, answers = zip(*pairs, strict=True)
+    paired = len(set(pairs)) == len(set(values)) == len(set(answers))
+    return values == answers or (paired and bool(classes(tally(answers))))
+
+
+def _text(row: Row, field: str) -> str:
+    return as_text(field_value(row, field))
+
+
+def _values(rows: Sequence[Row], field: str) -> Tally:
+    return tally(_text(row, field) for row in rows)

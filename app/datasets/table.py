@@ -12,6 +12,7 @@ from app.domain.values import Row
 
 HEAD = 40
 """The header is looked for among this many lines."""
+_TITLE_LINES = 6
 
 
 class Line(NamedTuple):
@@ -39,27 +40,28 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
 
 def find_header(head: Sequence[Line]) -> int:
     """The header's position among the first filled lines. Above it are titles and notes."""
-    widths = [sum(1 for cell in line.cells if cell.strip()) for line in head]
-    for at, line in enumerate(head):
-        known = len(names.named(line.cells, names.CONVENTIONAL))
-        if known and known == widths[at] > 1 and at < len(head) - 1:
-            return at if _no_header_above(head[:at]) else _first_wide(head, widths)
-    return _first_wide(head, widths)
-
-
-def _no_header_above(lines: Sequence[Line]) -> bool:
-    return len(lines) <= 5 and not any(names.named(cells, names.CONVENTIONAL) for _, cells in lines)
-
-
-def _first_wide(head: Sequence[Line], widths: Sequence[int]) -> int:
+    rows = [[cell.strip() for cell in line.cells] for line in head]
+    widths = [sum(map(bool, cells)) for cells in rows]
+    for at, cells in enumerate(rows[:_TITLE_LINES]):
+        if widths[at] > 1 and (known := names.named(cells, names.CONVENTIONAL)):
+            # Lower down, one such word is more likely a label, as in "Where is it?,question".
+            if at == 0 or all(cell in known or names.is_row_id(cell) for cell in cells):
+                return at
+            break
     counts = Counter(widths)
     usual = max(counts, key=lambda width: (counts[width], width))
-    for at, (line, width) in enumerate(zip(head, widths, strict=True)):
-        # A data frame leaves its index column unnamed.
-        spans = width + (not line.cells[0].strip()) >= usual
-        if spans or (width > 1 and names.named(line.cells, names.CONVENTIONAL)):
-            return at
-    return 0
+    # A data frame leaves its index column unnamed.
+    spans = [
+        width + (cells[0] == "" and width > 1) for cells, width in zip(rows, widths, strict=True)
+    ]
+    at = next(at for at, span in enumerate(spans) if span >= usual)
+    # If that line is data already, the line above is a header that lacks a name.
+    return at - 1 if at and _recurs(rows[at], rows[at + 1 :]) else at
+
+
+def _recurs(cells: list[str], below: Sequence[list[str]]) -> bool:
+    others = (row for row in below if row != cells)
+    return any(a and a == b for row in others for a, b in zip(cells, row, strict=False))
 
 
 def check_names(header: Sequence[str], where: str) -> None:
