@@ -21,7 +21,7 @@ def read_parquet(file: BinaryIO) -> Iterator[tuple[str, object]]:
     try:
         parquet = pq.ParquetFile(file)
         check_names(parquet.schema_arrow.names, "The file")
-        _check_size(file, parquet.metadata)
+        _check_size(file, parquet)
         batches = parquet.iter_batches(batch_size=1024, use_threads=False)
         for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
             yield f"Row {number}", _as_json(row)
@@ -31,10 +31,14 @@ def read_parquet(file: BinaryIO) -> Iterator[tuple[str, object]]:
         ) from None
 
 
-def _check_size(file: BinaryIO, metadata: pq.FileMetaData) -> None:
+def _check_size(file: BinaryIO, parquet: pq.ParquetFile) -> None:
+    metadata = parquet.metadata
     check_row_count(metadata.num_rows)
     columns = [metadata.schema.column(i) for i in range(metadata.num_columns)]
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    check_bytes(sum(group.total_byte_size for group in groups), _UNPACKED)
+    # A scan holds a page at a time. It raises on damage that would abort the process in column().
+    check_row_count(parquet.scan_contents())
     chunks = [(column, group.column(i)) for group in groups for i, column in enumerate(columns)]
     # A run of equal values packs into a few bytes, so the values are counted too.
     sizes = (

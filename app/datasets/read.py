@@ -65,6 +65,9 @@ def _decode(content: bytes) -> str:
         cp_isolation=["utf_8", "utf_16", "cp1252"],
         threshold=1.0,
         preemptive_behaviour=False,
+        # Judged by how it looks, valid UTF-8 such as "€5" can lose to cp1252. So show it little.
+        steps=1,
+        chunk_size=1,
     ).best()
     if match is None:
         raise Invalid(

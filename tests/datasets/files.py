@@ -1,0 +1,38 @@
+import io
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from app.datasets.read import read_rows
+from app.domain.errors import CasebookError
+
+
+def read(content, name="rows.csv"):
+    content = content.encode() if isinstance(content, str) else content
+    return list(read_rows(io.BytesIO(content), name))
+
+
+def refusal(content, name="rows.csv"):
+    with pytest.raises(CasebookError) as caught:
+        read(content, name)
+    return caught.value
+
+
+def workbook(*sheets, cells=None):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        for address, value in (cells or {}).items():
+            sheet[address] = value
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def parquet(columns):
+    pq.write_table(pa.table(columns), file := io.BytesIO(), store_schema=False)
+    return file.getvalue()

@@ -1,0 +1,123 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.datasets.inference import infer_task
+from app.domain.errors import Invalid
+from app.domain.task import TaskSpec
+
+TEXTS = [f"Ticket number {n}" for n in range(12)]
+LABELS = ["bug", "billing"] * 6
+
+
+def infer(columns, **spec):
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return infer_task(TaskSpec(**spec), rows)
+
+
+def answers(values, **spec):
+    return infer({"question": [f"Q{n}?" for n in range(len(values))], "answer": values}, **spec)
+
+
+@pytest.mark.parametrize(
+    ("columns", "inputs", "answer"),
+    [
+        ({"Kunde": TEXTS, "Art": LABELS}, ["Kunde"], "Art"),
+        ({"Art": LABELS, "Kunde": TEXTS}, ["Kunde"], "Art"),
+        ({"summary": TEXTS, "team": LABELS}, ["summary"], "team"),
+        ({"english": TEXTS, "french": TEXTS[::-1]}, ["english"], "french"),
+        ({"": range(12), "Ticket ID": range(12), "x": TEXTS, "y": LABELS}, ["x"], "y"),
+        ({"text": TEXTS, "intent_id": [3, 40] * 6}, ["text"], "intent_id"),
+        ({"Text": TEXTS, "LABEL": LABELS, "notes": [""] * 12}, ["Text"], "LABEL"),
+        (
+            {"label": LABELS, "premise": TEXTS, "hypothesis": TEXTS},
+            ["premise", "hypothesis"],
+            "label",
+        ),
+        ({"question": TEXTS, "solution": TEXTS, "answer": range(12)}, ["question"], "answer"),
+    ],
+)
+def test_fields_are_inferred(columns, inputs, answer):
+    task = infer(columns)
+    assert (task.input_fields, task.answer_field) == (inputs, answer)
+    assert task.rationale_field == ("solution" if "solution" in columns else None)
+
+
+def test_given_names_forgive_case_and_spaces():
+    task = infer({"Body ": TEXTS, "TEAM": LABELS}, input_fields=["body"], answer_field=" team")
+    assert (task.input_fields, task.answer_field) == (["Body "], "TEAM")
+
+
+@pytest.mark.parametrize(
+    ("values", "metric", "labels"),
+    [
+        (["bug", "Bug ", "bug", "BILLING", "billing", "billing."], "exact", ["billing", "bug"]),
+        (["C", "C++", "C#"] * 2, "exact", ["C", "C#", "C++"]),
+        ([1, 0] * 3, "exact", ["0", "1"]),
+        ([*range(10, 0, -1)] * 2, "exact", [str(n) for n in range(1, 11)]),
+        ([*range(40)] * 5, "number", []),
+        (["1 + 1 = 2\n#### 2", "So:\n#### 1"] * 20, "number", []),
+        (["6.3%", "$1,200", "yes", "4/19"], "number", []),
+        (["007", "012", "099"], "exact", []),
+        (["Paris", "Rome", "Oslo"], "exact", []),
+        ([{"a": 1}, {"a": 2}] * 3, "json", []),
+        ([f"This one is answer number {n}" for n in range(4)], "token_f1", []),
+    ],
+)
+def test_metric_and_labels_follow_the_answers(values, metric, labels):
+    task = answers(values)
+    assert (task.metric, task.labels) == (metric, labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "lists", "picks", "metric", "labels"),
+    [
+        ("options", ["['A)1', 'B)2']"] * 12, ["A", "B"] * 6, "choice", ["A", "B"]),
+        ("choices", [["x", "y"]] * 12, [0, 1] * 6, "choice", ["0", "1"]),
+        ("choices", [["bug", "billing"]] * 12, LABELS, "choice", []),
+        ("context", [[n, 99] for n in range(12)], range(12), "number", []),
+    ],
+)
+def test_options_make_a_choice(name, lists, picks, metric, labels):
+    task = infer({"question": TEXTS, name: lists, "answer": picks})
+    assert (task.metric, task.labels) == (metric, labels)
+
+
+def test_the_instruction_lists_all_of_many_labels():
+    labels = [f"intent_{n:02}" for n in range(77)]
+    assert ", ".join(labels) in answers(labels * 3).instruction
+    assert answers(LABELS, labels=[], instruction="{x}").instruction == "{x}"
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=25)
+@given(st.permutations(["Bug", "bug", "billing", " Billing", "billing", "other"]))
+def test_labels_do_not_depend_on_row_order(values):
+    assert answers(values).labels == ["billing", "bug", "other"]
+
+
+PLAIN = {"text": TEXTS, "label": LABELS}
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec", "param", "words"),
+    [
+        ({"x": TEXTS, "y": LABELS, "z": LABELS}, {}, "answer_field", "'x', 'y', 'z'"),
+        (PLAIN | {"label_text": LABELS}, {}, "input_fields", "'text', 'label_text'"),
+        (PLAIN | {"title": ["Bugs", "Bills"] * 6}, {}, "input_fields", "'text', 'title'"),
+        ({"id": range(12), "text": TEXTS}, {}, "answer_field", "needs an input and an answer"),
+        ({"It broke": TEXTS, "bug": LABELS}, {}, "answer_field", "no header"),
+        ({"text": TEXTS, "label": [" "] * 12}, {}, "answer_field", "empty in every row"),
+        (PLAIN, {"answer_field": "team"}, "answer_field", "'text', 'label'"),
+        (PLAIN, {"answer_field": "label", "input_fields": ["Label"]}, "input_fields", "away"),
+        (PLAIN, {"metric": "number"}, "metric", "'bug'"),
+        (PLAIN, {"metric": "json"}, "metric", "'bug'"),
+        ({"text": TEXTS, "label": TEXTS}, {"metric": "choice"}, "metric", "options"),
+        (PLAIN, {"labels": ["yes", "no"]}, "labels", "'bug', 'billing'"),
+        (PLAIN, {"extract": "("}, "extract", "task.extract"),
+    ],
+)
+def test_a_refusal_names_the_setting_and_the_choices(columns, spec, param, words):
+    with pytest.raises(Invalid) as caught:
+        infer(columns, **spec)
+    assert caught.value.param == f"task.{param}"
+    assert words in caught.value.message
