@@ -1,5 +1,6 @@
 """Each way in which a call fails gets the fault that says what to do next."""
 
+import asyncio
 import json
 import logging
 import time
@@ -9,7 +10,9 @@ from urllib.parse import quote
 
 import pytest
 
+from app.domain.llm import LlmSpec
 from app.models.language_model import Fault
+from app.models.openai import OpenAIModel
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY, chat_reply, client, outcome, run, settle
 
@@ -192,3 +195,19 @@ def test_an_echoed_secret_reaches_no_message_or_log(response, caplog):
 def test_a_key_is_masked_in_an_answer_unless_it_is_a_plain_word():
     assert outcome(f"Your key is {KEY}").text == "Your key is [secret]"
     assert outcome("none", api_key="none").text == "none"
+
+
+def test_https_to_a_plain_server_is_a_wrong_setting():
+    async def speak_http(reader, writer):
+        await reader.read(1)
+        writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+        await reader.read()
+        writer.close()
+
+    async def call():
+        async with await asyncio.start_server(speak_http, "127.0.0.1") as server:
+            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+            return await settle(OpenAIModel(LlmSpec(base_url=url, model="m")))
+
+    (failure,) = asyncio.run(call())
+    assert (failure.fault, failure.billed) == (Fault.SETTINGS, False)
