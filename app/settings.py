@@ -1,12 +1,13 @@
 """The environment variables. docs/operations.md describes them."""
 
+import socket
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app.domain.llm import NamedEndpoint
+from app.domain.llm import LOCAL, NamedEndpoint
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -19,8 +20,8 @@ class Settings(BaseSettings):
         hide_input_in_errors=True,
     )
 
-    database_url: SecretStr | None = Field(None, validation_alias="DATABASE_URL")
-    redis_url: SecretStr | None = Field(None, validation_alias="REDIS_URL")
+    database_url: SecretStr | None = Field(default=None, validation_alias="DATABASE_URL")
+    redis_url: SecretStr | None = Field(default=None, validation_alias="REDIS_URL")
     home: Path = Field(default_factory=lambda: Path.home() / ".casebook")
     secret_key: SecretStr | None = None
 
@@ -32,11 +33,24 @@ class Settings(BaseSettings):
     worker_slots: Annotated[int, Field(ge=1)] = 8
     lease_seconds: Seconds = 20
     sweep_seconds: Seconds = 2
-    slice_seconds: Seconds = 20
+    slice_seconds: Seconds = 10
     backoff_seconds: Seconds = 0.5
     log_level: str = "INFO"
+
+    @property
+    def heartbeat_file(self) -> Path:
+        """A worker touches it after each sweep, for `casebook worker --check`."""
+        return self.home / f"worker-{socket.gethostname()}.alive"
 
     @field_validator("allowed_llm_hosts", mode="before")
     @classmethod
     def _split_hosts(cls, hosts: object) -> object:
         return hosts.lower().replace(",", " ").split() if isinstance(hosts, str) else hosts
+
+    @field_validator("endpoints")
+    @classmethod
+    def _check_endpoints(cls, endpoints: dict[str, NamedEndpoint]) -> dict[str, NamedEndpoint]:
+        for name, endpoint in endpoints.items():
+            if name != LOCAL and not (endpoint.base_url and endpoint.model):
+                raise ValueError(f"the endpoint {name!r} needs a base_url and a model")
+        return endpoints

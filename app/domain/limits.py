@@ -9,6 +9,8 @@ JSON_DEPTH = 32
 JOB_CALLS = 100_000
 PROMPT_INPUTS = 256
 REPLY_BYTES = MB
+REQUEST_BYTES = 32 * MB
+"""For a request that cannot hold a dataset."""
 
 SHOTS = 32
 TOP_M = 50

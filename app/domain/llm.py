@@ -9,17 +9,14 @@ from app.domain.values import Value
 
 LOCAL = "local"
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Dollars = Annotated[float, Field(ge=0, le=1e9)]
+Money = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class Price(Value):
     """Per million tokens, in any one currency."""
 
-    input: Dollars
-    output: Dollars
-
-    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
-        return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
+    input: Money
+    output: Money
 
 
 class LlmSpec(Value):
@@ -49,6 +46,16 @@ class LlmSpec(Value):
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Added to every request."""
     price: Price | None = None
+
+    def temperature_for(self, samples: int) -> float:
+        if self.temperature is not None:
+            return self.temperature
+        return 0.7 if samples > 1 else 0.0
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        if self.price is None:
+            return 0.0
+        return (prompt_tokens * self.price.input + completion_tokens * self.price.output) / 1e6
 
 
 class NamedEndpoint(LlmSpec):

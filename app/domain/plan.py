@@ -1,6 +1,6 @@
 """What is fixed when a job is submitted: which rows play which part, and what they cost."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from app.domain.values import Value
 
@@ -18,11 +18,18 @@ class Spend(Value):
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
 
-    def __add__(self, other: Self) -> "Spend":
-        return Spend(**{name: amount + getattr(other, name) for name, amount in self})
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            **{name: getattr(self, name) + getattr(other, name) for name in Spend.model_fields}
+        )
 
-    def __mul__(self, times: int) -> "Spend":
-        return Spend(**{name: amount * times for name, amount in self})
+    def __mul__(self, times: float) -> "Spend":
+        return Spend(
+            calls=round(self.calls * times),
+            prompt_tokens=round(self.prompt_tokens * times),
+            completion_tokens=round(self.completion_tokens * times),
+            cost=self.cost * times,
+        )
 
 
 class Rates(Value):

@@ -27,6 +27,11 @@ class Prompt:
     reply_tokens: int
     """The output cap that an answer needs, for callers who set none."""
 
+    @property
+    def tokens(self) -> int:
+        """An estimate. The labels in `text` stand in for a chat template's own tokens."""
+        return estimate_tokens(self.text)
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -53,6 +53,13 @@ class Comparison(Value):
     """The gain's 95% interval, by Bonett and Price's method for paired proportions."""
 
 
+class Mistake(Value):
+    """A holdout row that the chosen prompt got wrong. Its reply is among the job's calls."""
+
+    row: int
+    subset: list[int]
+
+
 class Holdout(Value):
     """The chosen prompt beside the baselines, on rows that no choice was made on."""
 
@@ -65,6 +72,8 @@ class Holdout(Value):
     """If inconclusive: about how many holdout rows would tell a gain of this size from zero."""
     summary: str
     """The verdict in words."""
+    mistakes: list[Mistake] = Field(default_factory=list)
+    """The first 50."""
 
 
 class ExemplarEffect(Value):
@@ -83,3 +92,7 @@ class Result(Value):
     holdout: Holdout | None = None
     effects: list[ExemplarEffect] = Field(default_factory=list)
     """The exemplars that helped and hurt most, best first."""
+
+    @property
+    def routing(self) -> Routing:
+        return Routing(generator=self.generator, subsets=self.routed_subsets)

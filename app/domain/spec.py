@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictInt
+from pydantic import Field, SecretStr, StrictInt
 
 from app.domain import limits
 from app.domain.llm import LlmSpec, Name
@@ -65,3 +65,18 @@ class JobRequest(Value):
     budget: Budget = Budget()
     continue_from: Name | None = None
     """A finished job whose replies and checkpoint this one starts from."""
+
+
+class NewSecrets(Value):
+    api_key: Annotated[SecretStr, Field(max_length=8000)] | None = None
+    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
+
+
+class ResumeRequest(Value):
+    """What is left out stays as it was."""
+
+    budget: Budget = Budget()
+    """For the whole job, what it has spent included."""
+    llm: NewSecrets | None = None
+    target_llm: NewSecrets | None = None
+    judge_llm: NewSecrets | None = None

@@ -8,9 +8,10 @@ from app.domain.spec import Budget
 from app.evaluation.routing import PAIRS_PER_ROW
 
 DEFAULT_ROWS = 100
-FEWEST_ROWS = 10
-"""Below this a holdout or a comparison of generators says nothing, and is skipped by default."""
+FEWEST_HOLDOUT_ROWS = 5
+"""A default holdout that would shrink below this is skipped."""
 
+_FEWEST_GENERATOR_ROWS = 10
 _HOLDOUT_SHARE = 0.5
 _GENERATOR_SHARE = 0.15
 
@@ -35,7 +36,9 @@ def affordable(budget: Budget, each: Spend, after: Spend | None = None, share: f
         (budget.max_tokens, after.tokens, each.tokens),
         (budget.max_cost, after.cost, each.cost),
     ]
-    fits = min((share * limit - paid) / unit for limit, paid, unit in limits if limit and unit)
+    fits = min(
+        (share * limit - paid) / unit for limit, paid, unit in limits if limit is not None and unit
+    )
     return max(0, floor(fits + 1e-9))
 
 
@@ -48,11 +51,13 @@ def default_holdout(budget: Budget, row: Spend, least_search: Spend) -> int:
     )
 
 
-def generator_size(budget: Budget, pair: Spend, owed: Spend, validation: int) -> tuple[int, int]:
+def generator_size(budget: Budget, pair: Spend, owed: Spend, most_rows: int) -> tuple[int, int]:
     """The rows and pairs for `generator: auto`, or none if too few can be spared."""
     pairs = min(affordable(budget, pair, share=_GENERATOR_SHARE), affordable(budget, pair, owed))
-    rows = min(pairs // PAIRS_PER_ROW, validation // 3)
-    return (rows, min(pairs, rows * (PAIRS_PER_ROW + 1))) if rows >= FEWEST_ROWS else (0, 0)
+    rows = min(pairs // PAIRS_PER_ROW, most_rows)
+    return (
+        (rows, min(pairs, rows * (PAIRS_PER_ROW + 1))) if rows >= _FEWEST_GENERATOR_ROWS else (0, 0)
+    )
 
 
 def allocate(budget: Budget, plan: Plan) -> Allocation:
@@ -60,3 +65,17 @@ def allocate(budget: Budget, plan: Plan) -> Allocation:
     generator = plan.rates.pair * plan.generator_pairs
     pairs = affordable(budget, plan.rates.pair, after=holdout + generator)
     return Allocation(plan.rates.pair * pairs, generator, holdout, pairs)
+
+
+def ceiling(budget: Budget, allocation: Allocation, owed: Spend) -> Budget:
+    """What may be spent while `owed` is kept for later phases.
+
+    Tokens and cost are only estimated, so later phases keep their share, not their amount.
+    """
+    total = allocation.total
+    left: dict[str, float] = {"max_calls": budget.max_calls - owed.calls}
+    if budget.max_tokens:
+        left["max_tokens"] = floor(budget.max_tokens * (1 - owed.tokens / max(total.tokens, 1)))
+    if budget.max_cost and total.cost:
+        left["max_cost"] = budget.max_cost * (1 - owed.cost / total.cost)
+    return budget.model_copy(update=left)

@@ -1,7 +1,8 @@
 """Seeded, stratified orders, from which every split is a prefix."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,3 +19,49 @@ def stratified_order(labels: Sequence[Hashable], rng: np.random.Generator) -> li
     for positions in members.values():
         place[positions] = (rng.permutation(len(positions)) + rng.random()) / len(positions)
     return [int(position) for position in np.argsort(place)]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A dataset, as far as splitting it goes."""
+
+    usable: Sequence[int]
+    inputs: Sequence[str]
+    """For every row, a key that is equal for equal inputs."""
+    labels: Sequence[Hashable]
+    """For every row. All the same where answers are not labels."""
+
+
+class Splitter:
+    """Deals rows out so that no input is in two parts. What is never dealt is the pool."""
+
+    def __init__(self, dataset: Rows, pinned: Collection[int], seed: int) -> None:
+        """`pinned` rows are named by the caller's own subsets, and so must stay in the pool."""
+        self._dataset = dataset
+        self._pinned = pinned
+        self._seed = seed
+        self._taken = {dataset.inputs[row] for row in pinned}
+
+    def free(self) -> int:
+        """How many rows `split_off` could still give."""
+        return len({self._dataset.inputs[row] for row in self._dataset.usable} - self._taken)
+
+    def split_off(self, count: int) -> list[int]:
+        return self.take(self._dataset, count)
+
+    def take(self, rows: Rows, count: int | None = None) -> list[int]:
+        """Up to `count` rows whose inputs no part has yet, in stratified order."""
+        rng = np.random.default_rng(self._seed)
+        free = [row for row in rows.usable if rows.inputs[row] not in self._taken]
+        dealt: list[int] = []
+        for position in stratified_order([rows.labels[row] for row in free], rng):
+            if len(dealt) == count:
+                break
+            if (key := rows.inputs[free[position]]) not in self._taken:
+                self._taken.add(key)
+                dealt.append(free[position])
+        return dealt
+
+    def pool(self) -> list[int]:
+        rest = (row for row in self._dataset.usable if self._dataset.inputs[row] not in self._taken)
+        return sorted([*self._pinned, *rest])

@@ -1,0 +1,50 @@
+"""Puts the API together."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Security
+from fastapi.security import HTTPBearer
+
+from app.api import errors
+from app.api.gate import Gate
+from app.api.metrics import Metrics
+from app.api.routes import aliases, datasets, health, jobs, results
+from app.engine.runner import Wake
+from app.store.context import Context
+
+_DESCRIPTION = """Finds the few-shot examples that make a language model best at a task.
+
+Upload a dataset, submit a job, wait for it, then read its result and build prompts from it.
+A row number is a 0-based position in a dataset."""
+
+
+def create_app(
+    context: Context, waker: AbstractContextManager[Wake], *, loopback_bind: bool
+) -> FastAPI:
+    """`waker` is entered while the app serves, and gives the function that wakes a job."""
+    metrics = Metrics(context.db)
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        with waker as wake:
+            yield {"context": context, "wake": wake, "metrics": metrics}
+
+    app = FastAPI(
+        title="Casebook",
+        version=version("casebook"),
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    # The gate checks the key. This only puts it in the document.
+    bearer = Security(HTTPBearer(auto_error=False))
+    for resource in (datasets, jobs, results, aliases):
+        app.include_router(resource.router, dependencies=[bearer])
+    app.include_router(health.router)
+    errors.install(app)
+    app.add_middleware(Gate, db=context.db, metrics=metrics, loopback_bind=loopback_bind)
+    return app

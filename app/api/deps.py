@@ -1,0 +1,47 @@
+"""What routes are handed. All are async, since FastAPI would give a plain function a thread."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi.concurrency import run_in_threadpool
+
+from app.api.access import Access
+from app.api.bodies import CheckedRoute
+from app.api.errors import DOCUMENTED
+from app.domain.job import Job
+from app.engine.runner import Wake
+from app.store import jobs
+from app.store.context import Context
+from app.store.paging import Window
+
+
+def router_for(tag: str, prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=CheckedRoute, responses=DOCUMENTED)
+
+
+def _from_app(name: str) -> Any:
+    async def provide(request: Request) -> Any:
+        return getattr(request.state, name)
+
+    return Depends(provide)
+
+
+Ctx = Annotated[Context, _from_app("context")]
+Waker = Annotated[Wake, _from_app("wake")]
+Who = Annotated[Access, _from_app("access")]
+JobId = Annotated[str, Path(description="The job's id")]
+
+
+async def _own_job(context: Ctx, who: Who, job_id: JobId) -> Job:
+    return await run_in_threadpool(jobs.get, context.db, who.tenant, job_id)
+
+
+async def _window(
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before")] = None,
+) -> Window:
+    return Window(limit, cursor)
+
+
+OwnJob = Annotated[Job, Depends(_own_job)]
+Paging = Annotated[Window, Depends(_window)]

@@ -1,0 +1,115 @@
+"""The one error handler: every failure leaves as {"error": {"code", "message", "param"}}."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from math import ceil
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from app.domain import errors
+from app.domain.values import Value
+from app.models.language_model import CallFailed, Fault
+
+_STATUS: dict[type[errors.CasebookError], int] = {
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Invalid: 422,
+    errors.Unavailable: 503,
+}
+# An endpoint's 401 or 404 is not passed on, since it would read as ours.
+_UPSTREAM_STATUS = {Fault.RATE_LIMITED: 429, Fault.OVERFLOW: 400, Fault.FILTERED: 400}
+_HEADERS = {401: {"WWW-Authenticate": 'Basic realm="Casebook"'}, 503: {"Retry-After": "2"}}
+
+
+class Problem(Value):
+    code: str
+    message: str
+    """The cause and the cure."""
+    param: str | None
+    """The field at fault."""
+    type: str
+    """The broad kind of error, for OpenAI's clients."""
+
+
+class ErrorReply(Value):
+    error: Problem
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorReply, "description": "Refused"},
+    "5XX": {"model": ErrorReply, "description": "The database or a model is unavailable"},
+}
+
+
+def error_response(error: Exception) -> JSONResponse:
+    match error:
+        case errors.CasebookError():
+            return _reply(_STATUS[type(error)], error.code, error.message, error.param)
+        case HTTPException(__cause__=errors.CasebookError() as cause):
+            # FastAPI wraps whatever is raised while it reads a body.
+            return error_response(cause)
+        case HTTPException():
+            code = HTTPStatus(error.status_code).name.lower()
+            message = f"{error.detail.rstrip('.')}. /docs describes every route."
+            return _reply(error.status_code, code, message, None, error.headers)
+        case RequestValidationError():
+            return _invalid(error)
+        case CallFailed():
+            wait = {"Retry-After": str(ceil(error.retry_after))} if error.retry_after else None
+            status = _UPSTREAM_STATUS.get(error.fault, 400 if error.status in (400, 422) else 502)
+            return _reply(status, error.fault, error.message, None, wait)
+    message = "Casebook failed. Its log has the cause, under this reply's X-Request-Id."
+    return _reply(500, "internal_error", message, None)
+
+
+def install(app: FastAPI) -> None:
+    async def handle(_request: Request, error: Exception) -> JSONResponse:
+        return error_response(error)
+
+    for kind in (errors.CasebookError, HTTPException, RequestValidationError, CallFailed):
+        app.add_exception_handler(kind, handle)
+
+
+def _reply(
+    status: int,
+    code: str,
+    message: str,
+    param: str | None,
+    headers: Mapping[str, str] | None = None,
+) -> JSONResponse:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    problem = Problem(code=code, message=message, param=param, type=kind)
+    return JSONResponse(
+        ErrorReply(error=problem).model_dump(), status, headers or _HEADERS.get(status)
+    )
+
+
+def _invalid(error: RequestValidationError) -> JSONResponse:
+    """Only the place and the rule: FastAPI's own reply would echo the body, keys included."""
+    # Each branch of a union reports. The one whose type was right says the most.
+    fault = min(
+        error.errors(), key=lambda each: (each["type"].endswith("_type"), -len(each["loc"]))
+    )
+    place = [str(part) for part in fault["loc"][1:] if not _is_union_branch(part)]
+    param = ".".join(place) or None
+    named = f"`{param}`" if param else "The body"
+    if fault["type"] == "missing":
+        return _reply(422, "missing_field", f"{named} is missing.", param)
+    if fault["type"] == "extra_forbidden":
+        message = f"{named} is not a known field. Check its spelling against /docs."
+        return _reply(422, "unknown_field", message, param)
+    if param is None:
+        message = "The body must be a JSON object, sent with Content-Type: application/json."
+        return _reply(422, "invalid_body", message, None)
+    return _reply(422, "invalid_field", f"{named}: {fault['msg']}.", param)
+
+
+def _is_union_branch(part: int | str) -> bool:
+    return isinstance(part, str) and (part.startswith("constrained-") or part.endswith("]"))

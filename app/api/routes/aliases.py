@@ -1,0 +1,54 @@
+"""Aliases. Moving one is the release, and the roll-back."""
+
+from typing import Annotated
+
+from fastapi import Path
+
+from app.api.deps import Ctx, Paging, Who, router_for
+from app.domain.errors import Invalid
+from app.domain.llm import Name
+from app.domain.values import Value
+from app.store import aliases, checkpoints, jobs
+from app.store.aliases import Alias
+from app.store.paging import Page
+
+router = router_for("Aliases", "/v1/aliases")
+
+
+class AliasTarget(Value):
+    job: Name
+
+
+@router.put("/{name}")
+def put_alias(
+    name: Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,99}$")],
+    body: AliasTarget,
+    context: Ctx,
+    who: Who,
+) -> Alias:
+    """Name a job's result, or move the name to another. 409 if the job has no result yet."""
+    if name.startswith("job_"):
+        raise Invalid(
+            "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
+        )
+    job = jobs.get(context.db, who.tenant, body.job, "job")
+    checkpoints.result(context.db, job)
+    return aliases.put(context.db, who.tenant, name, job.id)
+
+
+@router.get("")
+def list_aliases(context: Ctx, who: Who, window: Paging) -> Page[Alias]:
+    """By name."""
+    return aliases.page(context.db, who.tenant, window)
+
+
+@router.get("/{name}")
+def read_alias(name: str, context: Ctx, who: Who) -> Alias:
+    """The job that the name stands for."""
+    return aliases.get(context.db, who.tenant, name)
+
+
+@router.delete("/{name}", status_code=204)
+def delete_alias(name: str, context: Ctx, who: Who) -> None:
+    """The job stays."""
+    aliases.remove(context.db, who.tenant, name)

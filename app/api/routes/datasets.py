@@ -1,0 +1,97 @@
+"""Datasets."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, ValidationError
+from starlette.datastructures import UploadFile
+
+from app.api.deps import Ctx, Paging, Who, router_for
+from app.datasets.read import checked_rows, read_rows
+from app.datasets.values import check_value
+from app.domain.dataset import Dataset
+from app.domain.errors import Invalid
+from app.domain.values import Row, Value
+from app.store import datasets
+from app.store.paging import Page
+
+router = router_for("Datasets", "/v1/datasets")
+_NAME_LENGTH = 200
+
+
+class NewDataset(Value):
+    name: Annotated[str, Field(max_length=_NAME_LENGTH)] = "rows"
+    rows: list[Row]
+
+
+# One route takes both forms, so FastAPI cannot work out this part of the document.
+_FILE = {"type": "string", "format": "binary"}
+_UPLOAD = {"type": "object", "required": ["file"], "properties": {"file": _FILE}}
+_BODIES = {
+    "application/json": {"schema": NewDataset.model_json_schema()},
+    "multipart/form-data": {"schema": _UPLOAD},
+}
+
+
+def _own_dataset(context: Ctx, who: Who, dataset_id: str) -> Dataset:
+    return datasets.get(context.db, who.tenant, dataset_id)
+
+
+OwnDataset = Annotated[Dataset, Depends(_own_dataset)]
+
+
+@router.post(
+    "", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _BODIES}}
+)
+async def create_dataset(request: Request, context: Ctx, who: Who) -> Dataset:
+    """Upload a CSV, TSV, JSON, JSONL, XLSX or Parquet `file`, or post rows. It never changes."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        async with request.form(max_files=1, max_fields=4) as form:
+            packed = await run_in_threadpool(_pack_file, form.get("file"), form.get("name"))
+    else:
+        packed = await run_in_threadpool(_pack_rows, await request.json())
+    return await run_in_threadpool(datasets.create, context.db, who.tenant, packed)
+
+
+def _pack_file(file: UploadFile | str | None, name: UploadFile | str | None) -> datasets.Packed:
+    if not isinstance(file, UploadFile):
+        raise Invalid("missing_field", "`file` is missing. With curl: -F file=@rows.csv", "file")
+    filename = file.filename or "file"
+    name = name if name and isinstance(name, str) else filename
+    check_value(name, "The dataset's name")
+    return datasets.pack(name[:_NAME_LENGTH], read_rows(file.file, filename))
+
+
+def _pack_rows(body: object) -> datasets.Packed:
+    try:
+        new = NewDataset.model_validate(body)
+    except ValidationError as error:
+        faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(faults) from error
+    return datasets.pack(new.name, checked_rows(new.rows))
+
+
+@router.get("")
+def list_datasets(context: Ctx, who: Who, window: Paging) -> Page[Dataset]:
+    """Newest first. Rows that came inside a job's body are not listed."""
+    return datasets.page(context.db, who.tenant, window)
+
+
+@router.get("/{dataset_id}")
+async def read_dataset(dataset: OwnDataset) -> Dataset:
+    """Its size and fields."""
+    return dataset
+
+
+@router.get("/{dataset_id}/rows")
+def list_rows(dataset: OwnDataset, context: Ctx, window: Paging) -> Page[Row]:
+    """The rows as they were read, from row 0."""
+    return datasets.page_rows(context.db, dataset, window)
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(dataset: OwnDataset, context: Ctx) -> None:
+    """Remove its rows and embeddings. 409 while a job uses it."""
+    datasets.remove(context.db, dataset)

@@ -1,0 +1,115 @@
+"""Submitting, following and steering jobs."""
+
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import Header, Query, Request
+from fastapi.concurrency import run_in_threadpool
+
+from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, router_for
+from app.domain.job import ACTIVE, Call, Event, Job, Status
+from app.domain.spec import JobRequest, ResumeRequest
+from app.engine import steering
+from app.engine.checkpoint import Checkpoint, describe
+from app.engine.submission.submit import Estimate, estimate, submit
+from app.store import calls, events, jobs
+from app.store.paging import Page
+
+router = router_for("Jobs", "/v1/jobs")
+_LONGEST_POLL_STEP = 0.5
+
+
+@router.post("", status_code=202)
+def create_job(
+    body: JobRequest,
+    context: Ctx,
+    who: Who,
+    wake: Waker,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Job:
+    """Check the data, plan the budget and queue the job.
+
+    The same `Idempotency-Key` with the same body answers with the first job.
+    """
+    job = submit(context, who.tenant, body, idempotency_key or None, any_host=who.any_host)
+    wake(job.id)
+    return job
+
+
+@router.post("/estimate")
+def estimate_job(body: JobRequest, context: Ctx, who: Who) -> Estimate:
+    """What this job would spend, and what is inferred for it. Calls no model, stores nothing."""
+    return estimate(context, who.tenant, body, any_host=who.any_host)
+
+
+@router.get("")
+def list_jobs(context: Ctx, who: Who, window: Paging, status: Status | None = None) -> Page[Job]:
+    """Newest first."""
+    return jobs.page(context.db, who.tenant, window, status)
+
+
+@router.get("/{job_id}")
+async def read_job(
+    job_id: JobId,
+    request: Request,
+    context: Ctx,
+    who: Who,
+    wait: Annotated[float, Query(ge=0, le=3600)] = 0,
+) -> Job:
+    """With `wait`, hold the reply up to that many seconds while the job is queued or running."""
+    deadline, step = time.monotonic() + wait, 0.05
+    while (
+        (left := deadline - time.monotonic()) > 0
+        and await run_in_threadpool(jobs.status_of, context.db, who.tenant, job_id) in ACTIVE
+        and not await request.is_disconnected()
+    ):
+        await asyncio.sleep(min(step, left))
+        step = min(1.1 * step, _LONGEST_POLL_STEP)
+    return await run_in_threadpool(jobs.get, context.db, who.tenant, job_id)
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job: OwnJob, context: Ctx) -> None:
+    """Stop the job, and remove its replies, its key and its inline rows. 409 if it has an alias."""
+    jobs.remove(context.db, job.id)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job: OwnJob, context: Ctx, who: Who) -> Job:
+    """Stop spending for good. The best so far stays readable."""
+    return steering.cancel(context, who.tenant, job)
+
+
+@router.post("/{job_id}/pause")
+def pause_job(job: OwnJob, context: Ctx, who: Who) -> Job:
+    """Stop spending until `resume`. The best so far stays readable."""
+    return steering.pause(context, who.tenant, job)
+
+
+@router.post("/{job_id}/resume")
+def resume_job(
+    job: OwnJob, context: Ctx, who: Who, wake: Waker, body: ResumeRequest | None = None
+) -> Job:
+    """Go on from the checkpoint, with a new budget or key if one is given."""
+    resumed = steering.resume(context, who.tenant, job, body or ResumeRequest(), who.any_host)
+    wake(job.id)
+    return resumed
+
+
+@router.get("/{job_id}/events")
+def list_events(job: OwnJob, context: Ctx, window: Paging) -> Page[Event]:
+    """Oldest first. To follow a running job, pass the last `id` seen as `cursor`."""
+    return events.page(context.db, job.id, window)
+
+
+@router.get("/{job_id}/calls")
+def list_calls(job: OwnJob, context: Ctx, window: Paging) -> Page[Call]:
+    """Each stored reply, in the order of arrival."""
+    return calls.page(context.db, job.id, window)
+
+
+@router.get("/{job_id}/checkpoint")
+def read_checkpoint(job: OwnJob, context: Ctx) -> Checkpoint:
+    """The search's model after its latest round. 409 before the first."""
+    return describe(context.db, job)

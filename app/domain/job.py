@@ -1,0 +1,118 @@
+"""A job as it is stored and shown."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from app.domain.llm import LlmSpec
+from app.domain.plan import Spend, Split
+from app.domain.spec import Budget, SearchSpec
+from app.domain.task import Task
+from app.domain.values import Notice, Value
+
+Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
+Phase = Literal["prepare", "search", "generator", "holdout", "done"]
+Role = Literal["llm", "target_llm", "judge_llm"]
+
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+ROLES: tuple[Role, ...] = ("llm", "target_llm", "judge_llm")
+
+
+class JobSpec(Value):
+    """The request with every default and inference filled in, and without its secrets."""
+
+    dataset: str
+    validation: int | str
+    """The count split off the dataset, or the id of a dataset of its own."""
+    holdout: int | str
+    task: Task
+    llm: LlmSpec
+    target_llm: LlmSpec | None = None
+    judge_llm: LlmSpec | None = None
+    search: SearchSpec
+    budget: Budget
+    continue_from: str | None = None
+
+    @property
+    def llms(self) -> dict[Role, LlmSpec]:
+        return {role: llm for role in ROLES if (llm := getattr(self, role))}
+
+    def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
+        return self.model_copy(update={str(role): llm for role, llm in llms.items()})
+
+    def without_secrets(self) -> Self:
+        blank: dict[str, Any] = {"api_key": None, "headers": {}}
+        return self.with_llms({r: llm.model_copy(update=blank) for r, llm in self.llms.items()})
+
+    def playing(self, role: Role) -> Role:
+        """`llm` stands in for a model that was not given."""
+        return role if role in self.llms else "llm"
+
+    @property
+    def target(self) -> LlmSpec:
+        return self.target_llm or self.llm
+
+
+class Progress(Value):
+    round: int = 0
+    """Pulls scored so far."""
+    best_score: float | None = None
+    gap_index: float | None = None
+    """How much better the strongest challenger could still be."""
+    seconds_left: float | None = None
+    """At the recent pace, if the whole budget is spent."""
+
+
+class Usage(Spend):
+    """`calls` counts every call that could be billed, those in flight included."""
+
+    estimated: bool = False
+    """The endpoint left out some token counts, so these include our estimates."""
+
+
+class Job(Value):
+    id: str
+    status: Status
+    phase: Phase
+    stop_reason: Literal["converged", "budget", "exhausted"] | None
+    """Why the search ended."""
+    progress: Progress
+    usage: Usage
+    warnings: list[Notice]
+    error: Notice | None
+    """Why the job is paused or failed."""
+    spec: JobSpec
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Event(Value):
+    id: int
+    type: Literal["status", "phase", "round", "warning"]
+    at: datetime
+    data: dict[str, Any]
+    """A round has `round`, `subset`, `rows`, `score`, `calls`, `best_score` and `gap_index`."""
+
+
+class Call(Value):
+    """One stored reply, or a failure that calling again would not cure."""
+
+    split: Split
+    subset: list[int]
+    """The prompt's exemplars, as row numbers. Empty for zero-shot."""
+    row: int
+    """Its number in the dataset that the split comes from."""
+    sample: int = 0
+    judge: bool = False
+    """This is the judge's reply, and its score is the row's."""
+    reply: str | None = None
+    answer: str | None = None
+    score: float | None = None
+    """Null if the call failed, or if a judge scores it."""
+    error: Notice | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    inherited: bool = Field(False, description="An earlier job paid for it.")

@@ -1,0 +1,151 @@
+"""Calls one model for a job, and decides what each failure means for the job."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from app.domain.job import Usage
+from app.domain.llm import LlmSpec
+from app.domain.prompt import Prompt, Reply
+from app.domain.values import Notice
+from app.engine.halt import Brake, Outage, Stop
+from app.engine.ledger import Ledger, Purse
+from app.models.language_model import CallFailed, Fault, LanguageModel
+from app.models.retry import LONGEST_WAIT, with_retries
+
+_OF_THE_PROMPT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED)
+_OF_EITHER = (Fault.UNAVAILABLE, Fault.SETTINGS)
+"""Of the prompt or of the endpoint: a plain prompt, sent as a canary, tells which."""
+_CHEAP_TO_RETRY = (Fault.ADAPTED, Fault.RATE_LIMITED)
+
+
+class Caller:
+    """Until a call has succeeded, calls go one at a time. So the probe is a call that was needed
+    anyway, and a wrong setting or an endpoint that is still down costs only a few.
+    """
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        llm: LlmSpec,
+        ledger: Ledger,
+        brake: Brake,
+        *,
+        canary: Callable[[], Prompt],
+        backoff: float,
+        has_worked: bool,
+        in_doubt: bool,
+    ) -> None:
+        self.model = model
+        self.llm = llm
+        self.has_worked = has_worked
+        self._ledger = ledger
+        self._brake = brake
+        self._canary = canary
+        self._backoff = backoff
+        self._proven = has_worked and not in_doubt
+        self._slots = asyncio.Semaphore(llm.concurrency)
+        self._alone = asyncio.Lock()
+        self._pace = asyncio.Lock()
+        self._spacing = 60 / llm.requests_per_minute if llm.requests_per_minute else 0
+        # An earlier slice may have called a moment ago.
+        self._next_call = time.monotonic() + self._spacing * has_worked
+
+    async def call(
+        self,
+        prompt: Prompt,
+        temperature: float,
+        purse: Purse,
+        keep: Callable[[Reply | CallFailed], Awaitable[None]],
+    ) -> None:
+        """Hand `keep` the reply, or a failure that is this prompt's alone.
+
+        The slot is held until then, so that a crash loses no more replies than there are slots.
+        """
+        attempt = partial(self._attempt, prompt, temperature, purse)
+        async with self._slots:
+            outcome: Reply | CallFailed
+            try:
+                outcome = await self._call(attempt, purse)
+            except CallFailed as failure:
+                outcome = failure
+            await keep(outcome)
+
+    def usage_of(self, outcome: Reply | CallFailed) -> Usage:
+        return Usage(
+            prompt_tokens=outcome.prompt_tokens,
+            completion_tokens=outcome.completion_tokens,
+            cost=self.llm.cost(outcome.prompt_tokens, outcome.completion_tokens),
+            estimated=isinstance(outcome, Reply) and outcome.estimated,
+        )
+
+    async def _call(self, attempt: Callable[[], Awaitable[Reply]], purse: Purse) -> Reply:
+        if not self._proven:
+            async with self._alone:
+                if not self._proven:
+                    return await self._persist(attempt, purse)
+        try:
+            return await with_retries(attempt, self._backoff, _CHEAP_TO_RETRY, self._brake.sleep)
+        except CallFailed as failure:
+            if failure.fault not in _OF_EITHER:
+                raise self._ruling(failure) from None
+        # These retries may be billed. One at a time, an outage wastes few of them.
+        async with self._alone:
+            return await self._persist(attempt, purse)
+
+    async def _persist(self, attempt: Callable[[], Awaitable[Reply]], purse: Purse) -> Reply:
+        try:
+            return await with_retries(attempt, self._backoff, sleep=self._brake.sleep)
+        except CallFailed as failure:
+            if failure.fault not in _OF_EITHER or not await self._canary_lives(purse):
+                raise self._ruling(failure) from None
+        try:
+            # The endpoint may have come back only just now.
+            return await attempt()
+        except CallFailed as failure:
+            raise failure if failure.fault in _OF_EITHER else self._ruling(failure) from None
+
+    async def _canary_lives(self, purse: Purse) -> bool:
+        try:
+            reply = await self._attempt(self._canary(), self.llm.temperature_for(1), purse)
+        except CallFailed:
+            return False
+        await self._ledger.settle(self.usage_of(reply))
+        return True
+
+    def _ruling(self, failure: CallFailed) -> Exception:
+        """The failure itself if only its prompt is lost. Otherwise it ends the slice."""
+        fault, why = failure.fault, Notice(code=failure.fault, message=failure.message)
+        if fault in _OF_THE_PROMPT or (fault is Fault.OUTPUT_CAP and self.has_worked):
+            return failure
+        if fault is Fault.RATE_LIMITED or (fault is Fault.UNAVAILABLE and self.has_worked):
+            return self._brake.apply(Outage(why, failure.retry_after))
+        # `resume` takes a new key, but no new URL, model or cap.
+        curable = self.has_worked or fault in (Fault.KEY, Fault.CREDIT, Fault.UNAVAILABLE)
+        return self._brake.apply(Stop("paused" if curable else "failed", why))
+
+    async def _attempt(self, prompt: Prompt, temperature: float, purse: Purse) -> Reply:
+        await self._reserve(purse)
+        try:
+            reply = await self.model.complete(prompt, temperature)
+        except CallFailed as failure:
+            if failure.retry_after:
+                # The server's wait holds for the whole job, not only for the call that got it.
+                wait = min(failure.retry_after, LONGEST_WAIT)
+                self._next_call = max(self._next_call, time.monotonic() + wait)
+            if not failure.billed:
+                await self._ledger.give_back(purse)
+            elif failure.prompt_tokens or failure.completion_tokens:
+                await self._ledger.settle(self.usage_of(failure))
+            raise
+        self._proven = self.has_worked = True
+        return reply
+
+    async def _reserve(self, purse: Purse) -> None:
+        async with self._pace:
+            while (wait := self._next_call - time.monotonic()) > 0:
+                await self._brake.sleep(wait)
+            self._brake.check()
+            await self._ledger.reserve(purse)
+            self._next_call = max(self._next_call, time.monotonic() + self._spacing)

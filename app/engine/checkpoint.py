@@ -1,0 +1,73 @@
+"""A search's checkpoint: what is stored after each round, and the view of it that callers get."""
+
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from app.domain.errors import Conflict
+from app.domain.job import Job
+from app.domain.values import Value
+from app.engine.materials import Materials
+from app.selection import registry
+from app.selection.strategy import Strategy
+from app.store import checkpoints, jobs
+from app.store.database import Database
+
+
+class Saved(Value):
+    version: Literal[1] = 1
+    budget: int
+    """The pairs that the strategy was planned to score."""
+    pairs_told: int
+    strategy: dict[str, Any]
+
+
+class Checkpoint(Value):
+    """The linear model, on the features of the top subsets and their challengers."""
+
+    round: int
+    features: list[str]
+    """`row:N` is the exemplar in row N of the dataset."""
+    alpha: list[float]
+    """α̂: one weight for each feature."""
+    v_inv: list[list[float]]
+    """V̂⁻¹ on those features, as a list of rows."""
+    top: list[list[int]]
+    """U_t, as row numbers."""
+    challengers: list[list[int]]
+    """N_t, as row numbers."""
+
+
+def load_saved(db: Database, job_id: str) -> Saved | None:
+    state = checkpoints.state(db, job_id)
+    try:
+        return Saved(**state) if state else None
+    except ValidationError as error:
+        message = "A newer release of Casebook wrote this job's checkpoint. Upgrade every process."
+        raise Conflict("unreadable_checkpoint", message) from error
+
+
+def strategy_for(materials: Materials, budget: int, state: dict[str, Any] | None) -> Strategy:
+    problem = materials.problem(budget)
+    return registry.restore(problem, state) if state else registry.start(problem)
+
+
+def describe(db: Database, job: Job) -> Checkpoint:
+    """Worked out on request: the stored form is factored, and far smaller than V̂⁻¹."""
+    saved = load_saved(db, job.id) if job.phase != "prepare" else None
+    if saved is None:
+        raise checkpoints.nothing_yet(job)
+    materials = Materials.load(db, job, jobs.inputs(db, job.id).plan)
+    strategy = strategy_for(materials, saved.budget, saved.strategy)
+    belief, pool = strategy.belief(), materials.pool
+    return Checkpoint(
+        round=strategy.round,
+        features=[
+            feature.name if feature.exemplar is None else f"row:{pool.numbers[feature.exemplar]}"
+            for feature in belief.features
+        ],
+        alpha=belief.alpha.tolist(),
+        v_inv=belief.v_inv.tolist(),
+        top=[list(pool.row_numbers(subset)) for subset in belief.top],
+        challengers=[list(pool.row_numbers(subset)) for subset in belief.challengers],
+    )

@@ -1,0 +1,131 @@
+"""A slice's books: every call is reserved in the database before it is sent."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
+from typing import Literal, ParamSpec, TypeVar
+
+from app.domain.errors import Unavailable
+from app.domain.job import Call, Job, Usage
+from app.domain.plan import Plan, Spend
+from app.domain.spec import Budget
+from app.domain.values import Notice
+from app.evaluation.allocation import affordable, allocate, ceiling
+from app.store.leases import Lease
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Purse = Literal["search", "generator", "holdout"]
+"""The phase whose part of the budget pays for a call."""
+
+_DATABASE_PATIENCE = 120
+"""Seconds for which a reply in hand is held while the database is down."""
+
+
+class OutOfBudget(Exception):
+    """The purse is empty. What is left of the budget is owed to a later phase."""
+
+
+class Ledger:
+    """Writes run in order on one thread, so the event loop never waits on the database."""
+
+    def __init__(self, lease: Lease, job: Job, plan: Plan) -> None:
+        self.lease = lease
+        self.allocation = allocate(job.spec.budget, plan)
+        self.holdout_calls = 0
+        self.has_progressed = False
+        """Until it has, a slice does not make way, or a job that is slow to load would starve."""
+        self._budget = job.spec.budget
+        self._pair = plan.rates.pair
+        self._warnings = list(job.warnings)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
+        self._calls_before = job.usage.calls
+        self._calls = 0
+        self._first_call: float | None = None
+        self._closed = False
+
+    async def write(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a write that is safe to repeat, waiting out a restart of the database."""
+        return await self._in_order(partial(self._patiently, partial(action, *args, **kwargs)))
+
+    async def reserve(self, purse: Purse) -> None:
+        self._first_call = self._first_call or time.monotonic()
+        # Repeating this after a lost commit counts a call twice, which errs on the safe side.
+        if not await self.write(self._reserve, purse):
+            raise OutOfBudget
+
+    async def give_back(self, purse: Purse) -> None:
+        """Never repeated: given back twice, a call could be spent past the cap."""
+        await self._in_order(partial(self._give_back, purse))
+
+    async def settle(self, tokens: Usage, call: Call | None = None) -> None:
+        await self.write(self.lease.settle, tokens, call)
+
+    def has_warned(self, code: str) -> bool:
+        return any(warning.code == code for warning in self._warnings)
+
+    async def warn(self, code: str, message: str) -> None:
+        """A job has at most one warning of each code."""
+        if not self.has_warned(code):
+            self._warnings.append(Notice(code=code, message=message))
+            await self.write(self.lease.warn, list(self._warnings))
+
+    async def spare_pairs(self) -> int:
+        """The pairs that the search could still pay for, at what calls have really cost."""
+
+        def count() -> int:
+            usage = self.lease.usage()
+            pair = usage * (self._pair.calls / usage.calls) if usage.calls else self._pair
+            return affordable(self._ceiling("search"), pair, after=usage)
+
+        return await self.write(count)
+
+    def seconds_left(self) -> float | None:
+        if not (self._first_call and self._calls):
+            return None
+        left = max(0, self.allocation.total.calls - self._calls_before - self._calls)
+        return round(left * (time.monotonic() - self._first_call) / self._calls, 1)
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.shutdown()
+
+    async def _in_order(self, action: Callable[[], T]) -> T:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._thread, copy_context().run, action)
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        deadline = time.monotonic() + _DATABASE_PATIENCE
+        while True:
+            try:
+                return action()
+            except Unavailable:
+                if self._closed or time.monotonic() > deadline:
+                    self._closed = True
+                    raise
+                time.sleep(0.2)
+
+    def _ceiling(self, purse: Purse) -> Budget:
+        holdout, owed = self.allocation.holdout, Spend()
+        if purse != "holdout" and holdout.calls:
+            owed = holdout * max(0.0, 1 - self.holdout_calls / holdout.calls)
+        if purse == "search":
+            owed += self.allocation.generator
+        return ceiling(self._budget, self.allocation, owed)
+
+    def _reserve(self, purse: Purse) -> bool:
+        reserved = self.lease.reserve(self._ceiling(purse))
+        self._count(purse, int(reserved))
+        return reserved
+
+    def _give_back(self, purse: Purse) -> None:
+        self.lease.settle(Usage(calls=-1))
+        self._count(purse, -1)
+
+    def _count(self, purse: Purse, calls: int) -> None:
+        self.has_progressed = True
+        self._calls += calls
+        self.holdout_calls += calls * (purse == "holdout")

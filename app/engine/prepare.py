@@ -1,0 +1,49 @@
+"""The prepare phase: embed the rows that are not embedded yet."""
+
+import asyncio
+
+from app.domain.errors import Invalid
+from app.domain.job import Job
+from app.domain.plan import Plan
+from app.domain.task import Task
+from app.domain.values import Row
+from app.engine.halt import Brake
+from app.engine.ledger import Ledger
+from app.models.embeddings import Embedder
+from app.prompting.fields import input_text
+from app.store import datasets, embeddings, pools
+from app.store.database import Database
+
+
+async def embed_datasets(db: Database, job: Job, plan: Plan, ledger: Ledger, brake: Brake) -> None:
+    """Each block is stored as it is done, so a large pool can take many slices."""
+    embedder, cut = Embedder(plan.embedding_model), 0
+    for dataset_id in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
+        embedding = pools.embedding_of(job, plan, dataset_id)
+        rows = await asyncio.to_thread(datasets.all_rows, db, dataset_id)
+        for block, start in enumerate(range(0, len(rows), datasets.BLOCK_ROWS)):
+            # Looked up block by block, as other jobs on this dataset may be embedding it too.
+            its_cut = await asyncio.to_thread(embeddings.cut_in_block, db, embedding, block)
+            if its_cut is None:
+                brake.check()
+                its_rows = rows[start : start + datasets.BLOCK_ROWS]
+                texts = [_text(job.spec.task, row) for row in its_rows]
+                its_cut = await asyncio.to_thread(embedder.count_cut, texts)
+                vectors = await asyncio.to_thread(embedder.embed, texts)
+                await ledger.write(embeddings.add_block, db, embedding, block, vectors, its_cut)
+                ledger.has_progressed = True
+            cut += its_cut
+    if cut:
+        await ledger.warn(
+            "inputs_cut_for_embedding",
+            f"{cut:,} inputs are longer than {plan.embedding_model} reads, so similarity goes by "
+            "their beginnings. Prompts hold them whole.",
+        )
+
+
+def _text(task: Task, row: Row) -> str:
+    try:
+        return input_text(task, row)
+    except Invalid:
+        # The row is in no split, but keeps its place among the vectors.
+        return ""

@@ -1,0 +1,180 @@
+"""Scores a subset on a row, paying only for the replies that the job does not have yet."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from app.domain.errors import Invalid
+from app.domain.job import Call, Role, Usage
+from app.domain.prompt import Prompt, Reply
+from app.domain.values import Notice, Row, Subset
+from app.engine.caller import Caller
+from app.engine.halt import Brake, Stop
+from app.engine.ledger import Ledger, OutOfBudget, Purse
+from app.engine.materials import Materials
+from app.models.endpoints import dialect_of
+from app.models.language_model import CallFailed, Fault
+from app.prompting.answers import extract_answer, vote
+from app.prompting.judge import judge_prompt, read_grade
+from app.prompting.metrics import score
+from app.prompting.render import render
+from app.store.calls import CallKey, Mark
+
+UNPAID = Mark(None, None, "budget")
+"""Not stored: with a larger budget the pair can still be scored."""
+
+_Reading = dict[str, Any]
+"""The fields of a `Call` that follow from its reply."""
+
+
+class Scorer:
+    def __init__(
+        self,
+        materials: Materials,
+        callers: Mapping[Role, Caller],
+        ledger: Ledger,
+        brake: Brake,
+        marks: dict[CallKey, Mark],
+        dialects: dict[str, Any],
+    ) -> None:
+        self.marks = marks
+        self._materials = materials
+        self._task = materials.task
+        self._callers = callers
+        self._ledger = ledger
+        self._brake = brake
+        self._dialects = dialects
+        self._running: dict[CallKey, asyncio.Task[Mark]] = {}
+
+    def start(self, purse: Purse, subset: Subset, row: int) -> asyncio.Task[Mark]:
+        """Calls go out in the order started. A pair that is under way is not started again."""
+        key = CallKey("holdout" if purse == "holdout" else "validation", subset, row)
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._score(key, purse))
+        return self._running[key]
+
+    async def drain(self) -> None:
+        """Wait for the calls in flight: they are paid for, whatever became of the slice."""
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    async def _score(self, key: CallKey, purse: Purse) -> Mark:
+        """Never raises. A failure applies the brake, which whoever awaits this must check."""
+        try:
+            return await self._vote_and_judge(key, purse)
+        except OutOfBudget:
+            return UNPAID
+        except Exception as error:
+            self._brake.apply(error)
+            return UNPAID
+        finally:
+            del self._running[key]
+
+    async def _vote_and_judge(self, key: CallKey, purse: Purse) -> Mark:
+        task, row = self._task, self._materials.rows[key.split][key.row]
+        prompt = render(task, self._materials.pool.exemplars(key.subset), row)
+        role: Role = "target_llm" if key.split == "holdout" else "llm"
+        samples = await asyncio.gather(
+            *(
+                self._mark(
+                    key._replace(sample=n), purse, role, prompt, lambda t: self._read(t, row)
+                )
+                for n in range(task.samples)
+            ),
+            return_exceptions=True,
+        )
+        marks = [_unwrapped(sample) for sample in samples]
+        answered = [mark for mark in marks if mark.fault is None]
+        if not answered:
+            return marks[0]
+        winner = answered[vote(task, [mark.answer for mark in answered])]
+        if task.metric != "judge" or winner.answer is None:
+            return winner
+        grading = judge_prompt(task, row, winner.answer)
+        grade = await self._mark(key._replace(judge=True), purse, "judge_llm", grading, _read_grade)
+        return grade._replace(answer=winner.answer)
+
+    def _read(self, reply: str, row: Row) -> _Reading:
+        try:
+            answer = extract_answer(self._task, reply, row)
+        except Invalid as error:
+            why = Notice(code=error.code, message=error.message)
+            self._brake.apply(Stop("failed", why))
+            return {"error": why}
+        if self._task.metric == "judge":
+            return {"answer": answer, "score": 0.0 if answer is None else None}
+        return {"answer": answer, "score": score(self._task, answer, row)}
+
+    async def _mark(
+        self,
+        key: CallKey,
+        purse: Purse,
+        role: Role,
+        prompt: Prompt,
+        read: Callable[[str], _Reading],
+    ) -> Mark:
+        if key in self.marks:
+            return self.marks[key]
+        role = self._materials.job.spec.playing(role)
+        caller = self._callers[role]
+
+        async def keep(outcome: Reply | CallFailed) -> None:
+            if isinstance(outcome, Reply):
+                reading, usage = (
+                    read(outcome.text) | {"reply": outcome.text},
+                    caller.usage_of(outcome),
+                )
+            else:
+                reading = {"error": Notice(code=outcome.fault, message=outcome.message)}
+                usage = Usage()
+            tokens = usage.model_dump(include={"prompt_tokens", "completion_tokens"})
+            call = Call.model_validate(key._asdict() | reading | tokens)
+            await self._ledger.settle(usage, call)
+            self.marks[key] = Mark(call.answer, call.score, call.error.code if call.error else None)
+            await self._keep_dialect(role)
+            await self._warn(call, outcome)
+
+        temperature = caller.llm.temperature_for(1 if key.judge else self._task.samples)
+        await caller.call(prompt, temperature, purse, keep)
+        return self.marks[key]
+
+    async def _keep_dialect(self, role: Role) -> None:
+        caller = self._callers[role]
+        dialect = dialect_of(caller.model)
+        if caller.has_worked and self._dialects.get(role) != dialect:
+            self._dialects[role] = dialect
+            await self._ledger.write(self._ledger.lease.keep_dialects, dict(self._dialects))
+
+    async def _warn(self, call: Call, outcome: Reply | CallFailed) -> None:
+        if call.error:
+            effect = (
+                "Subsets that overflow the model's context are left out."
+                if call.error.code == Fault.OVERFLOW
+                else "Some calls failed, and their rows count as unscored, not as wrong."
+            )
+            await self._ledger.warn(call.error.code, f"{effect} The first: {call.error.message}")
+        if isinstance(outcome, CallFailed):
+            return
+        if outcome.prompt_cut:
+            await self._ledger.warn(
+                "prompt_cut",
+                "The server counted far fewer prompt tokens than were sent, so it seems to drop "
+                "examples. Raise its context size, or state it in `llm.context_tokens`.",
+            )
+        if outcome.cut_off and call.score == 0 and not self._task.labels:
+            await self._ledger.warn(
+                "replies_cut_off",
+                "Some wrong replies were ended by the output cap. Raise `llm.max_output_tokens`.",
+            )
+
+
+def _read_grade(reply: str) -> _Reading:
+    if (grade := read_grade(reply)) is not None:
+        return {"score": grade}
+    message = f"The judge gave no grade: {reply[:200]!r}"
+    return {"error": Notice(code="unreadable_grade", message=message)}
+
+
+def _unwrapped(sample: Mark | BaseException) -> Mark:
+    if isinstance(sample, BaseException):
+        raise sample
+    return sample

@@ -1,0 +1,117 @@
+"""One worker's turn at one job: from the claim until the job ends or is handed back."""
+
+import asyncio
+import logging
+import threading
+import time
+
+from app.domain.errors import CasebookError, Unavailable
+from app.domain.result import Result
+from app.domain.values import Notice
+from app.engine.halt import Brake, Halt, Outage, Stop
+from app.engine.ledger import Ledger
+from app.engine.phases import run_phases
+from app.store import jobs, queue
+from app.store.context import Context
+from app.store.leases import Lease, LeaseLost, NotRunning
+
+log = logging.getLogger(__name__)
+
+MOST_CRASHES = 5
+MOST_OUTAGES = 5
+_LONGEST_RETRY_AFTER = 3600
+_SHUTDOWN_GRACE = 20
+"""Seconds for which a worker that was told to stop waits for its calls in flight."""
+
+
+class Slice:
+    def __init__(self, context: Context, claim: queue.Claim, stopping: threading.Event) -> None:
+        self._context = context
+        self._claim = claim
+        self._stopping = stopping
+        self._lease = Lease(context.db, claim)
+
+    def run(self) -> None:
+        try:
+            if self._claim.crashes >= MOST_CRASHES:
+                message = (
+                    f"The job crashed its worker {MOST_CRASHES} times in a row. The worker's log "
+                    "has the cause. Its replies are kept, and `continue_from` can use them."
+                )
+                self._lease.end("failed", Notice(code="job_crashed", message=message))
+            else:
+                asyncio.run(self._run())
+        except LeaseLost:
+            log.warning("The job has another worker now, or was deleted")
+
+    async def _run(self) -> None:
+        db, claim, brake = self._context.db, self._claim, Brake()
+        job, inputs = jobs.get(db, claim.tenant, claim.job_id), jobs.inputs(db, claim.job_id)
+        ledger = Ledger(self._lease, job, inputs.plan)
+        work = asyncio.create_task(
+            run_phases(self._context, job, inputs, ledger, brake, in_doubt=claim.outages > 0)
+        )
+        try:
+            await self._keep_lease(work, ledger, brake)
+            ending = Halt() if work.cancelled() else work.exception() or work.result()
+            if isinstance(ending, BaseException):
+                ending = brake.reason or ending
+            await ledger.write(self._close, ending)
+        finally:
+            ledger.close()
+
+    async def _keep_lease(self, work: asyncio.Task[Result], ledger: Ledger, brake: Brake) -> None:
+        """The heartbeat, until `work` is done. It also decides when the turn is over."""
+        settings = self._context.settings
+        started = calm = time.monotonic()
+        while not (await asyncio.wait([work], timeout=min(1, settings.lease_seconds / 5)))[0]:
+            if not self._stopping.is_set():
+                calm = time.monotonic()
+            elif time.monotonic() - calm > _SHUTDOWN_GRACE:
+                work.cancel()
+            try:
+                elapsed = time.monotonic() - started
+                overtime = ledger.has_progressed and elapsed > settings.slice_seconds
+                if await asyncio.to_thread(self._beat, ledger.seconds_left(), overtime):
+                    brake.apply(Halt())
+            except NotRunning as error:
+                brake.apply(error)
+            except LeaseLost as error:
+                brake.apply(error)
+                work.cancel()
+            except Unavailable:
+                log.warning("The lease could not be renewed: the database is unavailable")
+            if self._stopping.is_set():
+                brake.apply(Halt())
+
+    def _beat(self, seconds_left: float | None, overtime: bool) -> bool:
+        """Renew the lease, and say whether to make way. With nobody waiting there is no need."""
+        self._lease.renew(self._context.settings.lease_seconds, seconds_left)
+        return overtime and queue.longest_wait(self._context.db) is not None
+
+    def _close(self, ending: Result | BaseException) -> None:
+        backoff = self._context.settings.backoff_seconds
+        match ending:
+            case Result():
+                self._lease.end("succeeded", result=ending)
+            case Stop():
+                self._lease.end(ending.status, ending.why)
+            case Outage():
+                self._wait_out(ending, backoff)
+            case Halt() | NotRunning() | LeaseLost() | Unavailable(code="database_unavailable"):
+                self._lease.hand_back()
+            case CasebookError():
+                self._lease.end("paused", Notice(code=ending.code, message=ending.message))
+            case _:
+                log.error("The job crashed", exc_info=ending)
+                self._lease.hand_back(backoff, crash=True)
+        log.info("The slice ended", extra={"ending": type(ending).__name__})
+
+    def _wait_out(self, outage: Outage, backoff: float) -> None:
+        outages = self._lease.outages()
+        wait = outage.retry_after or 8 * backoff * 2**outages
+        if outages < MOST_OUTAGES and wait <= _LONGEST_RETRY_AFTER:
+            self._lease.hand_back(wait, outage=True)
+            return
+        message = f"{outage.why.message} Waiting did not help. Resume the job once it is mended."
+        self._lease.end("paused", Notice(code=outage.why.code, message=message))

@@ -1,0 +1,61 @@
+"""Cancelling, pausing and resuming a job. Asking for the state it is in already is no error."""
+
+from app.domain.errors import Conflict, Invalid
+from app.domain.job import ACTIVE, ROLES, Job, JobSpec
+from app.domain.spec import ResumeRequest
+from app.domain.values import Notice
+from app.engine.submission.draft import check_prices
+from app.models.endpoints import admit, check_host
+from app.store import jobs
+from app.store.context import Context
+
+_ON_REQUEST = Notice(code="paused_on_request", message="The job was paused. Resume it to go on.")
+
+
+def cancel(context: Context, tenant: str, job: Job) -> Job:
+    jobs.stop(context.db, job.id, [*ACTIVE, "paused"], "cancelled", None)
+    return _expect(jobs.get(context.db, tenant, job.id), "cancelled")
+
+
+def pause(context: Context, tenant: str, job: Job) -> Job:
+    jobs.stop(context.db, job.id, ACTIVE, "paused", _ON_REQUEST)
+    return _expect(jobs.get(context.db, tenant, job.id), "paused")
+
+
+def resume(context: Context, tenant: str, job: Job, request: ResumeRequest, any_host: bool) -> Job:
+    if job.status in ACTIVE and not request.model_fields_set:
+        return job
+    if job.status == "paused":
+        spec = _revised(context, job, request, any_host)
+        if jobs.requeue(context.db, job.id, spec.without_secrets(), context.vault.seal(spec.llms)):
+            return jobs.get(context.db, tenant, job.id)
+    cure = "Pause it first." if job.status in ACTIVE else "Use `continue_from` in a new job."
+    raise Conflict("job_not_paused", f"The job is {job.status}, not paused. {cure}")
+
+
+def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool) -> JobSpec:
+    budget = job.spec.budget.model_copy(update=request.budget.model_dump(exclude_unset=True))
+    if budget.max_calls < job.usage.calls:
+        message = f"The job has made {job.usage.calls} calls already. The budget counts them too."
+        raise Invalid("budget_too_small", message, "budget.max_calls")
+    secrets = {role: new for role in ROLES if (new := getattr(request, role))}
+    if unknown := secrets.keys() - job.spec.llms.keys():
+        role = min(unknown)
+        raise Invalid("no_such_model", f"The job has no `{role}`. Give the key as `llm`.", role)
+    llms = context.vault.unseal(job.spec, jobs.inputs(context.db, job.id).secrets)
+    for role, llm in llms.items():
+        check_host(llm, context.settings, role, any_host=any_host)
+    for role, new in secrets.items():
+        changed = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
+        llms[role] = admit(changed, context.settings, role, any_host=any_host)
+    spec = job.spec.with_llms(llms).model_copy(update={"budget": budget})
+    check_prices(spec)
+    return spec
+
+
+def _expect(job: Job, status: str) -> Job:
+    if job.status != status:
+        raise Conflict(
+            "job_finished", f"The job has ended as {job.status}, so it cannot be {status}."
+        )
+    return job

@@ -1,0 +1,128 @@
+"""Plans a job that searches on from a finished one, with its replies and its checkpoint."""
+
+from typing import Any
+
+from app.datasets.inference import infer_task
+from app.domain.errors import Conflict, Invalid
+from app.domain.job import FINISHED, Job, JobSpec
+from app.domain.llm import LlmSpec
+from app.domain.plan import Plan, Split
+from app.domain.spec import JobRequest
+from app.domain.values import Notice
+from app.engine.checkpoint import load_saved
+from app.engine.submission.draft import Draft, admit_models, check_budget
+from app.engine.submission.rates import estimate_rates
+from app.engine.submission.sources import Source, open_source
+from app.engine.submission.subsets import settle_shots
+from app.evaluation.allocation import generator_size
+from app.models.endpoints import check_host
+from app.store import checkpoints, jobs
+from app.store.context import Context
+
+_FIXED_SEARCH = {"strategy", "shots", "seed", "width", "candidates", "current"}
+_SHAPES_REPLIES = {"endpoint", "model", "api", "temperature", "extra_body"}
+
+
+def draft_continued(
+    context: Context, tenant: str, request: JobRequest, parent_id: str, any_host: bool
+) -> Draft:
+    """What the request leaves out is the parent's. The budget is for the new job's own calls."""
+    db, parent = context.db, jobs.get(context.db, tenant, parent_id, "continue_from")
+    if parent.status not in FINISHED:
+        message = f"{parent.id} is {parent.status}. Wait for it to finish, or cancel it."
+        raise Conflict("job_not_finished", message, "continue_from")
+    inputs = jobs.inputs(db, parent.id)
+    plan = inputs.plan
+    sources = {
+        name: open_source(db, tenant, name, dataset_id)
+        for name, dataset_id in [
+            ("dataset", plan.pool_dataset),
+            ("validation", plan.validation_dataset),
+            ("holdout", plan.holdout_dataset),
+        ]
+    }
+    search = settle_shots(request.search).model_dump(exclude_unset=True)
+    llms = admit_models(request, context.settings, any_host)
+    if parent.spec.llms.keys() - llms.keys():
+        llms = context.vault.unseal(parent.spec, inputs.secrets) | llms
+    for role, llm in llms.items():
+        check_host(llm, context.settings, role, any_host=any_host)
+    spec = parent.spec.with_llms(llms).model_copy(
+        update={
+            "search": parent.spec.search.model_copy(update=search),
+            "budget": request.budget,
+            "continue_from": parent.id,
+        }
+    )
+    _check_unchanged(request, spec, parent.spec, sources)
+
+    same_target = _replies_of(spec.target) == _replies_of(parent.spec.target)
+    inherits: list[Split] = ["validation", "holdout"] if same_target else ["validation"]
+    result, saved = checkpoints.bare_result(db, parent.id), load_saved(db, parent.id)
+    plan = _replanned(
+        plan, spec, sources["dataset"], same_target and bool(result and result.holdout)
+    )
+    plan = plan.model_copy(update={"inherited_pairs": saved.pairs_told if saved else 0})
+    return Draft(
+        spec,
+        plan,
+        [_seen_before(parent)] if plan.holdout_rows else [],
+        {source.id: source for source in sources.values()},
+        # The parent's budget is dropped from the checkpoint: this job plans its own.
+        state=dict(saved.model_copy(update={"budget": 0})) if saved else None,
+        inherits=inherits,
+    )
+
+
+def _replanned(plan: Plan, spec: JobSpec, dataset: Source, baselines_paid: bool) -> Plan:
+    pool = plan.pool_rows(len(dataset.rows))
+    rates = estimate_rates(spec.task, spec.search, spec.llms, dataset.rows, pool, baselines_paid)
+    for_holdout = rates.holdout_row * len(plan.holdout_rows)
+    check_budget(spec.budget, for_holdout, rates.pair)
+    pairs = 0
+    if spec.search.generator == "auto":
+        owed = for_holdout + rates.pair
+        _, pairs = generator_size(spec.budget, rates.pair, owed, len(plan.generator_rows))
+    return plan.model_copy(update={"rates": rates, "generator_pairs": pairs})
+
+
+def _check_unchanged(
+    request: JobRequest, spec: JobSpec, before: JobSpec, sources: dict[str, Source]
+) -> None:
+    changed = [
+        name
+        for name, source in sources.items()
+        if getattr(request, name) not in (None, getattr(before, name), source.rows)
+    ]
+    stated = "task" in request.model_fields_set
+    if stated and infer_task(request.task, sources["dataset"].rows) != before.task:
+        changed.append("task")
+    changed += [
+        f"search.{name}"
+        for name in sorted(_FIXED_SEARCH)
+        if getattr(spec.search, name) != getattr(before.search, name)
+    ]
+    changed += [
+        role
+        for role in ("llm", "judge_llm")
+        if _replies_of(getattr(spec, role)) != _replies_of(getattr(before, role))
+    ]
+    if changed:
+        raise Invalid(
+            "cannot_continue",
+            f"`{changed[0]}` differs from the earlier job's, whose replies would then not apply. "
+            "Leave it out, or start a job without `continue_from`.",
+            changed[0],
+        )
+
+
+def _replies_of(llm: LlmSpec | None) -> dict[str, Any] | None:
+    return llm.model_dump(include=_SHAPES_REPLIES) if llm else None
+
+
+def _seen_before(parent: Job) -> Notice:
+    return Notice(
+        code="holdout_seen_before",
+        message=f"The holdout has been seen before, in {parent.id}. Continuing until the verdict "
+        "pleases you makes it flatter: confirm it on new rows.",
+    )

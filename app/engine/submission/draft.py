@@ -1,0 +1,71 @@
+"""A job that has been checked and planned, but not stored."""
+
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
+
+from app.domain.errors import Invalid
+from app.domain.job import JobSpec, Role
+from app.domain.llm import LOCAL, LlmSpec
+from app.domain.plan import Plan, Spend, Split
+from app.domain.spec import Budget, JobRequest
+from app.domain.values import Notice
+from app.engine.submission.sources import Source
+from app.evaluation.allocation import affordable
+from app.models.endpoints import admit
+from app.settings import Settings
+
+
+@dataclass(frozen=True)
+class Draft:
+    spec: JobSpec
+    """Its models still hold their secrets."""
+    plan: Plan
+    warnings: list[Notice]
+    sources: dict[str, Source]
+    """By dataset id."""
+    state: dict[str, Any] | None = None
+    inherits: list[Split] = field(default_factory=list)
+
+
+def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dict[Role, LlmSpec]:
+    given: dict[Role, LlmSpec | None] = {
+        "llm": request.llm,
+        "target_llm": request.target_llm,
+        "judge_llm": request.judge_llm,
+    }
+    return {
+        role: admit(llm, settings, role, any_host=any_host) for role, llm in given.items() if llm
+    }
+
+
+def check_prices(spec: JobSpec) -> None:
+    for role, llm in spec.llms.items():
+        if spec.budget.max_cost and llm.price is None and llm.endpoint != LOCAL:
+            raise Invalid(
+                "missing_price",
+                f'`budget.max_cost` needs `{role}.price`: {{"input": …, "output": …}}, '
+                "per million tokens.",
+                f"{role}.price",
+            )
+
+
+def check_budget(budget: Budget, holdout: Spend, least_search: Spend) -> None:
+    needed = holdout + least_search
+    if affordable(budget, needed):
+        return
+    amounts = {
+        "max_calls": needed.calls,
+        "max_tokens": needed.tokens,
+        "max_cost": ceil(needed.cost * 1e6) / 1e6,
+    }
+    name = next(name for name, limit in budget if limit is not None and limit < amounts[name])
+    message = f"`budget.{name}` is {getattr(budget, name)}, but this job needs {amounts[name]}"
+    if holdout.calls:
+        message += (
+            f": {holdout.calls} calls for the holdout, and {least_search.calls} to start the "
+            "search. Raise it, or lower `holdout`."
+        )
+    else:
+        message += " to start the search. Raise it."
+    raise Invalid("budget_too_small", message, f"budget.{name}")

@@ -1,0 +1,92 @@
+"""Plans a job that starts from nothing."""
+
+from app.datasets.inference import infer_task
+from app.domain.errors import Invalid
+from app.domain.job import JobSpec
+from app.domain.plan import Plan, Spend
+from app.domain.spec import JobRequest, SearchSpec
+from app.domain.values import Notice, Row
+from app.engine.submission.division import Divider, Wanted
+from app.engine.submission.draft import Draft, admit_models, check_budget
+from app.engine.submission.rates import estimate_rates
+from app.engine.submission.sources import Source, open_source
+from app.engine.submission.subsets import settle_shots
+from app.evaluation.allocation import DEFAULT_ROWS, default_holdout, generator_size
+from app.selection.registry import minimum_budget
+from app.store.context import Context
+
+
+def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bool) -> Draft:
+    if request.dataset is None or request.llm is None:
+        name = "dataset" if request.dataset is None else "llm"
+        raise Invalid("missing_field", f"`{name}` is missing. {_WHAT_TO_GIVE[name]}", name)
+
+    def wanted(name: str, given: int | str | list[Row] | None) -> Wanted:
+        if given is None or isinstance(given, int):
+            return given
+        return open_source(context.db, tenant, name, given)
+
+    llms = admit_models(request, context.settings, any_host)
+    dataset = open_source(context.db, tenant, "dataset", request.dataset)
+    validation, holdout = (
+        wanted("validation", request.validation),
+        wanted("holdout", request.holdout),
+    )
+    task, search, budget = (
+        infer_task(request.task, dataset.rows),
+        settle_shots(request.search),
+        request.budget,
+    )
+
+    divider = Divider(task, search, dataset)
+    rates = estimate_rates(task, search, llms, dataset.rows, divider.usable)
+    spared = default_holdout(budget, rates.holdout_row, _least(search, rates.pair, DEFAULT_ROWS))
+    parts = divider.divide(validation, holdout, spared)
+    for_holdout = rates.holdout_row * len(parts.holdout)
+    least_search = _least(search, rates.pair, len(parts.validation))
+    check_budget(budget, for_holdout, least_search)
+
+    warnings, kept, pairs = divider.warnings, 0, 0
+    if search.generator == "auto":
+        owed = for_holdout + least_search
+        kept, pairs = generator_size(budget, rates.pair, owed, len(parts.validation) // 3)
+        if not kept:
+            warnings.append(_NO_AUTO)
+    searched = len(parts.validation) - kept
+    sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
+    plan = Plan(
+        pool_dataset=dataset.id,
+        validation_dataset=sources[0].id,
+        holdout_dataset=sources[1].id,
+        outside_pool=sorted(set(range(len(dataset.rows))) - set(parts.pool)),
+        search_rows=parts.validation[:searched],
+        generator_rows=parts.validation[searched:],
+        holdout_rows=parts.holdout,
+        generator_pairs=pairs,
+        rates=rates,
+        embedding_model=context.settings.embedding_model,
+    )
+    spec = JobSpec(
+        dataset=dataset.id,
+        validation=validation.id if isinstance(validation, Source) else len(parts.validation),
+        holdout=holdout.id if isinstance(holdout, Source) else len(parts.holdout),
+        task=task,
+        search=search,
+        budget=budget,
+        llm=llms["llm"],
+    ).with_llms(llms)
+    return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *sources)})
+
+
+def _least(search: SearchSpec, pair: Spend, rows: int) -> Spend:
+    return pair * minimum_budget(search, rows)
+
+
+_WHAT_TO_GIVE = {
+    "dataset": "Give the id from POST /v1/datasets, or a list of rows.",
+    "llm": 'Give {"base_url", "model", "api_key"}, or {"endpoint": "local"}.',
+}
+_NO_AUTO = Notice(
+    code="generator_not_compared",
+    message="There are too few calls or validation rows to compare generators, so `best` is used.",
+)

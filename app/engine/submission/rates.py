@@ -1,0 +1,80 @@
+"""What a job's calls are expected to cost, from a sample of its prompts."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from app.domain.job import Role
+from app.domain.llm import LlmSpec
+from app.domain.plan import Rates, Spend
+from app.domain.prompt import Prompt, estimate_tokens
+from app.domain.spec import SearchSpec
+from app.domain.task import Task
+from app.domain.values import Row
+from app.prompting.fields import answer_text, as_text, field_value
+from app.prompting.judge import judge_prompt
+from app.prompting.render import render
+
+_SAMPLE = 64
+_GRADE_TOKENS = 2
+
+
+def sample_prompts(
+    task: Task, search: SearchSpec, rows: Sequence[Row], pool: Sequence[int], queries: Sequence[Row]
+) -> list[Prompt]:
+    rng = np.random.default_rng(search.seed)
+    prompts = []
+    for number, query in enumerate(queries[:_SAMPLE]):
+        if search.candidates:
+            subset = search.candidates[number % len(search.candidates)]
+        else:
+            drawn = rng.choice(len(pool), min(search.shots, len(pool)), replace=False)
+            subset = [pool[position] for position in drawn]
+        prompts.append(render(task, [rows[row] for row in subset], query))
+    return prompts
+
+
+def estimate_rates(
+    task: Task,
+    search: SearchSpec,
+    llms: Mapping[Role, LlmSpec],
+    rows: Sequence[Row],
+    usable: Sequence[int],
+    baselines_paid: bool = False,
+) -> Rates:
+    """Replies are taken to be as long as the dataset's own answers."""
+    queries = [rows[row] for row in usable[:: len(usable) // _SAMPLE + 1]]
+    few_shot = fmean(
+        prompt.tokens for prompt in sample_prompts(task, search, rows, usable, queries)
+    )
+    zero_shot = fmean(render(task, [], query).tokens for query in queries)
+    reply = 1 + fmean(
+        estimate_tokens(
+            as_text(field_value(query, task.rationale_field)) + answer_text(task, query)
+        )
+        for query in queries
+    )
+    grading = Spend()
+    if task.metric == "judge":
+        read = fmean(judge_prompt(task, row, answer_text(task, row)).tokens for row in queries)
+        grading = _call(llms.get("judge_llm", llms["llm"]), read, _GRADE_TOKENS)
+
+    def pair(llm: LlmSpec, prompt_tokens: float) -> Spend:
+        return _call(llm, prompt_tokens, reply) * task.samples + grading
+
+    target = llms.get("target_llm", llms["llm"])
+    chosen = pair(target, few_shot)
+    # Random examples, KNN and the current ones cost as much as the chosen prompt.
+    baselines = chosen * (3 if search.current else 2) + pair(target, zero_shot)
+    return Rates(
+        pair=pair(llms["llm"], few_shot),
+        holdout_row=chosen if baselines_paid else chosen + baselines,
+    )
+
+
+def _call(llm: LlmSpec, prompt_tokens: float, completion_tokens: float) -> Spend:
+    read, written = round(prompt_tokens), round(completion_tokens)
+    return Spend(
+        calls=1, prompt_tokens=read, completion_tokens=written, cost=llm.cost(read, written)
+    )

@@ -1,0 +1,51 @@
+"""Checks on the subsets that a caller names: `search.candidates` and `search.current`."""
+
+from collections.abc import Iterator, Sequence
+
+from app.domain.errors import Invalid
+from app.domain.spec import SearchSpec
+from app.domain.task import Task
+from app.domain.values import Row
+from app.prompting.answers import gold
+
+
+def settle_shots(search: SearchSpec) -> SearchSpec:
+    """Candidates say how many shots there are, unless the caller does."""
+    if not search.candidates:
+        return search
+    lengths = {len(subset) for subset in search.candidates}
+    if "shots" in search.model_fields_set and lengths != {search.shots}:
+        raise Invalid(
+            "candidate_length",
+            f"`search.shots` is {search.shots}, but a candidate has "
+            f"{min(lengths - {search.shots})} rows. Leave `shots` out to allow any length.",
+            "search.candidates",
+        )
+    return search.model_copy(update={"shots": max(lengths)})
+
+
+def pinned_rows(
+    search: SearchSpec, task: Task, rows: Sequence[Row], inputs: Sequence[str]
+) -> set[int]:
+    """The rows that these subsets show, which must stay in the pool."""
+    pinned: set[int] = set()
+    for param, where, subset in _named(search):
+        for row in subset:
+            if not 0 <= row < len(rows):
+                message = f"{where} names row {row}, but the dataset has rows 0 to {len(rows) - 1}."
+                raise Invalid("row_out_of_range", message, param)
+            if row not in pinned and not (inputs[row] and gold(task, rows[row])):
+                message = f"{where} names row {row}, which lacks an input or an answer."
+                raise Invalid("unusable_row", message, param)
+            pinned.add(row)
+        if len({inputs[row] for row in subset}) < len(subset):
+            message = f"{where} shows one example twice: two of the rows {subset} are the same."
+            raise Invalid("repeated_exemplar", message, param)
+    return pinned
+
+
+def _named(search: SearchSpec) -> Iterator[tuple[str, str, list[int]]]:
+    for number, subset in enumerate(search.candidates or ()):
+        yield "search.candidates", f"Candidate {number}", subset
+    if search.current:
+        yield "search.current", "`search.current`", search.current

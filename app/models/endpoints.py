@@ -1,0 +1,105 @@
+"""Which models a caller may use, and the client for each."""
+
+from typing import Any
+
+import httpx
+
+from app.domain.errors import CasebookError, Forbidden, Invalid
+from app.domain.llm import LOCAL, LlmSpec, NamedEndpoint
+from app.models.address import check_address
+from app.models.dialect import Dialect
+from app.models.language_model import LanguageModel
+from app.models.local import LocalModel
+from app.models.openai import OpenAIModel
+from app.settings import Settings
+
+# These never leave the operator's configuration, and a caller cannot set them: the operator's key
+# must go nowhere but to its own URL.
+_OPERATORS_OWN = ("base_url", "api_key", "headers", "extra_body")
+_CAPPED = ("concurrency", "requests_per_minute")
+
+
+def admit(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> LlmSpec:
+    """`llm` with a named endpoint's public settings filled in. Raises if it may not be called."""
+    if llm.endpoint:
+        return _with_operators_defaults(llm, _named(llm.endpoint, settings, param), param)
+    if not (llm.base_url and llm.model):
+        missing = "model" if llm.base_url else "base_url"
+        raise Invalid(
+            "missing_field",
+            f"`{param}.{missing}` is missing. Give `base_url` and `model`, or name an `endpoint`.",
+            f"{param}.{missing}",
+        )
+    try:
+        check_address(llm)
+    except CasebookError as error:
+        error.param = (error.param or "llm").replace("llm", param, 1)
+        raise
+    check_host(llm, settings, param, any_host=any_host)
+    return llm
+
+
+def check_host(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> None:
+    if any_host or not llm.base_url:
+        return
+    url = httpx.URL(llm.base_url.strip())
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    port = url.port or (443 if url.scheme == "https" else 80)
+    if not {host, f"{host}:{port}"} & set(settings.allowed_llm_hosts):
+        raise Forbidden(
+            "host_not_allowed",
+            f"This service may not call {host}:{port}. Name an `endpoint` "
+            f"({', '.join(_names(settings))}), or ask the operator to add the host to "
+            "CASEBOOK_ALLOWED_LLM_HOSTS.",
+            f"{param}.base_url",
+        )
+
+
+def connect(llm: LlmSpec, settings: Settings, dialect: dict[str, Any] | None) -> LanguageModel:
+    """A client for an admitted `llm`, which starts from what its server is known to accept."""
+    if llm.endpoint:
+        named = _named(llm.endpoint, settings, "llm")
+        llm = llm.model_copy(update={name: getattr(named, name) for name in _OPERATORS_OWN})
+    if llm.base_url:
+        return OpenAIModel(llm, Dialect(**dialect or {}))
+    return LocalModel(llm.model or settings.local_model, llm.max_output_tokens, llm.context_tokens)
+
+
+def dialect_of(model: LanguageModel) -> dict[str, Any]:
+    return model.dialect.model_dump(mode="json") if isinstance(model, OpenAIModel) else {}
+
+
+def job_caps(settings: Settings) -> dict[str, int]:
+    return {name: named.max_jobs for name, named in settings.endpoints.items() if named.max_jobs}
+
+
+def _names(settings: Settings) -> list[str]:
+    return sorted({LOCAL, *settings.endpoints})
+
+
+def _named(name: str, settings: Settings, param: str) -> NamedEndpoint:
+    if name not in _names(settings):
+        raise Invalid(
+            "unknown_endpoint",
+            f"There is no endpoint named {name!r}. Choose from {', '.join(_names(settings))}.",
+            f"{param}.endpoint",
+        )
+    named = settings.endpoints.get(name, NamedEndpoint())
+    return named.model_copy(update={"model": named.model or settings.local_model})
+
+
+def _with_operators_defaults(llm: LlmSpec, named: NamedEndpoint, param: str) -> LlmSpec:
+    fixed = [name for name in _OPERATORS_OWN if getattr(llm, name)]
+    if llm.model not in (None, named.model):
+        fixed.append("model")
+    if fixed:
+        raise Invalid(
+            "set_by_operator",
+            f"The operator sets `{fixed[0]}` for the endpoint {llm.endpoint!r}. "
+            "Remove it, or remove `endpoint` and give `base_url` and `model`.",
+            f"{param}.{fixed[0]}",
+        )
+    operators = named.model_dump(exclude_unset=True, exclude={*_OPERATORS_OWN, "max_jobs"})
+    merged = operators | llm.model_dump(exclude_unset=True, exclude_none=True)
+    merged |= {name: min(merged[name], operators[name]) for name in _CAPPED if operators.get(name)}
+    return LlmSpec(**merged)

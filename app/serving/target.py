@@ -1,0 +1,27 @@
+"""The model that answers for a result. Serving is outside the job's budget."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from app.domain.llm import LlmSpec
+from app.models.endpoints import admit, check_host
+from app.serving.prompts import Served
+from app.store.context import Context
+
+
+@dataclass(frozen=True)
+class Target:
+    llm: LlmSpec
+    dialect: dict[str, Any] | None
+
+
+def target_of(context: Context, served: Served, given: LlmSpec | None, any_host: bool) -> Target:
+    """The caller's own model if given, which gets none of the job's secrets. Else the job's."""
+    if given:
+        return Target(admit(given, context.settings, "llm", any_host=any_host), None)
+    spec = served.job.spec
+    role = spec.playing("target_llm")
+    llm = context.vault.unseal(spec, served.inputs.secrets)[role]
+    # The allow-list may have changed since the job was submitted.
+    check_host(llm, context.settings, role, any_host=any_host)
+    return Target(llm, served.inputs.dialects.get(role))

@@ -1,0 +1,59 @@
+"""Aliases: a tenant's names for results."""
+
+from datetime import datetime
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+
+from app.domain.errors import NotFound
+from app.domain.values import Value
+from app.store.database import Database
+from app.store.paging import Page, Window, read_page
+from app.store.tables import aliases
+
+_SHOWN = select(aliases.c.name, aliases.c.job_id.label("job"), aliases.c.updated_at)
+
+
+class Alias(Value):
+    name: str
+    job: str
+    updated_at: datetime
+
+
+def put(db: Database, tenant: str, name: str, job_id: str) -> Alias:
+    moved = {"job_id": job_id, "updated_at": db.now}
+    statement = db.upsert(aliases).values(tenant=tenant, name=name, **moved)
+    try:
+        with db.writing() as connection:
+            connection.execute(
+                statement.on_conflict_do_update(index_elements=["tenant", "name"], set_=moved)
+            )
+    except IntegrityError as error:
+        raise NotFound("job_not_found", f"The job {job_id} has been deleted.", "job") from error
+    return get(db, tenant, name)
+
+
+def get(db: Database, tenant: str, name: str) -> Alias:
+    query = _SHOWN.where(aliases.c.tenant == tenant, aliases.c.name == name)
+    with db.reading() as connection:
+        row = connection.execute(query).mappings().first()
+    if row is None:
+        raise NotFound(
+            "alias_not_found",
+            f"There is no alias {name}. GET /v1/aliases lists yours, and PUT /v1/aliases/NAME "
+            'with {"job": ID} makes one.',
+        )
+    return Alias(**row)
+
+
+def page(db: Database, tenant: str, window: Window) -> Page[Alias]:
+    query = _SHOWN.where(aliases.c.tenant == tenant)
+    return read_page(db, query, aliases.c.name, window, lambda row: Alias(**row))
+
+
+def remove(db: Database, tenant: str, name: str) -> None:
+    get(db, tenant, name)
+    with db.writing() as connection:
+        connection.execute(
+            delete(aliases).where(aliases.c.tenant == tenant, aliases.c.name == name)
+        )

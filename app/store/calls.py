@@ -1,0 +1,85 @@
+"""Stored replies. The unique key on them is what stops a pair from being paid for twice."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, RowMapping, insert, literal, select, true
+
+from app.domain.job import Call
+from app.domain.plan import Split
+from app.domain.values import Subset
+from app.store.database import Database
+from app.store.paging import Page, Window, read_page
+from app.store.tables import calls
+
+
+class CallKey(NamedTuple):
+    split: Split
+    subset: Subset
+    row: int
+    sample: int = 0
+    judge: bool = False
+
+
+class Mark(NamedTuple):
+    """What a running job needs of a stored call. The reply itself stays in the database."""
+
+    answer: str | None
+    score: float | None
+    fault: str | None
+    inherited: bool = False
+
+
+def _subset_text(subset: Sequence[int]) -> str:
+    return json.dumps(list(subset), separators=(",", ":"))
+
+
+def _call(row: RowMapping) -> Call:
+    fields: dict[str, Any] = {name: row[name] for name in Call.model_fields}
+    return Call(**fields | {"subset": json.loads(row["subset"])})
+
+
+def add(db: Database, connection: Connection, job_id: str, call: Call) -> bool:
+    """False if it was already there."""
+    values = call.model_dump() | {"job_id": job_id, "subset": _subset_text(call.subset)}
+    statement = db.upsert(calls).on_conflict_do_nothing().returning(calls.c.id)
+    return connection.execute(statement, values).first() is not None
+
+
+def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterable[Split]) -> None:
+    names = [name for name in Call.model_fields if name != "inherited"]
+    source = (
+        select(literal(job_id), true(), *calls.c[*names])
+        .where(calls.c.job_id == parent_id, calls.c.split.in_(splits))
+        .order_by(calls.c.id)
+    )
+    connection.execute(insert(calls).from_select(["job_id", "inherited", *names], source))
+
+
+def marks(db: Database, job_id: str) -> dict[CallKey, Mark]:
+    columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited"]
+    with db.reading() as connection:
+        return {
+            CallKey(row.split, tuple(json.loads(row.subset)), row.row, row.sample, row.judge): Mark(
+                row.answer, row.score, row.error and row.error["code"], row.inherited
+            )
+            for row in connection.execute(select(*columns).where(calls.c.job_id == job_id))
+        }
+
+
+def page(db: Database, job_id: str, window: Window) -> Page[Call]:
+    return read_page(db, select(calls).where(calls.c.job_id == job_id), calls.c.id, window, _call)
+
+
+def of_subset(
+    db: Database, job_id: str, split: Split, subset: Sequence[int], row: int | None = None
+) -> list[Call]:
+    """Every sample and grade of a subset, on one row or on all."""
+    query = select(calls).where(
+        calls.c.job_id == job_id, calls.c.split == split, calls.c.subset == _subset_text(subset)
+    )
+    if row is not None:
+        query = query.where(calls.c.row == row)
+    with db.reading() as connection:
+        return [_call(found) for found in connection.execute(query.order_by(calls.c.id)).mappings()]

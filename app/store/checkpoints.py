@@ -1,0 +1,51 @@
+"""Reads a job's latest checkpoint, and the result that was written with it."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from app.domain.errors import Conflict
+from app.domain.job import ACTIVE, Job
+from app.domain.result import Result
+from app.store import datasets
+from app.store.database import Database
+from app.store.tables import checkpoints
+
+
+def _read(db: Database, job_id: str, column: str) -> dict[str, Any] | None:
+    with db.reading() as connection:
+        stored: dict[str, Any] | None = connection.scalar(
+            select(checkpoints.c[column]).where(checkpoints.c.job_id == job_id)
+        )
+    return stored
+
+
+def state(db: Database, job_id: str) -> dict[str, Any] | None:
+    return _read(db, job_id, "state")
+
+
+def bare_result(db: Database, job_id: str) -> Result | None:
+    """As stored: its subsets have row numbers but no exemplars."""
+    stored = _read(db, job_id, "result")
+    return Result(**stored) if stored else None
+
+
+def result(db: Database, job: Job) -> Result:
+    """The best so far, with its exemplars."""
+    bare = bare_result(db, job.id)
+    if bare is None or not bare.subsets:
+        raise nothing_yet(job)
+    rows = datasets.rows_at(db, job.spec.dataset, (n for each in bare.subsets for n in each.rows))
+    subsets = [
+        each.model_copy(update={"exemplars": [rows[number] for number in each.rows]})
+        for each in bare.subsets
+    ]
+    return bare.model_copy(update={"subsets": subsets})
+
+
+def nothing_yet(job: Job) -> Conflict:
+    if job.status in ACTIVE:
+        cure = f"Wait for it with GET /v1/jobs/{job.id}?wait=60."
+    else:
+        cure = "Resume it." if job.status == "paused" else "Submit a new job."
+    return Conflict("no_result", f"The job is {job.status}, and has no result yet. {cure}")

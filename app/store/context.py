@@ -1,0 +1,23 @@
+"""The stored state that a process shares with all the others."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from app.settings import Settings
+from app.store.database import Database
+from app.store.migrate import migrate
+from app.store.vault import Vault
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    db: Database
+    vault: Vault
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        db = Database.from_settings(settings)
+        migrate(db)
+        return cls(settings, db, Vault(settings))

@@ -1,0 +1,101 @@
+"""Connections and transactions, on Postgres or SQLite."""
+
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Self
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Table,
+    create_engine,
+    event,
+    exc,
+    literal_column,
+    make_url,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from app.domain.errors import Unavailable
+from app.settings import Settings
+
+# A stalled server must end in an error, or it would hold a worker's slot for ever.
+_POSTGRES_OPTIONS = {"connect_timeout": 3, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        url = make_url(url)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.engine = create_engine(
+            url if self.is_sqlite else url.set(drivername="postgresql+psycopg"),
+            connect_args={"timeout": 30} if self.is_sqlite else _POSTGRES_OPTIONS,
+            hide_parameters=True,
+            pool_pre_ping=not self.is_sqlite,
+            pool_size=8,
+            max_overflow=4,
+        )
+        # Postgres's now() is the start of the transaction, and SQLite's default is whole seconds.
+        clock = "extract(epoch from clock_timestamp())::float8"
+        self._one_writer: AbstractContextManager[object] = nullcontext()
+        if self.is_sqlite:
+            clock = "((julianday('now') - 2440587.5) * 86400)"
+            # SQLite's own wait for its lock sleeps in long steps, and is not fair.
+            self._one_writer = threading.Lock()
+            event.listen(self.engine, "connect", _set_up_sqlite)
+        self.now: ColumnElement[float] = literal_column(clock, Double)
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        if settings.database_url:
+            return cls(settings.database_url.get_secret_value())
+        return cls(URL.create("sqlite", database=str(settings.home / "casebook.db")))
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            raise Unavailable(
+                "database_unavailable", "The database cannot be reached. Try again shortly."
+            ) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._one_writer, self.reading() as connection:
+            if self.is_sqlite:
+                # A transaction that reads first and writes later can fail at once.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An insert that takes an ON CONFLICT clause."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def check(self) -> None:
+        with self.reading() as connection:
+            connection.execute(select(1))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA foreign_keys = ON")
+    # A deleted job's replies and key should not linger in the file.
+    connection.execute("PRAGMA secure_delete = ON")
+
+
+def new_id(prefix: str) -> str:
+    """An id that sorts by age, so that it can be a cursor."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"

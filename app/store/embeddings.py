@@ -1,0 +1,66 @@
+"""A dataset's embeddings, kept block by block so that no row is embedded twice."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache, cached
+from sqlalchemy import ColumnElement, select
+
+from app.domain import limits
+from app.domain.values import Vectors
+from app.store.database import Database
+from app.store.tables import embedding_blocks as blocks
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Names the vectors of one dataset's input fields under one model."""
+
+    dataset_id: str
+    recipe: str
+
+    @classmethod
+    def of(cls, dataset_id: str, model: str, fields: Sequence[str]) -> "Embedding":
+        return cls(dataset_id, hashlib.sha256(json.dumps([model, *fields]).encode()).hexdigest())
+
+
+def _of(embedding: Embedding) -> ColumnElement[bool]:
+    return (blocks.c.dataset_id == embedding.dataset_id) & (blocks.c.recipe == embedding.recipe)
+
+
+def cut_in_block(db: Database, embedding: Embedding, block: int) -> int | None:
+    """How many of the block's inputs the model cut short. None if it is not stored."""
+    with db.reading() as connection:
+        cut: int | None = connection.scalar(
+            select(blocks.c.cut).where(_of(embedding), blocks.c.block == block)
+        )
+    return cut
+
+
+def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors, cut: int) -> None:
+    statement = db.upsert(blocks).values(
+        dataset_id=embedding.dataset_id,
+        recipe=embedding.recipe,
+        block=block,
+        dimensions=vectors.shape[1],
+        vectors=vectors.astype("<f4").tobytes(),
+        cut=cut,
+    )
+    with db.writing() as connection:
+        # Another job on the same dataset may have got there first.
+        connection.execute(statement.on_conflict_do_nothing())
+
+
+@cached(LRUCache(1024 * limits.MB, lambda held: held.nbytes), condition=threading.Condition())
+def all_vectors(db: Database, embedding: Embedding) -> Vectors:
+    """Call it only once every block is stored."""
+    query = select(blocks.c.dimensions, blocks.c.vectors).where(_of(embedding))
+    with db.reading() as connection:
+        stored = connection.execute(query.order_by(blocks.c.block))
+        return np.concatenate(
+            [np.frombuffer(data, "<f4").reshape(-1, dimensions) for dimensions, data in stored]
+        )

@@ -1,0 +1,243 @@
+"""Jobs, as callers create, read, steer and delete them. Workers go through leases.py."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, delete, exists, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from app.domain.errors import Conflict, NotFound
+from app.domain.job import FINISHED, Job, JobSpec, Status, Usage
+from app.domain.plan import Plan, Split
+from app.domain.values import Notice
+from app.store import calls, events, tables
+from app.store.database import Database, new_id
+from app.store.datasets import Packed, write
+from app.store.paging import Page, Window, read_page
+from app.store.tables import aliases, checkpoints, job_datasets, job_endpoints, job_inputs, jobs
+
+_SHOWN = select(jobs, job_inputs.c.spec).join(job_inputs)
+
+
+@dataclass(frozen=True)
+class JobInputs:
+    """What a worker or a prediction needs beside the job."""
+
+    plan: Plan
+    secrets: str
+    dialects: dict[str, Any]
+    """By role, the settings that each model's server accepted."""
+
+
+@dataclass(frozen=True)
+class NewJob:
+    spec: JobSpec
+    inputs: JobInputs
+    warnings: list[Notice]
+    inline: Sequence[Packed] = ()
+    state: dict[str, Any] | None = None
+    inherits: Sequence[Split] = ()
+    """The splits whose replies are copied from `spec.continue_from`."""
+
+
+def _job(row: RowMapping) -> Job:
+    usage = Usage(**{name: row[name] for name in Usage.model_fields})
+    left = row["seconds_left"] if row["status"] == "running" else None
+    shown = {**row, "usage": usage, "progress": row["progress"] | {"seconds_left": left}}
+    return Job(**{name: shown[name] for name in Job.model_fields})
+
+
+def _missing(job_id: str, param: str | None = None) -> NotFound:
+    return NotFound("job_not_found", f"There is no job {job_id}. GET /v1/jobs lists yours.", param)
+
+
+def create(db: Database, tenant: str, new: NewJob, key: str | None, digest: str) -> Job:
+    job_id, plan = new_id("job"), new.inputs.plan
+    try:
+        with db.writing() as connection:
+            connection.execute(
+                insert(jobs).values(
+                    id=job_id,
+                    tenant=tenant,
+                    warnings=[warning.model_dump() for warning in new.warnings],
+                    idempotency_key=key,
+                    request_digest=digest,
+                    due_at=db.now,
+                    created_at=db.now,
+                )
+            )
+            for packed in new.inline:
+                write(db, connection, tenant, packed, inline=True)
+            for used in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
+                connection.execute(insert(job_datasets).values(job_id=job_id, dataset_id=used))
+            _add_parts(db, connection, job_id, new)
+    except IntegrityError as error:
+        if key and (first := find_repeat(db, tenant, key, digest)):
+            return first
+        raise Conflict("dataset_deleted", "A dataset of this job was just deleted.") from error
+    return get(db, tenant, job_id)
+
+
+def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -> None:
+    connection.execute(
+        insert(job_inputs).values(
+            job_id=job_id,
+            spec=new.spec.model_dump(mode="json"),
+            plan=new.inputs.plan.model_dump(mode="json"),
+            secrets=new.inputs.secrets,
+            dialects=new.inputs.dialects,
+        )
+    )
+    connection.execute(insert(checkpoints).values(job_id=job_id, state=new.state))
+    for endpoint in {llm.endpoint for llm in new.spec.llms.values() if llm.endpoint}:
+        connection.execute(insert(job_endpoints).values(job_id=job_id, endpoint=endpoint))
+    if new.spec.continue_from:
+        calls.inherit(connection, job_id, new.spec.continue_from, new.inherits)
+    events.add(db, connection, job_id, "status", status="queued")
+    for warning in new.warnings:
+        events.add(db, connection, job_id, "warning", **warning.model_dump())
+
+
+def find_repeat(db: Database, tenant: str, key: str, digest: str) -> Job | None:
+    """The job that an earlier request with this Idempotency-Key made."""
+    query = _SHOWN.where(jobs.c.tenant == tenant, jobs.c.idempotency_key == key)
+    with db.reading() as connection:
+        row = connection.execute(query).mappings().first()
+    if row and row["request_digest"] != digest:
+        raise Conflict(
+            "idempotency_key_reused",
+            f"This Idempotency-Key made {row['id']} from a different body. Use a new key.",
+            "Idempotency-Key",
+        )
+    return _job(row) if row else None
+
+
+def get(db: Database, tenant: str, job_id: str, param: str | None = None) -> Job:
+    query = _SHOWN.where(jobs.c.tenant == tenant, jobs.c.id == job_id)
+    with db.reading() as connection:
+        row = connection.execute(query).mappings().first()
+    if row is None:
+        raise _missing(job_id, param)
+    return _job(row)
+
+
+def status_of(db: Database, tenant: str, job_id: str) -> Status:
+    query = select(jobs.c.status).where(jobs.c.tenant == tenant, jobs.c.id == job_id)
+    with db.reading() as connection:
+        status: Status | None = connection.scalar(query)
+    if status is None:
+        raise _missing(job_id)
+    return status
+
+
+def inputs(db: Database, job_id: str) -> JobInputs:
+    query = select(*job_inputs.c["plan", "secrets", "dialects"]).where(
+        job_inputs.c.job_id == job_id
+    )
+    with db.reading() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        raise _missing(job_id)
+    return JobInputs(Plan(**row.plan), row.secrets, row.dialects)
+
+
+def page(db: Database, tenant: str, window: Window, status: Status | None = None) -> Page[Job]:
+    query = _SHOWN.where(jobs.c.tenant == tenant)
+    if status:
+        query = query.where(jobs.c.status == status)
+    return read_page(db, query, jobs.c.id, window, _job, newest_first=True)
+
+
+def set_status(
+    db: Database,
+    connection: Connection,
+    job_id: str,
+    old: Sequence[Status],
+    new: Status,
+    error: Notice | None = None,
+) -> bool:
+    """The one place where a status changes. False if the job was in none of the `old` ones."""
+    reason = error.model_dump() if error else None
+    values: dict[str, Any] = {
+        "status": new,
+        "error": reason,
+        "finished_at": db.now if new in FINISHED else None,
+    }
+    if new == "succeeded":
+        values["phase"] = "done"
+    statement = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(old)).values(values)
+    if not connection.execute(statement).rowcount:
+        return False
+    events.add(db, connection, job_id, "status", status=new, **(reason or {}))
+    return True
+
+
+def stop(db: Database, job_id: str, old: Sequence[Status], new: Status, why: Notice | None) -> None:
+    """The epoch stays, so that the job's worker can still store the replies in flight."""
+    with db.writing() as connection:
+        set_status(db, connection, job_id, old, new, why)
+
+
+def requeue(db: Database, job_id: str, spec: JobSpec, secrets: str) -> bool:
+    with db.writing() as connection:
+        if not set_status(db, connection, job_id, ["paused"], "queued"):
+            return False
+        # One outage stays on record, so that a single call tests the endpoint first.
+        connection.execute(
+            update(jobs).where(jobs.c.id == job_id).values(due_at=db.now, crashes=0, outages=1)
+        )
+        connection.execute(
+            update(job_inputs)
+            .where(job_inputs.c.job_id == job_id)
+            .values(spec=spec.model_dump(mode="json"), secrets=secrets)
+        )
+    return True
+
+
+def remove(db: Database, job_id: str) -> None:
+    """Its worker, if it has one, stops at its next write."""
+    stored = tables.datasets
+    used = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == job_id)
+    try:
+        with db.writing() as connection:
+            dataset_ids = connection.scalars(used).all()
+            connection.execute(delete(jobs).where(jobs.c.id == job_id))
+            connection.execute(
+                delete(stored).where(
+                    stored.c.id.in_(dataset_ids),
+                    stored.c.inline,
+                    ~exists().where(job_datasets.c.dataset_id == stored.c.id),
+                )
+            )
+    except IntegrityError as error:
+        with db.reading() as connection:
+            names = connection.scalars(select(aliases.c.name).where(aliases.c.job_id == job_id))
+            message = f"This job is served as {', '.join(names)}. Move or delete that alias first."
+        raise Conflict("job_in_use", message) from error
+
+
+def reseal_all(db: Database, reseal: Callable[[str], str]) -> int:
+    """Encrypt every stored secret anew, all or nothing. Returns how many jobs had any."""
+    query = select(job_inputs.c.job_id, job_inputs.c.secrets).where(job_inputs.c.secrets != "")
+    with db.writing() as connection:
+        sealed = connection.execute(query.with_for_update()).all()
+        for job_id, secrets in sealed:
+            connection.execute(
+                update(job_inputs)
+                .where(job_inputs.c.job_id == job_id)
+                .values(secrets=reseal(secrets))
+            )
+    return len(sealed)
+
+
+def totals(db: Database) -> Sequence[RowMapping]:
+    """By status, over all tenants: `jobs`, and their `calls` and `tokens`."""
+    query = select(
+        jobs.c.status,
+        func.count().label("jobs"),
+        func.sum(jobs.c.calls).label("calls"),
+        func.sum(jobs.c.prompt_tokens + jobs.c.completion_tokens).label("tokens"),
+    ).group_by(jobs.c.status)
+    with db.reading() as connection:
+        return connection.execute(query).mappings().all()

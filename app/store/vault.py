@@ -1,0 +1,72 @@
+"""Keeps callers' model keys and headers encrypted at rest."""
+
+import base64
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from filelock import FileLock
+
+from app.domain.errors import Conflict
+from app.domain.job import JobSpec, Role
+from app.domain.llm import LlmSpec
+from app.settings import Settings
+
+
+class Vault:
+    def __init__(self, settings: Settings) -> None:
+        given = settings.secret_key
+        phrases = given.get_secret_value() if given else _key_file(settings.home)
+        # The first encrypts and all decrypt, which is how the secret key is rotated.
+        self._fernet = MultiFernet(_fernet(phrase.strip()) for phrase in phrases.split(","))
+
+    def seal(self, llms: Mapping[Role, LlmSpec]) -> str:
+        """The models' secrets, encrypted. Empty if they have none."""
+        plain = {
+            role: {
+                "api_key": llm.api_key.get_secret_value() if llm.api_key else None,
+                "headers": {name: value.get_secret_value() for name, value in llm.headers.items()},
+            }
+            for role, llm in llms.items()
+            if llm.api_key or llm.headers
+        }
+        return self._fernet.encrypt(json.dumps(plain).encode()).decode() if plain else ""
+
+    def unseal(self, spec: JobSpec, sealed: str) -> dict[Role, LlmSpec]:
+        """The job's models, with their secrets put back."""
+        plain = json.loads(self._decrypt(sealed)) if sealed else {}
+        return {
+            role: LlmSpec.model_validate(llm.model_dump() | plain.get(role, {}))
+            for role, llm in spec.llms.items()
+        }
+
+    def reseal(self, sealed: str) -> str:
+        return self._fernet.encrypt(self._decrypt(sealed)).decode()
+
+    def _decrypt(self, sealed: str) -> bytes:
+        try:
+            return self._fernet.decrypt(sealed)
+        except InvalidToken as error:
+            raise Conflict(
+                "secret_key_mismatch",
+                "The job's model key cannot be decrypted. The API and every worker need the "
+                "CASEBOOK_SECRET_KEY, or the CASEBOOK_HOME, that the job was submitted under.",
+            ) from error
+
+
+def _fernet(phrase: str) -> Fernet:
+    # Stretched, since operators choose the phrase.
+    key = hashlib.scrypt(phrase.encode(), salt=b"casebook", n=2**14, r=8, p=1, dklen=32)
+    return Fernet(base64.urlsafe_b64encode(key))
+
+
+def _key_file(home: Path) -> str:
+    path = home / "secret.key"
+    with FileLock(home / "secret.key.lock"):
+        path.touch(mode=0o600)
+        if not path.read_text():
+            path.write_text(secrets.token_urlsafe(32))
+        return path.read_text()

@@ -1,0 +1,1 @@
+"""Alembic revisions. They ship inside the wheel."""

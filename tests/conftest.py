@@ -1,0 +1,63 @@
+import os
+
+import pytest
+
+from tests.support.mock_llm import MockLlm
+from tests.support.servers import Postgres, Redis
+from tests.support.service import running
+from tests.support.tickets import ROWS, learner
+
+# A developer's own service must never be the one under test.
+for _name in list(os.environ):
+    if _name.startswith("CASEBOOK_") or _name in ("DATABASE_URL", "REDIS_URL"):
+        del os.environ[_name]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def llm():
+    with MockLlm(learner) as mock:
+        yield mock
+
+
+@pytest.fixture(scope="session")
+def shared_service(tmp_path_factory):
+    """Open, on SQLite. Tests that make keys or count what is stored take `service` instead."""
+    with running(home=tmp_path_factory.mktemp("home")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def api(shared_service):
+    return shared_service.api
+
+
+@pytest.fixture(scope="session")
+def dataset(api):
+    """The id of `ROWS` in the shared service, so that they are embedded only once."""
+    return api.upload(ROWS)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return (
+        request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    )
+
+
+@pytest.fixture
+def service(database_url, tmp_path):
+    """An empty service of the test's own, once on each database."""
+    with running(database_url=database_url, home=tmp_path / "home") as started:
+        yield started

@@ -1,0 +1,66 @@
+"""A small task, and a mock model whose accuracy on it depends on the examples that it is shown."""
+
+import csv
+import zlib
+from collections import Counter
+from pathlib import Path
+
+from tests.support.mock_llm import MockLlm, Request
+
+FILE = Path(__file__).parents[2] / "examples" / "tickets.csv"
+with FILE.open(encoding="utf-8") as _file:
+    ALL_ROWS = list(csv.DictReader(_file))
+ROWS = ALL_ROWS[:120]
+LABELS = sorted({row["label"] for row in ALL_ROWS})
+_LABEL_OF = {row["text"]: row["label"] for row in ALL_ROWS}
+
+
+def chance(*parts: object) -> float:
+    """A number in [0, 1) that depends on nothing but `parts`."""
+    return (zlib.crc32(repr(parts).encode()) * 2654435761 % 2**32) / 2**32
+
+
+def is_helpful(text: str) -> bool:
+    return chance("helpful", text) < 0.3
+
+
+def shown(request: Request) -> tuple[list[str], str]:
+    """The exemplars' inputs and the query, from a prompt in either format."""
+    if len(request.turns) > 1:
+        inputs = [turn["content"] for turn in request.body["messages"] if turn["role"] == "user"]
+    else:
+        lines = request.text.splitlines()
+        inputs = [line.removeprefix("Input: ") for line in lines if line.startswith("Input: ")]
+    return inputs[:-1], inputs[-1]
+
+
+def label_of(request: Request) -> str:
+    """A model that is always right."""
+    return _LABEL_OF.get(shown(request)[1], LABELS[0])
+
+
+def learner(request: Request) -> str:
+    """Right 20% of the time, and 16 points more often for each helpful exemplar."""
+    exemplars, query = shown(request)
+    if chance(exemplars, query) < 0.2 + 0.16 * sum(map(is_helpful, exemplars)):
+        return label_of(request)
+    return LABELS[LABELS.index(label_of(request)) - 1]
+
+
+def job_body(llm: MockLlm, **changes) -> dict:
+    """A short job with every phase. A change that is a dict is merged into its part."""
+    body = {
+        "dataset": ROWS,
+        "validation": 40,
+        "holdout": 10,
+        "llm": {"base_url": llm.url, "model": "mock"},
+        "budget": {"max_calls": 160},
+    }
+    for name, change in changes.items():
+        body[name] = body.get(name, {}) | change if isinstance(change, dict) else change
+    return body
+
+
+def repeats(llm: MockLlm) -> int:
+    """How many requests asked for something that had been asked for before."""
+    return sum(count - 1 for count in Counter(request.text for request in llm.requests).values())
