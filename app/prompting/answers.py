@@ -157,8 +157,8 @@ def _read_number(task: Task, reply: str, row: Row) -> str | None:
     closing = replies.last_line(reply)
     if verdict := _yes_or_no(closing) or _yes_or_no(opening):
         return verdict
-    line = next(filter(_DIGIT.search, reversed(reply[-replies.SPAN :].splitlines())), None)
-    if line is None:
+    line = next(filter(_DIGIT.search, reversed(reply[-replies.SPAN :].splitlines())), "")
+    if not line:
         return unwrap(closing if task.rationale_field else opening)
     question = "\n".join(as_text(field_value(row, name)) for name in task.input_fields)
     return concluding_number(line, question)

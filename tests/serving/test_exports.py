@@ -65,12 +65,11 @@ def test_dspy_shows_the_instruction_and_the_exemplars(tmp_path):
     path = saved(tmp_path, "dspy", TASK)
     program = dspy.Predict(json.loads(path.read_text())["metadata"]["signature"])
     program.load(path)
-    system, shown, answer, _ = dspy.ChatAdapter().format(
-        program.signature, program.demos, VARIABLES
-    )
-    assert MARKS in system["content"]
-    assert MARKS in shown["content"]
-    assert "a{b}" in answer["content"]
+    prompt = dspy.ChatAdapter().format(program.signature, program.demos, VARIABLES)
+    shown, answer, _ = (message.parts[0].text for message in prompt.messages)
+    assert MARKS in prompt.system
+    assert MARKS in shown
+    assert "a{b}" in answer
 
 
 @pytest.mark.parametrize("format", ["json", "dspy", "langchain", "promptfoo"])
