@@ -25,8 +25,6 @@ from app.domain.llm import LlmSpec
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Row
 from app.models.language_model import CallFailed
-from app.models.local import LocalModel
-from app.models.openai import OpenAIModel
 from app.prompting.answers import extract_answer, gold
 from app.prompting.fields import input_text
 from app.prompting.metrics import score
@@ -42,14 +40,6 @@ class Shape:
     subsets: int = 100
     shots: int = 5
     seed: int = 0
-
-
-def open_model(llm: LlmSpec, cache: Path = CACHE) -> CachedModel:
-    """The local model, unless `llm` has a `base_url`."""
-    identity = [llm.base_url, llm.model, llm.api, llm.max_output_tokens, llm.extra_body]
-    if llm.base_url:
-        return CachedModel(OpenAIModel(llm), identity, llm.concurrency, cache)
-    return CachedModel(LocalModel(llm.model, llm.max_output_tokens), identity, path=cache)
 
 
 def record(
@@ -71,7 +61,7 @@ def record(
     whole = path.read_bytes().rfind(b"\n") + 1
     os.truncate(path, whole)  # an interrupted run may have left half a line
     recorded = [json.loads(line)["answers"] for line in path.read_bytes().splitlines()]
-    model = open_model(llm, cache)
+    model = CachedModel(llm, cache)
     try:
         for number in range(len(recorded), shape.subsets):
             rng = np.random.default_rng([shape.seed, number])

@@ -4,49 +4,78 @@ import asyncio
 import hashlib
 import json
 import sqlite3
-from collections.abc import Sequence
+import threading
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
+from typing import Any
 
+from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt
-from app.models.language_model import CallFailed, Fault, LanguageModel
+from app.models.language_model import CallFailed
+from app.models.local import LocalModel
+from app.models.openai import OpenAIModel
+from app.models.retry import with_retries
+from app.settings import Settings
 
 CACHE = Path(__file__).parent.parent / ".cache" / "replies.sqlite"
+LOCAL_CONCURRENCY = 256
 
 
 class CachedModel:
-    """Greedy replies. `identity` holds whatever else decides them: the model's name, its cap."""
+    """Greedy replies, for any thread. The model is local unless `llm` has a `base_url`."""
 
-    def __init__(
-        self, model: LanguageModel, identity: object, concurrency: int = 256, path: Path = CACHE
-    ) -> None:
+    def __init__(self, llm: LlmSpec, path: Path = CACHE) -> None:
+        self._model = (
+            OpenAIModel(llm) if llm.base_url else LocalModel(llm.model, llm.max_output_tokens)
+        )
+        self._identity = [llm.base_url, llm.model, llm.api, llm.max_output_tokens, llm.extra_body]
+        self._slots = asyncio.Semaphore(llm.concurrency if llm.base_url else LOCAL_CONCURRENCY)
+        self._backoff = Settings().backoff_seconds
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.calls = 0
-        """Every reply asked for. One from the disk counts: a user would have paid for it."""
-        self._model = model
-        self._identity = identity
-        self._slots = asyncio.Semaphore(concurrency)
-        self._loop = asyncio.new_event_loop()
-        self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
             "CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, text TEXT) WITHOUT ROWID"
         )
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
 
     def replies(self, prompts: Sequence[Prompt]) -> list[str]:
-        self.calls += len(prompts)
-        keys = [self._key(prompt) for prompt in prompts]
-        missing = {k: p for k, p in zip(keys, prompts, strict=True) if self._stored(k) is None}
-        if missing:
-            self._loop.run_until_complete(self._fetch_all(missing))
-        return [self._stored(key) for key in keys]
-
-    def remember(self, prompt: Prompt, text: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (self._key(prompt), text))
+        return self._run(self._replies(prompts))
 
     def close(self) -> None:
-        self._loop.run_until_complete(self._model.aclose())
+        self._run(self._model.aclose())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
         self._loop.close()
         self._db.close()
+
+    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _replies(self, prompts: Sequence[Prompt]) -> list[str]:
+        keys = [self._key(prompt) for prompt in prompts]
+        missing = {k: p for k, p in zip(keys, prompts, strict=True) if self._stored(k) is None}
+        # In this order, neighbours share the longest prefixes.
+        ordered = sorted(missing.items(), key=lambda item: item[1].text)
+        # Calls in flight are paid for, so they are stored before any failure is raised.
+        failures: list[CallFailed] = []
+        await asyncio.gather(*(self._fetch(key, prompt, failures) for key, prompt in ordered))
+        if failures:
+            raise failures[0]
+        return [self._stored(key) for key in keys]
+
+    async def _fetch(self, key: bytes, prompt: Prompt, failures: list[CallFailed]) -> None:
+        async with self._slots:
+            if failures:
+                return
+            try:
+                reply = await with_retries(lambda: self._model.complete(prompt, 0), self._backoff)
+            except CallFailed as failure:
+                failures.append(failure)
+            else:
+                self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, reply.text))
 
     def _key(self, prompt: Prompt) -> bytes:
         sent = prompt.text if prompt.format == "text" else prompt.messages
@@ -55,22 +84,3 @@ class CachedModel:
     def _stored(self, key: bytes) -> str | None:
         found = self._db.execute("SELECT text FROM replies WHERE key = ?", (key,)).fetchone()
         return found and found[0]
-
-    async def _fetch_all(self, prompts: dict[bytes, Prompt]) -> None:
-        # In this order, neighbours share the longest prefixes.
-        ordered = sorted(prompts.values(), key=lambda prompt: prompt.text)
-        # Calls in flight are paid for, so they are stored before any failure is raised.
-        failures: list[CallFailed] = []
-        await asyncio.gather(*(self._fetch(prompt, failures) for prompt in ordered))
-        if failures:
-            raise failures[0]
-
-    async def _fetch(self, prompt: Prompt, failures: list[CallFailed]) -> None:
-        async with self._slots:
-            while not failures:
-                try:
-                    self.remember(prompt, (await self._model.complete(prompt, 0)).text)
-                    return
-                except CallFailed as failure:
-                    if failure.fault is not Fault.ADAPTED:
-                        failures.append(failure)

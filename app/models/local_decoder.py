@@ -1,5 +1,6 @@
 """A loaded causal language model: prompts to tokens, one decoding step, tokens to replies."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from os.path import commonprefix
@@ -36,6 +37,9 @@ class Decoder:
     def __init__(self, name: str) -> None:
         logging.disable_progress_bar()
         self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        added = self._tokenizer.added_tokens_decoder.values()
+        names = [re.escape(token.content) for token in added if token.special]
+        self._control_names = re.compile("|".join(names) or "(?!)")
         network = AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.float32, trust_remote_code=False
         )
@@ -67,13 +71,27 @@ class Decoder:
         return Generation(tokens, len(tokens), cap, stop, temperature)
 
     def _encode(self, prompt: Prompt) -> list[int]:
+        """A control token's name in a user's text stays text: only the template may write one."""
         if prompt.format == "text":
-            encoded = self._tokenizer(prompt.text, split_special_tokens=True, verbose=False)
-        else:
-            chat = self._tokenizer.apply_chat_template(
-                list(prompt.messages), add_generation_prompt=True, tokenize=False
-            )
-            encoded = self._tokenizer(chat, add_special_tokens=False, verbose=False)
+            return self._tokens(prompt.text, literal=True, add_special_tokens=True)
+        # No user's text holds NUL, so it can fence those names off while the template runs.
+        fenced = [
+            {**message, "content": self._control_names.sub("\0\\g<0>\0", message["content"])}
+            for message in prompt.messages
+        ]
+        chat = self._tokenizer.apply_chat_template(
+            fenced, add_generation_prompt=True, tokenize=False
+        )
+        return [
+            token
+            for number, part in enumerate(chat.split("\0"))
+            for token in self._tokens(part, literal=number % 2 == 1, add_special_tokens=False)
+        ]
+
+    def _tokens(self, text: str, *, literal: bool, add_special_tokens: bool) -> list[int]:
+        encoded = self._tokenizer(
+            text, split_special_tokens=literal, add_special_tokens=add_special_tokens, verbose=False
+        )
         return list(encoded["input_ids"])
 
     def fits(self, generations: list[Generation]) -> bool:

@@ -5,6 +5,7 @@ no padding, and a mask lets each see only its ancestors. Keys and values stay in
 until newer tokens need the room, so a subset's prefix also serves its later pulls.
 """
 
+import inspect
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,7 @@ PASS_TOKENS = 256
 """Enough to fill the matrix units. Past it, attention over masked tokens is the larger waste."""
 
 _ROOT = -1
+_NEEDED = {"cache", "position_ids", "logits_to_keep"}
 
 
 class _Slots:
@@ -39,6 +41,9 @@ class _Slots:
 
 class TokenTree:
     def __init__(self, network: Any, capacity: int) -> None:
+        # A network ignores arguments that it does not know, and would answer without its prefix.
+        if not _NEEDED.issubset(inspect.signature(network.forward).parameters):
+            raise ValueError(f"{type(network).__name__} does not take all of {sorted(_NEEDED)}.")
         self._network = network
         self._slots = _Slots(capacity)
         self._free = list(reversed(range(capacity)))
