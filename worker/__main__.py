@@ -9,19 +9,20 @@ from functools import partial
 from celery import signals
 
 from app import logs
+from app.cli.startup import open_context, read_settings
+from app.cli.terminal import refusals_as_one_line
 from app.engine.broker import TASK, celery_app, publish
 from app.engine.runner import Runner
-from app.settings import Settings
-from app.store.context import Context
 from worker.sweep import Sweep
 
 
+@refusals_as_one_line()
 def main() -> None:
-    settings = Settings()
+    settings = read_settings()
     if settings.redis_url is None:
         sys.exit("A worker needs REDIS_URL. Without it, `casebook serve` runs the jobs itself.")
     logs.configure(settings.log_level)
-    runner = Runner(Context.open(settings))
+    runner = Runner(open_context(settings))
     app = celery_app(settings.redis_url.get_secret_value())
     deaf = threading.Event()
 

@@ -1,32 +1,22 @@
-"""The `casebook` command."""
-
-import os
-import sys
+"""The `casebook` command. The service's modules are imported on use, so that it starts quickly."""
 
 import typer
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from app.cli import keys, processes
+from app.cli.terminal import refusals_as_one_line
 
-
-@app.command()
-def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Run the API. It migrates the database first."""
-    from app import logs
-    from app.cli.service import build_server
-    from app.settings import Settings
-    from app.store.context import Context
-
-    settings = Settings()
-    logs.configure(settings.log_level)
-    build_server(Context.open(settings), host, port).run()
-
-
-@app.command()
-def worker() -> None:
-    """Run a Celery worker, with the sweep beside it."""
-    # -P keeps a folder named `app` or `worker` in the current directory from being imported.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "worker"])
+app = typer.Typer(
+    help="Finds the few-shot examples that make a language model best at a task.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (processes.serve, processes.worker):
+    app.command()(command)
+app.add_typer(keys.commands, name="keys")
 
 
 def main() -> None:
-    app()
+    with refusals_as_one_line():
+        app()
