@@ -18,6 +18,7 @@ x-casebook: &casebook
     CASEBOOK_SECRET_KEY: ${CASEBOOK_SECRET_KEY:-}
     CASEBOOK_ALLOWED_LLM_HOSTS: ${CASEBOOK_ALLOWED_LLM_HOSTS:-}
     CASEBOOK_ENDPOINTS: ${CASEBOOK_ENDPOINTS:-}
+    CASEBOOK_SHUTDOWN_SECONDS: 130
   volumes:
     - home:/var/lib/casebook
     - models:/var/cache/models

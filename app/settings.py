@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     sweep_seconds: Seconds = 2
     slice_seconds: Seconds = 10
     backoff_seconds: Seconds = 0.5
+    shutdown_seconds: Seconds = 20
     log_level: str = "INFO"
 
     @property

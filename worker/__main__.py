@@ -1,65 +1,78 @@
 """What `casebook worker` runs: a Celery worker with one task, and the sweep beside it."""
 
+import logging
 import os
 import signal
 import sys
 import threading
+import time
+from collections.abc import Callable
 from functools import partial
 
-from celery import signals
-
 from app import logs
-from app.cli.startup import open_context, read_settings
-from app.cli.terminal import refusals_as_one_line
-from app.engine.broker import TASK, celery_app, publish
+from app.domain.errors import CasebookError, Unavailable
+from app.engine.broker import celery_app, publish
 from app.engine.runner import Runner
+from app.settings import Settings
+from app.store.context import Context
+from worker.consumer import consume, stop_consuming
 from worker.sweep import Sweep
 
+log = logging.getLogger("worker")
 
-@refusals_as_one_line()
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
 def main() -> None:
-    settings = read_settings()
+    _on_stop_signal(signal.SIG_DFL)
+    settings = Settings()
     if settings.redis_url is None:
         sys.exit("A worker needs REDIS_URL. Without it, `casebook serve` runs the jobs itself.")
     logs.configure(settings.log_level)
-    runner = Runner(open_context(settings))
+    runner = Runner(_open_patiently(settings))
     app = celery_app(settings.redis_url.get_secret_value())
-    deaf = threading.Event()
+    told_to_stop = threading.Event()
 
-    def restart() -> None:
-        deaf.set()
-        os.kill(os.getpid(), signal.SIGTERM)
+    def wind_down() -> None:
+        runner.stopping.set()
+        stop_consuming()
 
-    sweep = Sweep(runner, partial(publish, app), restart)
+    def stop(*_signal: object) -> None:
+        """A second signal ends the process at once."""
+        _on_stop_signal(signal.SIG_DFL)
+        told_to_stop.set()
+        wind_down()
+
+    sweep = Sweep(runner, partial(publish, app), restart=wind_down)
 
     def look_at_job(job_id: str) -> None:
         sweep.heard_a_message()
         runner.work(job_id)
 
-    app.task(look_at_job, name=TASK)
-    app.conf.update(
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        worker_enable_remote_control=False,
-        worker_redirect_stdouts=False,
-    )
-    # With a receiver on this signal, Celery leaves our logging as it is.
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_shutting_down.connect(lambda **_: runner.stopping.set(), weak=False)
+    _on_stop_signal(stop)
     threading.Thread(target=runner.keep_sweeping, args=[sweep], daemon=True).start()
-    # Threads, not forks: jobs mostly wait on a model, torch does not survive a fork, and all the
-    # jobs share one copy of the embedding model.
-    app.Worker(
-        pool="threads",
-        concurrency=settings.worker_slots,
-        prefetch_multiplier=1,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-        quiet=True,
-    ).start()
-    if deaf.is_set():
+    try:
+        consume(app, look_at_job, settings.worker_slots)
+    finally:
+        runner.stopping.set()
+    if not told_to_stop.is_set():
         os.execv(sys.executable, sys.orig_argv)
+
+
+def _on_stop_signal(handler: Callable[..., None] | signal.Handlers) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)
+
+
+def _open_patiently(settings: Settings) -> Context:
+    while True:
+        try:
+            return Context.open(settings)
+        except Unavailable as error:
+            log.warning("Waiting for the database", extra={"cause": str(error.__cause__)})
+            time.sleep(settings.sweep_seconds)
+        except CasebookError as error:
+            sys.exit(error.message)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from app.engine.runner import Runner
 
 log = logging.getLogger(__name__)
 
-_DEAF_SWEEPS = 30
+_DEAF_LEASES = 3
+"""A minute by default, which is longer than Celery ever waits before it reconnects."""
 
 
 class Sweep:
@@ -15,19 +16,22 @@ class Sweep:
         self, runner: Runner, publish: Callable[[str], bool], restart: Callable[[], None]
     ) -> None:
         self._runner = runner
+        self._settings = runner.context.settings
         self._publish = publish
         self._restart = restart
-        self._ignored = 0
+        self._seconds_ignored = 0.0
 
     def heard_a_message(self) -> None:
-        self._ignored = 0
+        self._seconds_ignored = 0
 
     def __call__(self) -> None:
-        published = []
-        self._runner.sweep(lambda job_id: published.append(self._publish(job_id)))
-        self._runner.context.settings.heartbeat_file.touch()
+        due = self._runner.due()
+        self._settings.heartbeat_file.touch()
+        if due and all(map(self._publish, due)):
+            self._seconds_ignored += self._settings.sweep_seconds
+        else:
+            self._seconds_ignored = 0
         # Kombu can stop consuming after a reconnect, with no error.
-        self._ignored = self._ignored + 1 if any(published) else 0
-        if self._ignored == _DEAF_SWEEPS:
+        if self._seconds_ignored > _DEAF_LEASES * self._settings.lease_seconds:
             log.error("Jobs are due and Redis takes messages, but none arrives. Restarting")
             self._restart()

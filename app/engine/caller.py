@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
 from app.domain.job import Usage
@@ -12,7 +12,9 @@ from app.domain.values import Notice
 from app.engine.halt import Brake, Outage, Stop
 from app.engine.ledger import Ledger, Purse
 from app.models.language_model import CallFailed, Fault, LanguageModel
-from app.models.retry import LONGEST_WAIT, with_retries
+from app.models.retry import ATTEMPTS, LONGEST_WAIT, with_retries
+
+Attempt = Callable[[], Awaitable[Reply]]
 
 _OF_THE_PROMPT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED)
 _OF_EITHER = (Fault.UNAVAILABLE, Fault.SETTINGS)
@@ -44,6 +46,7 @@ class Caller:
         self._brake = brake
         self._canary = canary
         self._backoff = backoff
+        self._in_doubt = has_worked and in_doubt
         self._proven = has_worked and not in_doubt
         self._slots = asyncio.Semaphore(llm.concurrency)
         self._alone = asyncio.Lock()
@@ -58,16 +61,18 @@ class Caller:
         temperature: float,
         purse: Purse,
         keep: Callable[[Reply | CallFailed], Awaitable[None]],
+        is_hopeless: Callable[[], bool],
     ) -> None:
         """Hand `keep` the reply, or a failure that is this prompt's alone.
 
         The slot is held until then, so that a crash loses no more replies than there are slots.
+        A failure is not looked into if the prompt `is_hopeless`, going by others like it.
         """
         attempt = partial(self._attempt, prompt, temperature, purse)
         async with self._slots:
             outcome: Reply | CallFailed
             try:
-                outcome = await self._call(attempt, purse)
+                outcome = await self._call(attempt, purse, is_hopeless)
             except CallFailed as failure:
                 outcome = failure
             await keep(outcome)
@@ -80,39 +85,49 @@ class Caller:
             estimated=isinstance(outcome, Reply) and outcome.estimated,
         )
 
-    async def _call(self, attempt: Callable[[], Awaitable[Reply]], purse: Purse) -> Reply:
+    async def _call(self, attempt: Attempt, purse: Purse, is_hopeless: Callable[[], bool]) -> Reply:
         if not self._proven:
             async with self._alone:
                 if not self._proven:
                     return await self._persist(attempt, purse)
         try:
-            return await with_retries(attempt, self._backoff, _CHEAP_TO_RETRY, self._brake.sleep)
+            return await self._retrying(attempt, _CHEAP_TO_RETRY)
         except CallFailed as failure:
             if failure.fault not in _OF_EITHER:
-                raise self._ruling(failure) from None
-        # These retries may be billed. One at a time, an outage wastes few of them.
-        async with self._alone:
-            return await self._persist(attempt, purse)
+                raise
+            # These retries may be billed. One at a time, an outage wastes few of them.
+            async with self._alone:
+                if is_hopeless():
+                    raise
+                return await self._persist(attempt, purse)
 
-    async def _persist(self, attempt: Callable[[], Awaitable[Reply]], purse: Purse) -> Reply:
+    async def _persist(self, attempt: Attempt, purse: Purse) -> Reply:
+        # An endpoint that has been down for a whole slice is not worth a whole round of retries.
+        still_down = self._in_doubt and not self._proven
         try:
-            return await with_retries(attempt, self._backoff, sleep=self._brake.sleep)
+            return await self._retrying(attempt, _CHEAP_TO_RETRY if still_down else ATTEMPTS)
         except CallFailed as failure:
-            if failure.fault not in _OF_EITHER or not await self._canary_lives(purse):
-                raise self._ruling(failure) from None
+            if failure.fault not in _OF_EITHER:
+                raise
+        await self._send_canary(purse)
+        # The endpoint may have come back only just now.
+        return await self._retrying(attempt, ATTEMPTS if still_down else _CHEAP_TO_RETRY)
+
+    async def _send_canary(self, purse: Purse) -> None:
+        """Ends the slice unless the endpoint answers."""
+        attempt = partial(self._attempt, self._canary(), self.llm.temperature_for(1), purse)
         try:
-            # The endpoint may have come back only just now.
-            return await attempt()
+            await self._ledger.settle(self.usage_of(await self._retrying(attempt, _CHEAP_TO_RETRY)))
+        except CallFailed as failure:
+            if failure.fault in _OF_EITHER:
+                raise self._ruling(failure) from None
+
+    async def _retrying(self, attempt: Attempt, faults: Collection[Fault]) -> Reply:
+        """Raises `CallFailed` only for what is, or may be, the prompt's fault."""
+        try:
+            return await with_retries(attempt, self._backoff, faults, self._brake.sleep)
         except CallFailed as failure:
             raise failure if failure.fault in _OF_EITHER else self._ruling(failure) from None
-
-    async def _canary_lives(self, purse: Purse) -> bool:
-        try:
-            reply = await self._attempt(self._canary(), self.llm.temperature_for(1), purse)
-        except CallFailed:
-            return False
-        await self._ledger.settle(self.usage_of(reply))
-        return True
 
     def _ruling(self, failure: CallFailed) -> Exception:
         """The failure itself if only its prompt is lost. Otherwise it ends the slice."""
@@ -120,7 +135,7 @@ class Caller:
         if fault in _OF_THE_PROMPT or (fault is Fault.OUTPUT_CAP and self.has_worked):
             return failure
         if fault is Fault.RATE_LIMITED or (fault is Fault.UNAVAILABLE and self.has_worked):
-            return self._brake.apply(Outage(why, failure.retry_after))
+            return self._brake.apply(Outage(why))
         # `resume` takes a new key, but no new URL, model or cap.
         curable = self.has_worked or fault in (Fault.KEY, Fault.CREDIT, Fault.UNAVAILABLE)
         return self._brake.apply(Stop("paused" if curable else "failed", why))
@@ -130,10 +145,8 @@ class Caller:
         try:
             reply = await self.model.complete(prompt, temperature)
         except CallFailed as failure:
-            if failure.retry_after:
-                # The server's wait holds for the whole job, not only for the call that got it.
-                wait = min(failure.retry_after, LONGEST_WAIT)
-                self._next_call = max(self._next_call, time.monotonic() + wait)
+            if failure.retry_after and failure.fault in ATTEMPTS:
+                self._obey(failure.retry_after, failure)
             if not failure.billed:
                 await self._ledger.give_back(purse)
             elif failure.prompt_tokens or failure.completion_tokens:
@@ -142,10 +155,16 @@ class Caller:
         self._proven = self.has_worked = True
         return reply
 
+    def _obey(self, wait: float, failure: CallFailed) -> None:
+        """The server's wait holds for the whole job. A long one is spent without a worker."""
+        self._brake.keep_quiet(wait)
+        if wait > LONGEST_WAIT:
+            self._brake.apply(Outage(Notice(code=failure.fault, message=failure.message)))
+
     async def _reserve(self, purse: Purse) -> None:
         async with self._pace:
-            while (wait := self._next_call - time.monotonic()) > 0:
+            while (wait := max(self._next_call - time.monotonic(), self._brake.quiet_seconds)) > 0:
                 await self._brake.sleep(wait)
             self._brake.check()
             await self._ledger.reserve(purse)
-            self._next_call = max(self._next_call, time.monotonic() + self._spacing)
+            self._next_call = time.monotonic() + self._spacing

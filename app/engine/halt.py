@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 from app.domain.job import Status
 from app.domain.values import Notice
@@ -14,9 +15,8 @@ class Halt(Exception):
 class Outage(Halt):
     """The endpoint is down or overloaded, so the job should wait before its next slice."""
 
-    def __init__(self, why: Notice, retry_after: float | None) -> None:
+    def __init__(self, why: Notice) -> None:
         self.why = why
-        self.retry_after = retry_after
 
 
 class Stop(Halt):
@@ -28,14 +28,24 @@ class Stop(Halt):
 
 
 class Brake:
-    """Shared by a slice's tasks. The first reason to end the slice stands."""
+    """Shared by a slice's tasks. The first reason to end it stands, unless that is a bare Halt."""
 
     def __init__(self) -> None:
         self.reason: Exception | None = None
         self._applied = asyncio.Event()
+        self._quiet_until = 0.0
+
+    @property
+    def quiet_seconds(self) -> float:
+        """What is left of the longest wait that an endpoint asked for. It outlasts the slice."""
+        return max(0, self._quiet_until - time.monotonic())
+
+    def keep_quiet(self, seconds: float) -> None:
+        self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
 
     def apply(self, reason: Exception) -> Exception:
-        self.reason = self.reason or reason
+        if self.reason is None or type(self.reason) is Halt:
+            self.reason = reason
         self._applied.set()
         return reason
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Literal, ParamSpec, TypeVar
@@ -45,7 +46,7 @@ class Ledger:
         self._calls_before = job.usage.calls
         self._calls = 0
         self._first_call: float | None = None
-        self._closed = False
+        self._patient = True
 
     async def write(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a write that is safe to repeat, waiting out a restart of the database."""
@@ -59,7 +60,8 @@ class Ledger:
 
     async def give_back(self, purse: Purse) -> None:
         """Never repeated: given back twice, a call could be spent past the cap."""
-        await self._in_order(partial(self._give_back, purse))
+        with suppress(Unavailable):
+            await self._in_order(partial(self._give_back, purse))
 
     async def settle(self, tokens: Usage, call: Call | None = None) -> None:
         await self.write(self.lease.settle, tokens, call)
@@ -89,8 +91,12 @@ class Ledger:
         left = max(0, self.allocation.total.calls - self._calls_before - self._calls)
         return round(left * (time.monotonic() - self._first_call) / self._calls, 1)
 
+    def stop_waiting(self) -> None:
+        """From now on a write fails at once if the database is down."""
+        self._patient = False
+
     def close(self) -> None:
-        self._closed = True
+        self.stop_waiting()
         self._thread.shutdown()
 
     async def _in_order(self, action: Callable[[], T]) -> T:
@@ -103,8 +109,8 @@ class Ledger:
             try:
                 return action()
             except Unavailable:
-                if self._closed or time.monotonic() > deadline:
-                    self._closed = True
+                if not self._patient or time.monotonic() > deadline:
+                    self.stop_waiting()
                     raise
                 time.sleep(0.2)
 

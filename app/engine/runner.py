@@ -4,10 +4,11 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from app import logs
 from app.domain.errors import Unavailable
-from app.engine.slice import Slice
+from app.engine.slice import Slice, heartbeat_seconds
 from app.models.endpoints import job_caps
 from app.store import queue
 from app.store.context import Context
@@ -25,19 +26,18 @@ class Runner:
         self._caps = job_caps(context.settings)
         self._busy: set[int] = set()
 
-    @property
-    def free_slots(self) -> int:
-        return self.context.settings.worker_slots - len(self._busy)
-
-    def work(self, job_id: str | None) -> None:
+    def work(self, job_id: str | None, *, alone: bool = False) -> None:
         """Run a slice of this job if it is due, then of whichever is next, until none is.
 
         So under a backlog the database decides whose turn it is, not the order of messages.
+        With `alone`, no other job is run.
         """
         self._busy.add(threading.get_ident())
         try:
-            while not self.stopping.is_set() and (self._take_turn(job_id) or job_id):
-                job_id = None
+            while not self.stopping.is_set() and (
+                self._take_turn(job_id) or (job_id and not alone)
+            ):
+                job_id = job_id if alone else None
         except Unavailable:
             log.warning("The database is unavailable. The sweep will try again")
         except Exception:
@@ -45,25 +45,36 @@ class Runner:
         finally:
             self._busy.discard(threading.get_ident())
 
-    def sweep(self, wake: Wake) -> int:
-        """Wake as many due jobs as there are free slots here, and return how many.
+    def due(self) -> list[str]:
+        """The jobs for a sweep to wake: as many as there are free slots here.
 
         That covers leases that ran out, messages that were lost, and waits that are over.
         """
-        due = queue.startable(self.context.db, self._caps, max(self.free_slots, 0))
-        for job_id in due:
-            wake(job_id)
-        return len(due)
+        free_slots = self.context.settings.worker_slots - len(self._busy)
+        return queue.startable(self.context.db, self._caps, free_slots)
 
     def keep_sweeping(self, sweep: Callable[[], object]) -> None:
         while not self.stopping.is_set():
             try:
                 sweep()
             except Unavailable:
-                log.warning("The sweep could not reach the database")
+                self._await_database()
             except Exception:
                 log.exception("The sweep failed")
             self.stopping.wait(self.context.settings.sweep_seconds)
+
+    def _await_database(self) -> None:
+        """Leases run out while it is down. Their holders get the time to renew them, and so to
+        store the replies that they have in hand, before the sweep gives their jobs away.
+        """
+        settings = self.context.settings
+        while not self.stopping.is_set():
+            log.warning("The sweep cannot reach the database")
+            with suppress(Unavailable):
+                self.context.db.check()
+                self.stopping.wait(settings.sweep_seconds + 2 * heartbeat_seconds(settings))
+                return
+            self.stopping.wait(settings.sweep_seconds)
 
     def _take_turn(self, job_id: str | None) -> bool:
         claim = queue.claim(
@@ -84,9 +95,11 @@ class InProcessRunner:
     def __init__(self, context: Context) -> None:
         self._runner = Runner(context)
         self._slots = ThreadPoolExecutor(context.settings.worker_slots, "job")
-        self._sweeper = threading.Thread(
-            target=self._runner.keep_sweeping, args=[lambda: self._runner.sweep(self.wake)]
-        )
+        self._sweeper = threading.Thread(target=self._runner.keep_sweeping, args=[self._sweep])
+
+    def _sweep(self) -> None:
+        for job_id in self._runner.due():
+            self.wake(job_id)
 
     def wake(self, job_id: str) -> None:
         if not self._runner.stopping.is_set():

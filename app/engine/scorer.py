@@ -134,8 +134,15 @@ class Scorer:
             await self._warn(call, outcome)
 
         temperature = caller.llm.temperature_for(1 if key.judge else self._task.samples)
-        await caller.call(prompt, temperature, purse, keep)
+        await caller.call(prompt, temperature, purse, keep, lambda: self._is_hopeless(key))
         return self.marks[key]
+
+    def _is_hopeless(self, key: CallKey) -> bool:
+        """Whether its row, or its subset, has failed at least twice and never been answered."""
+        alike = [(k, m.fault) for k, m in self.marks.items() if k.split == key.split]
+        of_row = [fault for k, fault in alike if (k.row, k.judge) == (key.row, key.judge)]
+        of_subset = [fault for k, fault in alike if (k.subset, k.judge) == (key.subset, key.judge)]
+        return any(len(faults) >= 2 and all(faults) for faults in (of_row, of_subset))
 
     async def _keep_dialect(self, role: Role) -> None:
         caller = self._callers[role]

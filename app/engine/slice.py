@@ -5,12 +5,14 @@ import logging
 import threading
 import time
 
-from app.domain.errors import CasebookError, Unavailable
+from app.domain.errors import CasebookError, NotFound, Unavailable
 from app.domain.result import Result
 from app.domain.values import Notice
 from app.engine.halt import Brake, Halt, Outage, Stop
 from app.engine.ledger import Ledger
 from app.engine.phases import run_phases
+from app.models.endpoints import job_caps
+from app.settings import Settings
 from app.store import jobs, queue
 from app.store.context import Context
 from app.store.leases import Lease, LeaseLost, NotRunning
@@ -20,8 +22,10 @@ log = logging.getLogger(__name__)
 MOST_CRASHES = 5
 MOST_OUTAGES = 5
 _LONGEST_RETRY_AFTER = 3600
-_SHUTDOWN_GRACE = 20
-"""Seconds for which a worker that was told to stop waits for its calls in flight."""
+
+
+def heartbeat_seconds(settings: Settings) -> float:
+    return min(1, settings.lease_seconds / 5)
 
 
 class Slice:
@@ -40,8 +44,9 @@ class Slice:
                 )
                 self._lease.end("failed", Notice(code="job_crashed", message=message))
             else:
+                log.info("The slice began", extra={"epoch": self._claim.epoch})
                 asyncio.run(self._run())
-        except LeaseLost:
+        except (LeaseLost, NotFound):
             log.warning("The job has another worker now, or was deleted")
 
     async def _run(self) -> None:
@@ -54,9 +59,10 @@ class Slice:
         try:
             await self._keep_lease(work, ledger, brake)
             ending = Halt() if work.cancelled() else work.exception() or work.result()
-            if isinstance(ending, BaseException):
+            if isinstance(ending, Exception):
+                brake.apply(ending)
                 ending = brake.reason or ending
-            await ledger.write(self._close, ending)
+            await ledger.write(self._close, ending, brake.quiet_seconds)
         finally:
             ledger.close()
 
@@ -64,10 +70,11 @@ class Slice:
         """The heartbeat, until `work` is done. It also decides when the turn is over."""
         settings = self._context.settings
         started = calm = time.monotonic()
-        while not (await asyncio.wait([work], timeout=min(1, settings.lease_seconds / 5)))[0]:
+        while not (await asyncio.wait([work], timeout=heartbeat_seconds(settings)))[0]:
             if not self._stopping.is_set():
                 calm = time.monotonic()
-            elif time.monotonic() - calm > _SHUTDOWN_GRACE:
+            elif time.monotonic() - calm > settings.shutdown_seconds:
+                ledger.stop_waiting()
                 work.cancel()
             try:
                 elapsed = time.monotonic() - started
@@ -86,10 +93,12 @@ class Slice:
 
     def _beat(self, seconds_left: float | None, overtime: bool) -> bool:
         """Renew the lease, and say whether to make way. With nobody waiting there is no need."""
-        self._lease.renew(self._context.settings.lease_seconds, seconds_left)
-        return overtime and queue.longest_wait(self._context.db) is not None
+        db, settings = self._context.db, self._context.settings
+        self._lease.renew(settings.lease_seconds, seconds_left)
+        return overtime and queue.is_in_the_way(db, job_caps(settings), self._claim.job_id)
 
-    def _close(self, ending: Result | BaseException) -> None:
+    def _close(self, ending: Result | BaseException, quiet: float) -> None:
+        """`quiet` is the seconds for which the endpoint asked not to be called."""
         backoff = self._context.settings.backoff_seconds
         match ending:
             case Result():
@@ -97,21 +106,24 @@ class Slice:
             case Stop():
                 self._lease.end(ending.status, ending.why)
             case Outage():
-                self._wait_out(ending, backoff)
-            case Halt() | NotRunning() | LeaseLost() | Unavailable(code="database_unavailable"):
-                self._lease.hand_back()
-            case CasebookError():
+                self._wait_out(ending.why, backoff, quiet)
+            case Halt() | NotRunning() | LeaseLost():
+                self._lease.hand_back(min(quiet, _LONGEST_RETRY_AFTER))
+            case CasebookError() if ending.code != "database_unavailable":
                 self._lease.end("paused", Notice(code=ending.code, message=ending.message))
             case _:
-                log.error("The job crashed", exc_info=ending)
                 self._lease.hand_back(backoff, crash=True)
+                log.error("The job crashed", exc_info=ending)
         log.info("The slice ended", extra={"ending": type(ending).__name__})
 
-    def _wait_out(self, outage: Outage, backoff: float) -> None:
+    def _wait_out(self, why: Notice, backoff: float, quiet: float) -> None:
         outages = self._lease.outages()
-        wait = outage.retry_after or 8 * backoff * 2**outages
+        wait = max(quiet, 8 * backoff * 2**outages)
         if outages < MOST_OUTAGES and wait <= _LONGEST_RETRY_AFTER:
             self._lease.hand_back(wait, outage=True)
+            log.warning("The job waits for its endpoint", extra={"code": why.code, "seconds": wait})
             return
-        message = f"{outage.why.message} Waiting did not help. Resume the job once it is mended."
-        self._lease.end("paused", Notice(code=outage.why.code, message=message))
+        too_long = wait > _LONGEST_RETRY_AFTER
+        outlook = f"It asks for a wait of {wait:.0f} s." if too_long else "Waiting did not help."
+        message = f"{why.message} {outlook} Resume the job once it is mended."
+        self._lease.end("paused", Notice(code=why.code, message=message))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from math import ceil
 from typing import Any, Self
 
 from sqlalchemy import (
@@ -26,12 +27,16 @@ from sqlalchemy.dialects import postgresql, sqlite
 from app.domain.errors import Unavailable
 from app.settings import Settings
 
-# A stalled server must end in an error, or it would hold a worker's slot for ever.
+# A server that has vanished must end in an error, or it would hold a worker's slot for ever.
 _POSTGRES_OPTIONS = {"connect_timeout": 3, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+_PASSING = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
 class Database:
-    def __init__(self, url: str | URL) -> None:
+    def __init__(self, url: str | URL, idle_seconds: float = 20) -> None:
+        """Postgres ends a transaction that is idle for `idle_seconds`, so that a frozen process
+        does not keep its locks, and with them its job or the whole queue.
+        """
         url = make_url(url)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.engine = create_engine(
@@ -39,23 +44,29 @@ class Database:
             connect_args={"timeout": 30} if self.is_sqlite else _POSTGRES_OPTIONS,
             hide_parameters=True,
             pool_pre_ping=not self.is_sqlite,
-            pool_size=8,
-            max_overflow=4,
+            # Only `writing` begins a transaction, which saves every read two round trips.
+            isolation_level="AUTOCOMMIT",
+            pool_size=12,
+            max_overflow=0,
         )
         # Postgres's now() is the start of the transaction, and SQLite's default is whole seconds.
         clock = "extract(epoch from clock_timestamp())::float8"
         self._one_writer: AbstractContextManager[object] = nullcontext()
+        idle = ceil(1000 * idle_seconds)
+        self._begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}"
         if self.is_sqlite:
             clock = "((julianday('now') - 2440587.5) * 86400)"
             # SQLite's own wait for its lock sleeps in long steps, and is not fair.
             self._one_writer = threading.Lock()
+            # A transaction that reads first and writes later can fail at once.
+            self._begin = "BEGIN IMMEDIATE"
             event.listen(self.engine, "connect", _set_up_sqlite)
         self.now: ColumnElement[float] = literal_column(clock, Double)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
         if settings.database_url:
-            return cls(settings.database_url.get_secret_value())
+            return cls(settings.database_url.get_secret_value(), settings.lease_seconds)
         return cls(URL.create("sqlite", database=str(settings.home / "casebook.db")))
 
     @contextmanager
@@ -63,7 +74,9 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            if not (isinstance(error, _PASSING) or error.connection_invalidated):
+                raise
             raise Unavailable(
                 "database_unavailable", "The database cannot be reached. Try again shortly."
             ) from error
@@ -71,9 +84,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         with self._one_writer, self.reading() as connection:
-            if self.is_sqlite:
-                # A transaction that reads first and writes later can fail at once.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            connection.exec_driver_sql(self._begin)
             yield connection
             connection.commit()
 
@@ -90,7 +101,6 @@ class Database:
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
-    connection.isolation_level = None
     connection.execute("PRAGMA foreign_keys = ON")
     # A deleted job's replies and key should not linger in the file.
     connection.execute("PRAGMA secure_delete = ON")

@@ -41,6 +41,10 @@ _SETTLE = (
     )
 )
 _PROGRESSED = _SETTLE.values(crashes=0, outages=0)
+_NEXT_ROUND = update(jobs).where(
+    jobs.c.id == bindparam("job"),
+    jobs.c.progress["round"].as_integer().is_distinct_from(bindparam("round")),
+)
 
 
 class LeaseLost(Exception):
@@ -112,9 +116,12 @@ class Lease:
     def checkpoint(
         self, state: dict[str, Any], result: Result, progress: Progress, round_: dict[str, Any]
     ) -> None:
-        with self._fenced(progress=progress.model_dump()) as connection:
-            self._save(connection, state=state, result=result.model_dump(mode="json"))
-            events.add(self._db, connection, self._job_id, "round", **round_)
+        """Repeating it, after a commit whose answer was lost, adds no second event."""
+        values = {"job": self._job_id, "round": progress.round, "progress": progress.model_dump()}
+        with self._fenced() as connection:
+            if connection.execute(_NEXT_ROUND, values).rowcount:
+                self._save(connection, state=state, result=result.model_dump(mode="json"))
+                events.add(self._db, connection, self._job_id, "round", **round_)
 
     def enter(self, phase: Phase, result: Result | None = None, **values: Any) -> None:
         """Move on to a phase, with what the last one found."""
@@ -144,12 +151,12 @@ class Lease:
             )
 
     def hand_back(self, wait: float = 0, *, outage: bool = False, crash: bool = False) -> None:
-        """Put the job at the back of the queue."""
+        """Put the job at the back of the queue. A slice that ends well ends a run of crashes."""
         with self._fenced(
             lease_until=None,
             due_at=self._db.now + wait,
             outages=jobs.c.outages + int(outage),
-            crashes=jobs.c.crashes + int(crash),
+            crashes=jobs.c.crashes + 1 if crash else 0,
         ):
             pass
 

@@ -36,6 +36,7 @@ def migrate(db: Database) -> None:
 def _exclusive(db: Database) -> Iterator[Connection]:
     if not db.is_sqlite:
         with db.reading() as connection:
+            connection.exec_driver_sql("BEGIN")
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             yield connection
         return

@@ -34,10 +34,15 @@ def _due(db: Database) -> ColumnElement[bool]:
     )
 
 
-def _in_turn(db: Database, caps: Caps) -> Select[tuple[str]]:
-    """The jobs that may start: the least busy tenant's first, then the longest waiting."""
+def _in_turn(db: Database, caps: Caps, without: str | None = None) -> Select[tuple[str]]:
+    """The jobs that may start: the least busy tenant's first, then the longest waiting.
+
+    `without` is a running job to leave out of the counts.
+    """
     other, its = jobs.alias("other"), job_endpoints.alias("its")
     leased = select(func.count()).select_from(other).where(other.c.lease_until >= db.now)
+    if without:
+        leased = leased.where(other.c.id != without)
     # A job that kills its process takes its neighbours along. Jobs under suspicion run one at
     # a time, so that only the guilty one goes on crashing.
     suspects = leased.where(other.c.crashes >= _SUSPECT_CRASHES).scalar_subquery()
@@ -62,6 +67,13 @@ def startable(db: Database, caps: Caps, limit: int) -> list[str]:
         return list(connection.scalars(_in_turn(db, caps).limit(limit)))
 
 
+def is_in_the_way(db: Database, caps: Caps, job_id: str) -> bool:
+    """Whether another job could start if this one were handed back."""
+    waiting = _in_turn(db, caps, without=job_id).where(jobs.c.id != job_id)
+    with db.reading() as connection:
+        return connection.scalar(waiting.order_by(None).limit(1)) is not None
+
+
 def longest_wait(db: Database) -> float | None:
     """Seconds for which the oldest due job has had no worker. None if no job waits."""
     since = func.min(func.coalesce(jobs.c.lease_until, jobs.c.due_at))
@@ -78,14 +90,15 @@ def claim(db: Database, caps: Caps, seconds: float, job_id: str | None = None) -
         if not db.is_sqlite:
             # Two claims at once would each count the running jobs without the other's.
             connection.execute(select(func.pg_advisory_xact_lock(_CLAIM_LOCK)))
-        chosen = connection.scalar(candidates.limit(1))
+        # To wait for a row that a frozen worker has locked would hold up every other claim.
+        chosen = connection.scalar(candidates.limit(1).with_for_update(of=jobs, skip_locked=True))
+        if chosen is None:
+            return None
         row = connection.execute(
             update(jobs)
-            .where(jobs.c.id == chosen, _due(db))
+            .where(jobs.c.id == chosen)
             .values(epoch=jobs.c.epoch + 1, lease_until=db.now + seconds, crashes=_crashes())
             .returning(*jobs.c["id", "tenant", "epoch", "crashes", "outages"])
-        ).first()
-        if row is None:
-            return None
+        ).one()
         set_status(db, connection, row.id, ["queued"], "running")
     return Claim(*row)
