@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import keys, processes
+from app.cli import jobs, keys, processes, run
 from app.cli.terminal import refusals_as_one_line
 
 app = typer.Typer(
@@ -12,11 +12,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (processes.serve, processes.worker):
+for command in (
+    run.run,
+    jobs.jobs,
+    jobs.show,
+    jobs.cancel,
+    jobs.resume,
+    jobs.prompt,
+    jobs.export,
+    processes.serve,
+    processes.worker,
+):
     app.command()(command)
 app.add_typer(keys.commands, name="keys")
 
 
+@refusals_as_one_line()
 def main() -> None:
-    with refusals_as_one_line():
-        app()
+    app()

@@ -1,0 +1,82 @@
+"""Finds the service that a command talks to."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated
+
+import httpx
+import typer
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.cli.client import Client
+from app.cli.processes import DEFAULT_HOST, DEFAULT_PORT
+from app.cli.startup import open_context, read_settings, read_variables
+from app.domain.errors import Invalid
+
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", envvar="CASEBOOK_URL", help="A running Casebook service."),
+]
+
+# Checking a large dataset takes a while.
+_TIMEOUT = httpx.Timeout(600, connect=10)
+
+
+class _Variables(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CASEBOOK_", env_ignore_empty=True)
+
+    api_key: SecretStr | None = None
+    default_port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
+    """Where to look for a running service. With 0, nowhere."""
+
+    @field_validator("api_key", mode="before")
+    @classmethod
+    def _fit_for_a_header(cls, key: str | None) -> str | None:
+        if key and not (key.isascii() and key.strip().isprintable()):
+            raise ValueError("it holds a character that no key has")
+        return key and key.strip()
+
+
+@contextmanager
+def connect(url: str | None) -> Iterator[Client]:
+    """The service at `url`, or else the one at the default address, or else an embedded one."""
+    variables = read_variables(_Variables)
+    key = variables.api_key
+    with ExitStack() as stack:
+        address = _checked(url) if url else f"http://{DEFAULT_HOST}:{variables.default_port}"
+        if not (url or (variables.default_port and _is_casebook(address))):
+            context = open_context(read_settings())
+
+            from app.cli.embedded import embedded_service
+
+            address = stack.enter_context(embedded_service(context))
+        http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
+            timeout=_TIMEOUT,
+            trust_env=bool(url),
+        )
+        yield Client(stack.enter_context(http))
+
+
+def _checked(url: str) -> str:
+    try:
+        parsed = httpx.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise Invalid("invalid_url", "--url and CASEBOOK_URL take an address like http://HOST:8000.")
+
+
+def _is_casebook(address: str) -> bool:
+    """Model servers like the same port, so this asks without the key."""
+    try:
+        response = httpx.get(f"{address}/openapi.json", timeout=10, trust_env=False)
+        return (
+            'realm="Casebook"' in response.headers.get("www-authenticate", "")
+            or response.json()["info"]["title"] == "Casebook"
+        )
+    except (httpx.RequestError, ValueError, LookupError, TypeError):
+        return False

@@ -1,0 +1,102 @@
+"""The commands on jobs that exist."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli import views
+from app.cli.client import Json, job_path
+from app.cli.connection import Url, connect
+from app.cli.follow import follow
+from app.cli.inputs import input_row, prompts_for
+from app.cli.model_keys import OWN_KEY, keys_for
+from app.cli.outcome import AsJson, conclude, with_result
+from app.cli.terminal import note, say, say_json
+from app.domain.errors import Invalid
+
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+
+
+def jobs(url: Url = None, as_json: AsJson = False) -> None:
+    """List the jobs, newest first."""
+    with connect(url) as client:
+        page = client.get("/v1/jobs")
+        listed = page["data"]
+        while page["next"]:
+            page = client.get("/v1/jobs", cursor=page["next"])
+            listed += page["data"]
+    say_json(listed) if as_json else say(views.jobs(listed))
+
+
+def show(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
+    """Show a job's state, its examples and its verdict."""
+    with connect(url) as client:
+        job = with_result(client, client.get(job_path(job_id)))
+    if as_json:
+        say_json(job)
+        return
+    say("\n".join([views.state(job), *map(views.warning, job["warnings"])]))
+    if job["result"]:
+        say(f"\n{views.result(job)}")
+
+
+def cancel(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
+    """Stop a job for good. The best so far stays readable."""
+    with connect(url) as client:
+        job = client.post(job_path(job_id, "/cancel"), {})
+    say_json(job) if as_json else say(views.state(job))
+
+
+def resume(
+    job_id: JobId,
+    max_calls: Annotated[
+        int | None, typer.Option(metavar="N", help="A new cap, with the calls made so far.")
+    ] = None,
+    new_key: Annotated[
+        bool, typer.Option("--new-key", help=f"Replace the model's key with {OWN_KEY}.")
+    ] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with a paused job, or follow a running one."""
+    changes: Json = {} if max_calls is None else {"budget": {"max_calls": max_calls}}
+    with connect(url) as client:
+        job = client.get(job_path(job_id))
+        if new_key:
+            keys = keys_for(job["spec"])
+            if not keys:
+                raise Invalid("no_key", f"--new-key needs {OWN_KEY}, and a job with a base URL.")
+            changes |= {role: {"api_key": key} for role, key in keys.items()}
+        # It may have finished while nobody followed it.
+        if changes or job["status"] != "succeeded":
+            job = follow(client, lambda: client.post(job_path(job_id, "/resume"), changes))
+        conclude(client, job, as_json)
+
+
+def prompt(
+    job_id: JobId,
+    text: Annotated[str, typer.Argument(help="The input: a JSON object if it has several fields.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the prompt for a new input. Calls no model."""
+    with connect(url) as client:
+        job = client.get(job_path(job_id))
+        [built] = prompts_for(client, job, [input_row(job["spec"]["task"], text)])
+    say_json(built) if as_json else say(views.prompt(job["spec"], built))
+
+
+def export(
+    job_id: JobId,
+    format: Annotated[
+        str, typer.Option(metavar="NAME", help="json, dspy, langchain or promptfoo.")
+    ] = "json",
+    url: Url = None,
+    _as_json: Annotated[bool, typer.Option("--json", help="Every format is JSON.")] = False,
+) -> None:
+    """Print the best examples as a file that needs no Casebook."""
+    with connect(url) as client:
+        say_json(client.get(job_path(job_id, "/export"), format=format))
+        generator = client.get(job_path(job_id, "/result"))["generator"]
+    if generator != "best":
+        note(f"Warning: This is one fixed prompt. The job's generator, `{generator}`, is left out.")

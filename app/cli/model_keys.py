@@ -1,0 +1,45 @@
+"""Which key from the environment a model gets."""
+
+import os
+from urllib.parse import urlsplit
+
+from app.cli.client import Json
+from app.cli.terminal import note
+
+OWN_KEY = "CASEBOOK_LLM_API_KEY"
+_OPENAI_KEY = "OPENAI_API_KEY"
+_OPENAI_URL = "https://api.openai.com/v1"
+
+
+def keys_for(spec: Json) -> dict[str, str]:
+    """By role, a key for `llm` and for the job's other models on the same server."""
+    roles = ("llm", "target_llm", "judge_llm")
+    origins = {role: _origin((spec.get(role) or {}).get("base_url")) for role in roles}
+    origin = origins["llm"]
+    keyless = [r for r in roles if origin and origins[r] == origin and not spec[r].get("api_key")]
+    variable = _variable_for(origin) if keyless else None
+    if variable is None:
+        return {}
+    note(f"Using the key in {variable} for {origin}.")
+    return dict.fromkeys(keyless, os.environ[variable].strip())
+
+
+def _variable_for(origin: str) -> str | None:
+    if os.environ.get(OWN_KEY):
+        return OWN_KEY
+    if not os.environ.get(_OPENAI_KEY):
+        return None
+    # Many shells always export it. It goes only where OpenAI's own client would send it.
+    if origin == _origin(os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL):
+        return _OPENAI_KEY
+    note(f"{_OPENAI_KEY} is not sent to {origin}. If it needs a key, set {OWN_KEY}.")
+    return None
+
+
+def _origin(url: object) -> str:
+    """Empty for what is no URL, which the service then refuses."""
+    try:
+        parts = urlsplit(str(url).strip().lower())
+    except ValueError:
+        return ""
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" if parts.netloc else ""

@@ -1,0 +1,112 @@
+"""`casebook run`: from a file to a verdict."""
+
+import re
+import uuid
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from app.cli import views
+from app.cli.client import Client, Json
+from app.cli.connection import Url, connect
+from app.cli.follow import follow
+from app.cli.inputs import input_row
+from app.cli.job_file import files_uploaded, job_body
+from app.cli.model_keys import keys_for
+from app.cli.outcome import AsJson, conclude
+from app.cli.terminal import note, say, say_json
+from app.domain.errors import CasebookError
+from app.domain.llm import LOCAL
+from app.domain.task import Format, Metric
+
+_PLACES = {
+    "base_url": "llm.base_url",
+    "model": "llm.model",
+    "endpoint": "llm.endpoint",
+    "concurrency": "llm.concurrency",
+    "instruction": "task.instruction",
+    "input_field": "task.input_fields",
+    "answer_field": "task.answer_field",
+    "rationale_field": "task.rationale_field",
+    "metric": "task.metric",
+    "format": "task.format",
+    "shots": "search.shots",
+    "max_calls": "budget.max_calls",
+    "validation": "validation",
+    "holdout": "holdout",
+}
+"""Where in the job's body each flag goes."""
+
+
+def _flag(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+def run(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A data file, a dataset's id, or a job file.")],
+    job: Annotated[Path | None, _flag("FILE", "A job file to run on the data.")] = None,
+    base_url: Annotated[str | None, _flag("URL", "An OpenAI-compatible server.")] = None,
+    model: Annotated[str | None, _flag("NAME", "The model on that server.")] = None,
+    endpoint: Annotated[str | None, _flag("NAME", "A model that the operator set up.")] = None,
+    concurrency: Annotated[int | None, _flag("N", "Calls to make at once.")] = None,
+    instruction: Annotated[str | None, _flag("TEXT", "What the model is told to do.")] = None,
+    input_field: Annotated[list[str] | None, _flag("NAME", "An input. Repeatable.")] = None,
+    answer_field: Annotated[str | None, _flag("NAME", "The right answer.")] = None,
+    rationale_field: Annotated[str | None, _flag("NAME", "A worked solution.")] = None,
+    metric: Annotated[str | None, _flag("NAME", f"{', '.join(get_args(Metric))}.")] = None,
+    format: Annotated[str | None, _flag("NAME", f"{' or '.join(get_args(Format))}.")] = None,
+    shots: Annotated[int | None, _flag("N", "Examples in a prompt.")] = None,
+    max_calls: Annotated[int | None, _flag("N", "A hard cap on model calls.")] = None,
+    validation: Annotated[str | None, _flag("N|FILE", "The rows to search on.")] = None,
+    holdout: Annotated[str | None, _flag("N|FILE", "The rows behind the verdict.")] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Stop after the estimate.")] = False,
+    tries: Annotated[
+        list[str] | None, _flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the best examples in a file, and test them.
+
+    What is not given is inferred from the data, and flags override a job file. The model's key is
+    read from CASEBOOK_LLM_API_KEY. Ctrl-C pauses the job.
+    """
+    flags = {
+        place: value
+        for name, place in _PLACES.items()
+        if (value := context.params[name]) not in (None, (), [])
+    }
+    body = _with_model(job_body(file, job, flags))
+    with connect(url) as client, files_uploaded(client, body) as body:
+        planned = _estimate(client, body)
+        if estimate:
+            say_json(planned) if as_json else say(views.estimate(planned))
+            return
+        note(views.estimate(planned))
+        rows = [input_row(planned["spec"]["task"], text) for text in tries or ()]
+        # With it, a submission that is sent again after an outage makes no second job.
+        once = {"Idempotency-Key": uuid.uuid4().hex}
+        ended = follow(client, lambda: client.post("/v1/jobs", body, once), planned["warnings"])
+        conclude(client, ended, as_json, rows)
+
+
+def _with_model(body: Json) -> Json:
+    llm = body.get("llm") or {}
+    if not (llm.keys() & {"endpoint", "base_url", "model"} or body.get("continue_from")):
+        note(f"No model is named, so the small `{LOCAL}` one is used. See --base-url and --model.")
+        body = body | {"llm": llm | {"endpoint": LOCAL}}
+    return body | {role: body[role] | {"api_key": key} for role, key in keys_for(body).items()}
+
+
+def _estimate(client: Client, body: Json) -> Json:
+    """A refusal speaks of the body's fields, so it gains the names of their flags."""
+    try:
+        return dict(client.post("/v1/jobs/estimate", body))
+    except CasebookError as error:
+        named = {error.param, *re.findall(r"`([\w.]+)`", error.message)}
+        flags = [f"--{name.replace('_', '-')}" for name, at in _PLACES.items() if at in named]
+        if flags:
+            error.message += f" (See {' and '.join(flags)}.)"
+        raise
