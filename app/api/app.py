@@ -1,7 +1,7 @@
 """Puts the API together."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, aclosing, asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -11,8 +11,9 @@ from fastapi.security import HTTPBearer
 from app.api import errors
 from app.api.gate import Gate
 from app.api.metrics import Metrics
-from app.api.routes import aliases, datasets, health, jobs, results
+from app.api.routes import aliases, datasets, drop_in, health, jobs, results
 from app.engine.runner import Wake
+from app.serving.clients import Clients
 from app.store.context import Context
 
 _DESCRIPTION = """Finds the few-shot examples that make a language model best at a task.
@@ -30,7 +31,8 @@ def create_app(
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         with waker as wake:
-            yield {"context": context, "wake": wake, "metrics": metrics}
+            async with aclosing(Clients(context.settings)) as clients:
+                yield {"context": context, "wake": wake, "metrics": metrics, "clients": clients}
 
     app = FastAPI(
         title="Casebook",
@@ -42,7 +44,7 @@ def create_app(
     )
     # The gate checks the key. This only puts it in the document.
     bearer = Security(HTTPBearer(auto_error=False))
-    for resource in (datasets, jobs, results, aliases):
+    for resource in (datasets, jobs, results, aliases, drop_in):
         app.include_router(resource.router, dependencies=[bearer])
     app.include_router(health.router)
     errors.install(app)

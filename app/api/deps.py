@@ -10,6 +10,7 @@ from app.api.bodies import CheckedRoute
 from app.api.errors import DOCUMENTED
 from app.domain.job import Job
 from app.engine.runner import Wake
+from app.serving.clients import Clients
 from app.store import jobs
 from app.store.context import Context
 from app.store.paging import Window
@@ -28,6 +29,7 @@ def _from_app(name: str) -> Any:
 
 Ctx = Annotated[Context, _from_app("context")]
 Waker = Annotated[Wake, _from_app("wake")]
+ModelClients = Annotated[Clients, _from_app("clients")]
 Who = Annotated[Access, _from_app("access")]
 JobId = Annotated[str, Path(description="The job's id")]
 

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from app.domain import errors
 from app.domain.values import Value
@@ -61,6 +62,9 @@ def error_response(error: Exception) -> JSONResponse:
             return _reply(error.status_code, code, message, None, error.headers)
         case RequestValidationError():
             return _invalid(error)
+        case ClientDisconnect():
+            # Nobody reads it. The status, nginx's for this, is for the log and the metrics.
+            return _reply(499, "client_disconnected", "The caller left before the reply.", None)
         case CallFailed():
             wait = {"Retry-After": str(ceil(error.retry_after))} if error.retry_after else None
             status = _UPSTREAM_STATUS.get(error.fault, 400 if error.status in (400, 422) else 502)
@@ -73,7 +77,13 @@ def install(app: FastAPI) -> None:
     async def handle(_request: Request, error: Exception) -> JSONResponse:
         return error_response(error)
 
-    for kind in (errors.CasebookError, HTTPException, RequestValidationError, CallFailed):
+    for kind in (
+        errors.CasebookError,
+        HTTPException,
+        RequestValidationError,
+        CallFailed,
+        ClientDisconnect,
+    ):
         app.add_exception_handler(kind, handle)
 
 

@@ -16,6 +16,7 @@ from app.models.address import check_address, host_fields, proxy_for, request_he
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
 from app.models.dialect import CAP_FIELDS, SYSTEM_ROLE, THINKING_CAPS, Body, Dialect
+from app.models.events import data_of, read_events
 from app.models.language_model import CallFailed, Fault
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber
@@ -80,13 +81,23 @@ class OpenAIModel:
                 async with asyncio.timeout(self._llm.timeout):
                     response = await stack.enter_async_context(self._connections.send(request))
                     streamed = "event-stream" in response.headers.get("Content-Type", "")
-                    if not (streamed and response.is_success):
+                    if not (streamed and response.is_success and body.get("stream")):
                         response = await self._checked(response)
                 yield response
 
-    def scrub(self, text: str) -> str:
-        """An error's text without the key or any header's value."""
-        return self._scrubber.message(text)
+    async def relay(self, response: httpx.Response) -> AsyncIterator[str]:
+        """A forwarded reply without secrets: a stream event by event, raising any error in it."""
+        async for event in read_events(response):
+            if b'"error"' in event:
+                document, said = _parse(data_of(event))
+                if refusal := find_refusal(response, document, said):
+                    raise self._failure(refusal, response, refusal.fault, cure="")
+            yield self._scrubber.answer(event.decode("utf-8-sig", errors="replace"))
+
+    def body_for(self, prompt: Prompt, temperature: float) -> Body:
+        """The chat request that `complete` would send."""
+        text = "\n".join(turn["content"] for turn in prompt.messages)
+        return self._body(prompt, temperature, self._room_for_reply(prompt, text))
 
     async def aclose(self) -> None:
         await self._connections.aclose()

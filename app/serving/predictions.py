@@ -1,20 +1,18 @@
 """Answers for new inputs: the served prompt, the model's replies, and a vote over them."""
 
 import asyncio
+import time
 from collections.abc import Sequence
-from contextlib import aclosing
 from functools import partial
 
+from app.domain.errors import Invalid
 from app.domain.prompt import Prompt, Reply
 from app.domain.task import Task
 from app.domain.values import Notice, Row, Value
-from app.models.endpoints import connect
 from app.models.language_model import CallFailed, Fault
-from app.models.retry import with_retries
 from app.prompting.answers import extract_answer, vote
+from app.serving.clients import Client
 from app.serving.prompts import Built
-from app.serving.target import Target
-from app.settings import Settings
 
 _OF_ONE_INPUT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED, Fault.OUTPUT_CAP)
 
@@ -26,42 +24,55 @@ class Prediction(Value):
     rows: list[int]
     """The exemplars that the prompt showed."""
     error: Notice | None = None
-    """Why the model gave no reply for this input."""
+    """Why this input got no reply, or why its reply could not be read."""
 
 
 async def predict(
-    settings: Settings,
-    task: Task,
-    target: Target,
-    queries: Sequence[Row],
-    built: Sequence[Built],
-    samples: int,
+    client: Client, task: Task, queries: Sequence[Row], built: Sequence[Built], samples: int
 ) -> list[Prediction]:
     """Raises CallFailed only if no input got a reply, so that none that was paid for is lost."""
-    slots = asyncio.Semaphore(target.llm.concurrency)
-    fatal: list[CallFailed] = []
-    async with aclosing(connect(target.llm, settings, target.dialect)) as model:
-
-        async def sample(prompt: Prompt) -> Reply | CallFailed:
-            attempt = partial(model.complete, prompt, target.llm.temperature_for(samples))
-            async with slots:
-                try:
-                    return (
-                        fatal[0] if fatal else await with_retries(attempt, settings.backoff_seconds)
-                    )
-                except CallFailed as failure:
-                    if failure.fault not in _OF_ONE_INPUT:
-                        fatal.append(failure)
-                    return failure
-
-        flat = await asyncio.gather(
-            *(sample(each.prompt) for each in built for _ in range(samples))
-        )
+    batch = _Batch(client, client.llm.temperature_for(samples))
+    flat = await batch.run([each.prompt for each in built for _ in range(samples)])
     if isinstance(flat[0], CallFailed) and not any(isinstance(each, Reply) for each in flat):
-        raise flat[0]
+        raise batch.fatal or flat[0]
     by_input = [flat[start : start + samples] for start in range(0, len(flat), samples)]
     # A caller's `task.extract` may be slow, and must not hold up the event loop.
     return await asyncio.to_thread(list, map(partial(_voted, task), queries, built, by_input))
+
+
+class _Batch:
+    """One request's calls. None is sent after a failure that the others would share."""
+
+    def __init__(self, client: Client, temperature: float) -> None:
+        self.fatal: CallFailed | None = None
+        self._client = client
+        self._temperature = temperature
+        self._slots = asyncio.Semaphore(client.llm.concurrency)
+        self._pace = asyncio.Lock()
+        per_minute = client.llm.requests_per_minute
+        self._spacing = 60 / per_minute if per_minute else 0
+        self._next_call = 0.0
+
+    async def run(self, prompts: Sequence[Prompt]) -> list[Reply | CallFailed]:
+        # One call goes ahead, so that a wrong key or setting costs only that one.
+        ahead = [] if self._client.is_working else [await self._call(prompts[0])]
+        return ahead + await asyncio.gather(*map(self._call, prompts[len(ahead) :]))
+
+    async def _call(self, prompt: Prompt) -> Reply | CallFailed:
+        async with self._slots:
+            try:
+                return self.fatal or await self._client.persist(partial(self._attempt, prompt))
+            except CallFailed as failure:
+                if failure.fault not in _OF_ONE_INPUT:
+                    self.fatal, self._client.is_working = failure, False
+                return failure
+
+    async def _attempt(self, prompt: Prompt) -> Reply:
+        if self._spacing:
+            async with self._pace:
+                await asyncio.sleep(self._next_call - time.monotonic())
+                self._next_call = time.monotonic() + self._spacing
+        return await self._client.model.complete(prompt, self._temperature)
 
 
 def _voted(
@@ -71,6 +82,10 @@ def _voted(
     if not replies and isinstance(failure := outcomes[0], CallFailed):
         why = Notice(code=failure.fault, message=failure.message)
         return Prediction(answer=None, reply=None, rows=built.rows, error=why)
-    answers = [extract_answer(task, reply, query) for reply in replies]
+    try:
+        answers = [extract_answer(task, reply, query) for reply in replies]
+    except Invalid as error:
+        why = Notice(code=error.code, message=error.message)
+        return Prediction(answer=None, reply=replies[0], rows=built.rows, error=why)
     winner = vote(task, answers)
     return Prediction(answer=answers[winner], reply=replies[winner], rows=built.rows)

@@ -76,16 +76,16 @@ class Served:
             raise Invalid(error.code, f"Input {number}: {error.message}", param) from error
 
 
-def load(db: Database, job: Job) -> Served:
-    """Raises Conflict if the job has no result yet."""
-    return (_load_succeeded if job.status == "succeeded" else _load)(db, job)
+def load(db: Database, tenant: str, job_id: str) -> Served:
+    """Raises NotFound, or Conflict if the job has no result yet."""
+    has_succeeded = jobs.status_of(db, tenant, job_id) == "succeeded"
+    return (_load_succeeded if has_succeeded else _load)(db, tenant, job_id)
 
 
-def _load(db: Database, job: Job) -> Served:
-    return Served(db, job, jobs.inputs(db, job.id), checkpoints.result(db, job))
+def _load(db: Database, tenant: str, job_id: str) -> Served:
+    job = jobs.get(db, tenant, job_id)
+    return Served(db, job, jobs.inputs(db, job_id), checkpoints.result(db, job))
 
 
-# A succeeded job never changes. The caller has just read it, so it also still exists.
-_load_succeeded = cached(LRUCache(128), key=lambda db, job: (db, job.id), lock=threading.Lock())(
-    _load
-)
+# A succeeded job never changes.
+_load_succeeded = cached(LRUCache(128), lock=threading.Lock())(_load)

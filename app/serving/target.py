@@ -11,17 +11,19 @@ from app.store.context import Context
 
 @dataclass(frozen=True)
 class Target:
+    job_id: str
     llm: LlmSpec
     dialect: dict[str, Any] | None
+    """None if the job never called this model."""
 
 
 def target_of(context: Context, served: Served, given: LlmSpec | None, any_host: bool) -> Target:
     """The caller's own model if given, which gets none of the job's secrets. Else the job's."""
     if given:
-        return Target(admit(given, context.settings, "llm", any_host=any_host), None)
+        return Target(served.job.id, admit(given, context.settings, "llm", any_host=any_host), None)
     spec = served.job.spec
     role = spec.playing("target_llm")
     llm = context.vault.unseal(spec, served.inputs.secrets)[role]
     # The allow-list may have changed since the job was submitted.
     check_host(llm, context.settings, role, any_host=any_host)
-    return Target(llm, served.inputs.dialects.get(role))
+    return Target(served.job.id, llm, served.inputs.dialects.get(role))

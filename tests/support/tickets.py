@@ -1,7 +1,7 @@
 """A small task, and a mock model whose accuracy on it depends on the examples that it is shown."""
 
 import csv
-import zlib
+import random
 from collections import Counter
 from pathlib import Path
 
@@ -17,7 +17,7 @@ _LABEL_OF = {row["text"]: row["label"] for row in ALL_ROWS}
 
 def chance(*parts: object) -> float:
     """A number in [0, 1) that depends on nothing but `parts`."""
-    return (zlib.crc32(repr(parts).encode()) * 2654435761 % 2**32) / 2**32
+    return random.Random(repr(parts)).random()
 
 
 def is_helpful(text: str) -> bool:
@@ -47,7 +47,7 @@ def learner(request: Request) -> str:
     return LABELS[LABELS.index(label_of(request)) - 1]
 
 
-def job_body(llm: MockLlm, **changes) -> dict:
+def job_body(llm: MockLlm, /, **changes) -> dict:
     """A short job with every phase. A change that is a dict is merged into its part."""
     body = {
         "dataset": ROWS,

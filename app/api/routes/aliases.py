@@ -8,6 +8,7 @@ from app.api.deps import Ctx, Paging, Who, router_for
 from app.domain.errors import Invalid
 from app.domain.llm import Name
 from app.domain.values import Value
+from app.serving.catalogue import JOB_PREFIX
 from app.store import aliases, checkpoints, jobs
 from app.store.aliases import Alias
 from app.store.paging import Page
@@ -27,7 +28,7 @@ def put_alias(
     who: Who,
 ) -> Alias:
     """Name a job's result, or move the name to another. 409 if the job has no result yet."""
-    if name.startswith("job_"):
+    if name.startswith(JOB_PREFIX):
         raise Invalid(
             "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
         )

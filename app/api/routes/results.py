@@ -1,17 +1,20 @@
-"""A job's result, and the prompts and predictions that follow from it."""
+"""A job's result, and the exports, prompts and predictions that follow from it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
+from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from app.api.deps import Ctx, OwnJob, Who, router_for
+from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
+from app.api.disconnects import while_connected
 from app.domain import limits
 from app.domain.llm import LlmSpec
 from app.domain.prompt import Message
 from app.domain.result import Result
 from app.domain.values import Row, Value
 from app.serving import prompts
+from app.serving.exports import ExportFormat, export
 from app.serving.predictions import Prediction, predict
 from app.serving.target import target_of
 
@@ -48,15 +51,25 @@ class Predictions(Value):
 
 
 @router.get("/result")
-def read_result(job: OwnJob, context: Ctx) -> Result:
+def read_result(job_id: JobId, context: Ctx, who: Who) -> Result:
     """The best subsets so far and, once the job has succeeded, the verdict. 409 before any."""
-    return prompts.load(context.db, job).result
+    return prompts.load(context.db, who.tenant, job_id).result
+
+
+@router.get("/export")
+def export_result(
+    job_id: JobId, context: Ctx, who: Who, format: ExportFormat = "json"
+) -> dict[str, Any] | list[Any]:
+    """The top subset's prompt as a file that needs neither Casebook nor the model."""
+    served = prompts.load(context.db, who.tenant, job_id)
+    return export(format, served.job.spec.task, served.result)
 
 
 @router.post("/prompts")
-def build_prompts(body: PromptRequest, job: OwnJob, context: Ctx) -> Prompts:
+def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: Who) -> Prompts:
     """A prompt for each input, as the job scored it. Calls no model."""
-    built = prompts.load(context.db, job).prompts(body.inputs, job.spec.target, body.generator)
+    served = prompts.load(context.db, who.tenant, job_id)
+    built = served.prompts(body.inputs, served.job.spec.target, body.generator)
     return Prompts(
         prompts=[
             ServedPrompt(messages=list(each.prompt.messages), text=each.prompt.text, rows=each.rows)
@@ -67,14 +80,18 @@ def build_prompts(body: PromptRequest, job: OwnJob, context: Ctx) -> Prompts:
 
 @router.post("/predictions")
 async def make_predictions(
-    body: PredictionRequest, job: OwnJob, context: Ctx, who: Who
+    body: PredictionRequest,
+    job_id: JobId,
+    request: Request,
+    context: Ctx,
+    who: Who,
+    clients: ModelClients,
 ) -> Predictions:
     """Send each input's prompt to the model and read its answer. Outside the job's budget."""
-    served = await run_in_threadpool(prompts.load, context.db, job)
+    served = await run_in_threadpool(prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
     built = await run_in_threadpool(served.prompts, body.inputs, target.llm, body.generator)
-    task = job.spec.task
-    samples = body.samples or task.samples
-    return Predictions(
-        predictions=await predict(context.settings, task, target, body.inputs, built, samples)
-    )
+    task, client = served.job.spec.task, await clients.get(target)
+    async with while_connected(request.receive):
+        found = await predict(client, task, body.inputs, built, body.samples or task.samples)
+    return Predictions(predictions=found)

@@ -1,0 +1,91 @@
+"""OpenAI's routes, so that a client needs only another `base_url` and `model`."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Literal
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from app.api.deps import Ctx, ModelClients, Who, router_for
+from app.api.disconnects import while_connected
+from app.api.errors import error_response
+from app.domain.values import Value
+from app.models.language_model import CallFailed
+from app.serving import catalogue
+from app.serving.catalogue import ServedModel
+from app.serving.chat import ChatRequest
+from app.serving.drop_in import Exchange
+
+router = router_for("Drop-in", "/v1")
+_UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+class ServedModels(Value):
+    object: Literal["list"] = "list"
+    data: list[ServedModel]
+
+
+@router.post(
+    "/chat/completions",
+    responses={200: {"description": "As OpenAI's", "content": {"text/event-stream": {}}}},
+)
+async def complete_chat(
+    body: ChatRequest, request: Request, context: Ctx, who: Who, clients: ModelClients
+) -> Response:
+    """Put the last user message in the result's prompt, and pass on what its model replies.
+
+    The headers `X-Casebook-Job` and `X-Casebook-Rows` name the job and the exemplars shown.
+    """
+    exchange = await run_in_threadpool(Exchange.prepare, context, who.tenant, who.any_host, body)
+    pieces = exchange.reply(await clients.get(exchange.target))
+    # Until the first piece, a failure can still have a status of its own.
+    async with while_connected(request.receive):
+        first = await anext(pieces, "")
+    headers = {
+        "X-Casebook-Job": exchange.target.job_id,
+        "X-Casebook-Rows": ",".join(map(str, exchange.built.rows)),
+    }
+    if body.stream:
+        return _EventStream(first, pieces, headers | _UNBUFFERED)
+    await pieces.aclose()
+    return Response(first, headers=headers, media_type="application/json")
+
+
+@router.get("/models")
+def list_models(context: Ctx, who: Who) -> ServedModels:
+    """Up to 1,000 aliases, then the latest 100 jobs that succeeded."""
+    return ServedModels(data=catalogue.listed(context.db, who.tenant))
+
+
+@router.get("/models/{name}")
+def read_model(name: str, context: Ctx, who: Who) -> ServedModel:
+    """An alias, or a job that has a result."""
+    return catalogue.find(context.db, who.tenant, name)
+
+
+class _EventStream(StreamingResponse):
+    """Closes its source however it ends, which Starlette leaves to the garbage collector."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, first: str, rest: AsyncGenerator[str], headers: dict[str, str]) -> None:
+        super().__init__(self._events(first, rest), headers=headers)
+        self._rest = rest
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(ClientDisconnect):
+            async with aclosing(self._rest), while_connected(receive):
+                await self.stream_response(send)
+
+    @staticmethod
+    async def _events(first: str, rest: AsyncGenerator[str]) -> AsyncGenerator[str]:
+        yield first
+        try:
+            async for piece in rest:
+                yield piece
+        except CallFailed as failure:
+            yield f"data: {bytes(error_response(failure).body).decode()}\n\n"

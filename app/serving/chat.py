@@ -1,0 +1,102 @@
+"""A caller's chat request, and the task's input in it."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.datasets.values import check_value
+from app.domain.errors import CasebookError, Invalid
+from app.domain.llm import Name
+from app.domain.task import Task
+from app.domain.values import Row
+from app.models.dialect import Body, content_text
+from app.prompting.fields import input_values
+
+Cap = Annotated[int, Field(ge=1, le=1_000_000)]
+_INSTRUCTING = ("system", "developer")
+
+
+class _Open(BaseModel):
+    """Unknown fields are the model's to judge."""
+
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+
+
+class Turn(_Open):
+    role: str
+    content: str | list[dict[str, Any]] | None = None
+
+
+class ChatRequest(_Open):
+    """OpenAI's request. Fields that are not listed here go to the model as they are."""
+
+    model: Name
+    """An alias or a job id."""
+    messages: list[Turn]
+    """The last user message is the input. The job's prompt replaces all that comes before it."""
+    stream: bool | None = None
+    stream_options: dict[str, Any] | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """By default the job's."""
+    max_tokens: Cap | None = None
+    """By default the job's output cap."""
+    max_completion_tokens: Cap | None = None
+    stop: str | list[str] | None = None
+
+    @property
+    def options(self) -> Body:
+        given = self.model_dump(exclude={"model", "messages"})
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def cap(self) -> int | None:
+        return self.max_completion_tokens or self.max_tokens
+
+    @property
+    def later_turns(self) -> list[Body]:
+        """What follows the input: a tool call and its result, or the start of an answer."""
+        later = self.messages[self._input_position() + 1 :]
+        return [t.model_dump(exclude_unset=True) for t in later if t.role not in _INSTRUCTING]
+
+    def query(self, task: Task) -> Row:
+        position = self._input_position()
+        try:
+            return _as_row(task, _text_of(self.messages[position]))
+        except CasebookError as error:
+            error.param = f"messages.{position}.content"
+            raise
+
+    def _input_position(self) -> int:
+        positions = [n for n, turn in enumerate(self.messages) if turn.role == "user"]
+        if not positions:
+            message = "No message has the role `user`. Send the input as the last user message."
+            raise Invalid("missing_input", message, "messages")
+        return positions[-1]
+
+
+def _text_of(turn: Turn) -> str:
+    parts = turn.content if isinstance(turn.content, list) else [{"text": turn.content}]
+    if not parts or not all(isinstance(part.get("text"), str) for part in parts):
+        message = "The last user message must be text: a string, or a list of text parts."
+        raise Invalid("input_not_text", message)
+    return content_text(parts)
+
+
+def _as_row(task: Task, text: str) -> Row:
+    if len(task.input_fields) == 1:
+        return {task.input_fields[0]: text}
+    try:
+        row = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        row = None
+    if not isinstance(row, dict):
+        example = json.dumps(dict.fromkeys(task.input_fields, "…"), ensure_ascii=False)
+        raise Invalid(
+            "input_not_object",
+            "The task has several input fields, so the last user message must be a JSON object: "
+            f"{example}.",
+        )
+    check_value(row, "The last user message")
+    input_values(task, row)
+    return row

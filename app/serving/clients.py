@@ -1,0 +1,62 @@
+"""Model clients that outlive a request, so that their connections are used again."""
+
+import json
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Collection, Hashable
+from dataclasses import dataclass
+
+from app.domain.llm import LlmSpec
+from app.domain.prompt import Reply
+from app.models.endpoints import connect
+from app.models.language_model import Fault, LanguageModel
+from app.models.retry import ATTEMPTS, with_retries
+from app.serving.target import Target
+from app.settings import Settings
+
+_KEPT = 64
+
+
+@dataclass
+class Client:
+    model: LanguageModel
+    llm: LlmSpec
+    settings: Settings
+    knows_dialect: bool
+    """The server has accepted our settings, in the job or since."""
+    is_working: bool = False
+    """It has answered, and has not failed since."""
+
+    async def persist(
+        self, attempt: Callable[[], Awaitable[Reply]], faults: Collection[Fault] = tuple(ATTEMPTS)
+    ) -> Reply:
+        reply = await with_retries(attempt, self.settings.backoff_seconds, faults)
+        self.knows_dialect = self.is_working = True
+        return reply
+
+
+class Clients:
+    """The most recently used ones. Belongs to one event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._kept: OrderedDict[Hashable, Client] = OrderedDict()
+
+    async def get(self, target: Target) -> Client:
+        llm, dialect = target.llm, target.dialect
+        # A dump masks the secrets. The job's id keeps what a client learns from other tenants.
+        secrets = (llm.api_key, *llm.headers.values())
+        key = (target.job_id, llm.model_dump_json(), secrets, json.dumps(dialect))
+        client = self._kept[key] = self._kept.pop(key, None) or Client(
+            connect(llm, self._settings, dialect), llm, self._settings, dialect is not None
+        )
+        if len(self._kept) > _KEPT:
+            await self._close_oldest()
+        return client
+
+    async def aclose(self) -> None:
+        while self._kept:
+            await self._close_oldest()
+
+    async def _close_oldest(self) -> None:
+        """Calls in flight on it still finish."""
+        await self._kept.popitem(last=False)[1].model.aclose()
