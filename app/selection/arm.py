@@ -18,10 +18,6 @@ class Arm:
     usable: bool = True
 
     @property
-    def waiting(self) -> bool:
-        return len(self.scores) < self.asked
-
-    @property
     def scored_on(self) -> int:
         return len(self.scores) - self.scores.count(None)
 

@@ -1,95 +1,146 @@
 """CASE on single calls: a Bayesian linear model, small pulls, and the leader settled first."""
 
+from functools import cached_property
+from typing import ClassVar
+
 import numpy as np
 
 from app.selection.arm import Arm
-from app.selection.features import Array, LabelFeatures
+from app.selection.features import Features
+from app.selection.posterior import Posterior
+from app.selection.quality import Prior, Quality
+from app.selection.ridge import Array
 from app.selection.search import Decision, Search
-from app.selection.strategy import Belief, Feature, Problem, Ranked, State
+from app.selection.strategy import Belief, Problem, Ranked
+from app.selection.tuning import Tuning
 
-PULL_ROWS = 10
+UNTRIED_ARMS = 150
+TRIED_ARMS = 80
+"""Beside U_t and N_t. Past these counts the least hopeful arms leave the model."""
+SLACK = 20
+"""Arms are dropped this many at a time, since choosing them costs a fit."""
+GROWTH = 4
+"""A pull adds at least a quarter to an arm's rows: fewer would seldom change a decision."""
+CALLS_PER_ROW = 16
+"""Concurrent calls for each row of a pull. It bounds the rounds a second on a fast endpoint."""
 
 
 class Case(Search):
+    tuning: ClassVar[Tuning] = Tuning()
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._setup()
+        self._prior: Prior | None = None
+        self._quality: Quality | None = None
 
-    def _setup(self) -> None:
-        sample = [self._space.at(i) for i in range(min(150, self._space.size))]
-        self._features = LabelFeatures(self.problem, sample)
-        self._x: dict[Arm, Array] = {}
+    @cached_property
+    def _features(self) -> Features:
+        count = min(UNTRIED_ARMS, self._space.size)
+        return Features(self.problem, [self._space.at(position) for position in range(count)])
 
-    def _load(self, state: State) -> None:
-        self._setup()
+    def _fit(self) -> Quality | None:
+        """A function of the arms alone, so a restored search has the very same. None if no arms."""
+        arms = [arm for arm in self._arms.values() if self._viable(arm)]
+        if not arms:
+            return None
+        if self._prior is None or self._prior.arms != arms:
+            self._prior, self._quality = Prior(arms, self._features, self.tuning), None
+        self._quality = self._quality or Quality(self._prior, self.problem)
+        return self._quality
+
+    def _viable(self, arm: Arm) -> bool:
+        return arm.usable and (len(arm.scores) < self._rows or arm.scored_on > 0)
 
     def _advance(self) -> None:
-        self._drop(arm for arm in self._arms.values() if not arm.usable)
-        if len(self._arms) > 200:
-            arms, mean, cov = self._posterior()
-            hope = mean + 1.5 * np.sqrt(np.diag(cov))
-            hope += [bool(arm.asked) and self.round < 150 for arm in arms]
-            self._drop(arms[a] for a in np.argsort(hope)[: len(arms) - 200])
-        self._draw(max(self.problem.search.challengers, 150 - len(self._arms)))
+        """Drop the hopeless, and draw new challengers."""
+        self._quality = None
+        self._drop(arm for arm in self._arms.values() if not self._viable(arm))
+        search = self.problem.search
+        tried = [arm for arm in self._arms.values() if arm.asked]
+        untried = [arm for arm in self._arms.values() if not arm.asked]
+        if len(tried) > TRIED_ARMS + search.top_m + search.challengers + SLACK:
+            self._drop(self._least_hopeful(tried))
+        # A dropped draw never returns, so none is dropped where the budget could reach them all.
+        plenty = self._space.left > self.problem.budget - self.spent
+        if plenty and len(untried) > UNTRIED_ARMS + SLACK:
+            self._drop(self._least_hopeful(untried, len(untried) - UNTRIED_ARMS))
+        self._draw(max(UNTRIED_ARMS - len(untried), search.challengers if plenty else 0))
 
-    def _posterior(self) -> tuple[list[Arm], Array, Array]:
-        arms = [arm for arm in self._arms.values() if arm.usable]
-        self._x = {a: self._x[a] if a in self._x else self._features(a.subset) for a in arms}
-        x = np.array(list(self._x.values()))
-        columns = {e: c for c, e in enumerate({e for arm in arms for e in arm.subset})}
-        member = np.zeros((len(arms), len(columns)))
-        depth = max(arm.asked for arm in arms)
-        seen, asked, y = np.zeros((3, len(arms), depth))
-        mu = 0.5 + 0.03 * x[:, -1]
-        for a, arm in enumerate(arms):
-            member[a, [columns[e] for e in arm.subset]] = 1
-            asked[a, len(arm.scores) : arm.asked] = 1
-            seen[a, : len(arm.scores)] = [s is not None for s in arm.scores]
-            y[a, : len(arm.scores)] = [0 if s is None else s - mu[a] for s in arm.scores]
-        size = np.sqrt(member.sum(1))
-        k = 0.09 + 0.04**2 * member @ member.T / np.outer(size, size) + 0.0036 * np.eye(len(arms))
-        k += 0.0009 * (x[:, :-1] @ x[:, :-1].T / (x.shape[1] - 1) + np.outer(x[:, -1], x[:, -1]))
-        out = []
-        for m in (seen, seen + asked):
-            d = 1 / (m.sum(0) + 0.38**2 / 0.25**2)
-            lam = (np.diag(m.sum(1)) - m * d @ m.T) / 0.38**2
-            h = (y.sum(1) - m @ (d * y.sum(0))) / 0.38**2
-            g = k @ np.linalg.inv(np.eye(len(arms)) + lam @ k)
-            out.append((mu + g @ h, g))
-        return arms, out[0][0], out[1][1]
+    def _least_hopeful(self, arms: list[Arm], count: int = SLACK) -> list[Arm]:
+        """By their upper bounds, sparing the arms that would be ranked."""
+        quality = self._fit()
+        if quality is None:
+            return []
+        hope = quality.means + self.tuning.width * np.sqrt(quality.posterior.variances())
+        among = set(arms).difference(quality.arms[a] for a in self._top(quality))
+        ordered = (quality.arms[a] for a in np.argsort(hope, kind="stable"))
+        return [arm for arm in ordered if arm in among][:count]
 
     def _decide(self) -> Decision:
-        if not any(arm.usable for arm in self._arms.values()):
+        """Work on the first rank that is not settled.
+
+        A rank is settled when its arm b has seen every row and B(s, b) ≤ ε for every arm s that
+        has rows left.
+        """
+        quality = self._fit()
+        if quality is None:
             return Decision(reason="exhausted")
-        arms, mean, cov = self._posterior()
-        open_ = np.array([arm.asked < self._rows for arm in arms])
+        search, arms = self.problem.search, quality.arms
+        unfinished = np.array([arm.asked < self._rows for arm in arms])
+        posterior = quality.as_asked()
         gap = None
-        for b in np.argsort(-mean)[: self.problem.search.top_m]:
-            if not open_.any():
-                break
-            index = mean - mean[b] + 1.5 * np.sqrt(np.abs(np.diag(cov) + cov[b, b] - 2 * cov[b]))
-            index[~open_] = index[b] = -np.inf
-            s = int(index.argmax())
-            gap = max(float(index[s]), -1.0)
-            closed = gap <= (self.problem.search.epsilon or 0)
-            if closed and not open_[b]:
-                continue
-            arm = arms[b] if closed or arms[b].asked < arms[s].asked else arms[s]
-            first = self._arms.get(self._current)
-            arm = first if first and not first.asked else arm
-            return Decision(arm, range(arm.asked, min(arm.asked + PULL_ROWS, self._rows)), gap=gap)
-        return Decision(reason=self._settled() if open_.any() else "exhausted", gap=gap)
+        for b in np.argsort(-quality.means, kind="stable")[: search.top_m]:
+            gaps = np.where(unfinished, self._gaps(quality.means, posterior, b), -np.inf)
+            s = gaps.argmax()
+            gap = float(gaps[s]) if gaps[s] > -np.inf else None
+            contested = gap is not None and gap > (search.epsilon or 0)
+            if contested and arms[b].asked >= max(arms[s].asked, 1):
+                return self._pull(arms[s], gap)
+            if unfinished[b]:
+                return self._pull(arms[b], gap)
+        return Decision(reason=self._settled() if unfinished.any() else "exhausted", gap=gap)
+
+    def _gaps(self, means: Array, posterior: Posterior, b: int) -> Array:
+        """B(a, b) = ρ̂(a) − ρ̂(b) + width × ‖x_a − x_b‖ in V⁻¹, and −∞ for b itself."""
+        variances = posterior.variances()
+        apart = np.maximum(variances + variances[b] - 2 * posterior.covariances(b), 0)
+        gaps: Array = means - means[b] + self.tuning.width * np.sqrt(apart)
+        gaps[b] = -np.inf
+        return gaps
+
+    def _pull(self, arm: Arm, gap: float | None) -> Decision:
+        current = self._arms.get(self._current)
+        if current is not None and not current.asked:
+            arm = current
+        rows = max(
+            self.tuning.pull_rows, self.problem.concurrency // CALLS_PER_ROW, arm.asked // GROWTH
+        )
+        # A first pull leaves half of a tiny budget for a second arm.
+        rows = min(rows, max(self.problem.budget // 2, 1))
+        return Decision(arm, range(arm.asked, min(arm.asked + rows, self._rows)), gap=gap)
+
+    def _top(self, quality: Quality) -> list[int]:
+        """U_t: the best arms that have a score."""
+        posterior = quality.posterior
+        assured = quality.means - self.tuning.caution * np.sqrt(posterior.variances())
+        order = np.argsort(-assured[posterior.observed], kind="stable")
+        return [int(a) for a in posterior.observed[order[: self.problem.search.top_m]]]
 
     def ranking(self) -> list[Ranked]:
-        if not any(arm.usable for arm in self._arms.values()):
-            return []
-        arms, mean, cov = self._posterior()
-        order = (arms[a] for a in np.argsort(0.5 * np.sqrt(np.diag(cov)) - mean))
-        return [arm.ranked() for arm in order if arm.scored_on][: self.problem.search.top_m]
+        quality = self._fit()
+        return [quality.arms[a].ranked() for a in self._top(quality)] if quality else []
 
     def effects(self) -> dict[int, float]:
-        return {e: 0.0 for arm in self._arms.values() if arm.scored_on for e in arm.subset}
+        quality = self._fit()
+        return quality.effects(self.problem.search.shots) if quality else {}
 
     def belief(self) -> Belief:
-        top = [ranked.subset for ranked in self.ranking()]
-        return Belief([Feature("intercept")], np.array([0.5]), np.array([[0.09]]), top, [])
+        quality = self._fit()
+        if quality is None:
+            return Belief([], np.zeros(0), np.zeros((0, 0)), [], [])
+        top = self._top(quality)
+        gaps = self._gaps(quality.means, quality.posterior, int(quality.means.argmax()))
+        others = (int(a) for a in np.argsort(-gaps, kind="stable") if a not in top)
+        challengers = list(others)[: self.problem.search.challengers]
+        subsets = ([quality.arms[a].subset for a in group] for group in (top, challengers))
+        return Belief(*quality.weights(top + challengers), *subsets)

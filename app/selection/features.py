@@ -1,51 +1,127 @@
 """What `case` knows about a subset before it is scored."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.values import Subset, Vectors
+from app.selection.ridge import Array
 from app.selection.strategy import Problem
 
-Array = NDArray[np.float64]
+Labels = NDArray[np.int64]
 
-CLUSTER_SAMPLE = 256
+SAMPLE_ROWS = 256
+"""The validation rows that clusters and label directions are taken from."""
 CLUSTER_STEPS = 8
+MOST_DEVIATIONS = 3
+"""`search.current` may be far from any sampled subset, and a linear prior does not reach there."""
 
 
 def cluster_centres(vectors: Vectors, count: int) -> Vectors:
-    """Spherical k-means on evenly spaced rows, so that its cost does not grow with the pool."""
-    sample = vectors[:: -(-len(vectors) // CLUSTER_SAMPLE)]
-    centres = sample[np.linspace(0, len(sample) - 1, count).astype(int)]
+    """Spherical k-means. The rows come shuffled, so the first ones are a random start."""
+    centres = vectors[:count]
     for _ in range(CLUSTER_STEPS):
-        members = np.eye(count, dtype=np.float32)[(sample @ centres.T).argmax(axis=1)]
-        sums = members.T @ sample
-        centres = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
+        centres = _directions(vectors, (vectors @ centres.T).argmax(axis=1), len(centres))
     return centres
 
 
-class LabelFeatures:
-    def __init__(self, problem: Problem, sample: list[Subset]) -> None:
+def _directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
+    """Each label's mean vector at unit length, or zero if it has no rows."""
+    sums = np.zeros((count, vectors.shape[1]), dtype=np.float32)
+    np.add.at(sums, labels, vectors)
+    directions: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-6)
+    return directions
+
+
+@dataclass(frozen=True)
+class Described:
+    """Arms' features, one row an arm."""
+
+    shares: Array
+    """Each label's share of the exemplars."""
+    last: Array
+    """1 for the label of the last exemplar."""
+    labels: Array
+    """The labels' counts and `last` side by side, scaled to a total variance of 1."""
+    balance: Array
+    """Minus the squared distance of `shares` from the validation rows', standardised."""
+    typicality: Array
+    """How much nearer to their own labels' rows the exemplars are than is usual, standardised."""
+
+
+class Features:
+    """Where answers are not labels, clusters of the inputs stand in for them.
+
+    Only exemplars that are asked about are looked at, so no cost grows with the pool.
+    """
+
+    def __init__(self, problem: Problem, sample: Sequence[Subset]) -> None:
+        """Features are standardised on `sample`."""
         self._problem = problem
-        if problem.pool_labels is None:
-            self._count = max(problem.search.shots, 2)
-            self._centres = cluster_centres(problem.pool_vectors, self._count)
+        rows = problem.row_vectors[:SAMPLE_ROWS]
+        if problem.pool_labels is None or problem.row_labels is None:
+            self.kind = "cluster"
+            self._centres = cluster_centres(rows, max(problem.search.shots, 2))
+            row_labels, self.count = (rows @ self._centres.T).argmax(axis=1), len(self._centres)
         else:
-            self._count = int(problem.pool_labels.max()) + 1
-        raw = np.array([self._raw(subset) for subset in sample])
-        self._centre, spread = raw.mean(axis=0), raw.std(axis=0)
-        self._spread = np.where(spread > 1e-9, spread, np.inf)
-        self.names = [f"{kind}_{c}" for kind in ("count", "last") for c in range(self._count)]
-        self.names.append("label_balance")
+            self.kind = "label"
+            row_labels = problem.row_labels
+            self.count = int(max(problem.pool_labels.max(), row_labels.max())) + 1
+        self.row_shares: Array = np.bincount(row_labels, minlength=self.count) / len(row_labels)
+        self._origin = rows.mean(axis=0)
+        self._directions = _directions(rows - self._origin, row_labels[:SAMPLE_ROWS], self.count)
+        labels, alignment = self._placed(sorted({e for subset in sample for e in subset}))
+        counts = np.bincount(labels, minlength=self.count)
+        self._usual = np.bincount(labels, alignment, self.count) / np.maximum(counts, 1)
+        self._known = {subset: self._raw(subset) for subset in sample}
+        raw = np.array(list(self._known.values()))
+        self._mean, spread = raw.mean(axis=0), raw.std(axis=0)
+        spread[:-2] = np.linalg.norm(self._label_columns(spread))
+        self._scale = np.where(spread > 1e-6, spread, np.inf)
+
+    def describe(self, subsets: Sequence[Subset]) -> Described:
+        known = self._known
+        self._known = {s: known[s] if s in known else self._raw(s) for s in subsets}
+        raw = np.array([self._known[subset] for subset in subsets]).reshape(-1, len(self._mean))
+        standard = (raw - self._mean)[:, -2:] / self._scale[-2:]
+        balance, typicality = standard.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS).T
+        shares, last = np.split(raw[:, :-2], 2, axis=1)
+        labels = self._label_columns(raw) / self._scale[:-2]
+        return Described(shares, last, labels, balance, typicality)
+
+    def _label_columns(self, raw: Array) -> Array:
+        return raw[..., :-2] * np.repeat([self._problem.search.shots, 1], self.count)
+
+    def _placed(self, exemplars: list[int]) -> tuple[Labels, Array]:
+        """Each exemplar's label, and how far it lies toward the validation rows of that label."""
+        vectors = self._problem.pool_vectors[exemplars]
+        if self._problem.pool_labels is None:
+            labels = (vectors @ self._centres.T).argmax(axis=1)
+        else:
+            labels = self._problem.pool_labels[exemplars]
+        return labels, ((vectors - self._origin) * self._directions[labels]).sum(axis=1)
 
     def _raw(self, subset: Subset) -> Array:
-        if self._problem.pool_labels is None:
-            labels = (self._problem.pool_vectors[list(subset)] @ self._centres.T).argmax(axis=1)
-        else:
-            labels = self._problem.pool_labels[list(subset)]
-        counts = np.bincount(labels, minlength=self._count)
-        last = np.arange(self._count) == labels[-1]
-        return np.concatenate([counts, last, [-counts.var()]])
+        """The shares, the last label, the balance and the typicality, end to end."""
+        labels, alignment = self._placed(list(subset))
+        shares = np.bincount(labels, minlength=self.count) / len(subset)
+        balance = -((shares - self.row_shares) ** 2).sum()
+        typicality = (alignment - self._usual[labels]).mean()
+        return np.concatenate([shares, np.arange(self.count) == labels[-1], [balance, typicality]])
 
-    def __call__(self, subset: Subset) -> Array:
-        standard: Array = (self._raw(subset) - self._centre) / self._spread
-        return standard
+
+def exemplar_overlap(subsets: Sequence[Subset]) -> Array:
+    """x_aᵀx_b over the exemplars' own features, which are 1/√k in a subset of k."""
+    sizes = np.array([len(subset) for subset in subsets], dtype=np.int64)
+    exemplars = [exemplar for subset in subsets for exemplar in subset]
+    _, columns, counts = np.unique(exemplars, return_inverse=True, return_counts=True)
+    # In a large pool most exemplars are in one arm only, and add to the diagonal alone.
+    shared = counts[columns] > 1
+    members = np.zeros((len(subsets), np.count_nonzero(counts > 1)))
+    owners = np.repeat(np.arange(len(subsets)), sizes)
+    members[owners[shared], np.cumsum(counts > 1)[columns[shared]] - 1] = 1
+    overlap: Array = members @ members.T / np.sqrt(np.outer(sizes, sizes))
+    np.fill_diagonal(overlap, 1)
+    return overlap

@@ -27,7 +27,7 @@ _CLASSES: dict[StrategyName, type[case.Case | case_paper.CasePaper | halving.Hal
     "halving": halving.Halving,
 }
 _FIRST_PULL: dict[StrategyName, int] = {
-    "case": case.PULL_ROWS,
+    "case": case.Case.tuning.pull_rows,
     "case-paper": case_paper.PULL_ROWS,
     "halving": halving.FIRST_ROWS,
 }

@@ -130,9 +130,8 @@ class Search(ABC):
     def _advance(self) -> None:
         """Draw and drop arms, at the start and after each round."""
 
-    @abstractmethod
-    def _load(self, state: State) -> None:
-        """Take back what the strategy added to `dump`."""
+    def _load(self, state: State) -> None:  # noqa: B027
+        """Take back what the strategy added to `dump`, if anything."""
 
     def _busy(self) -> bool:
         """Whether enough is pending. A second pull covers the wait for the first's last call."""

@@ -1,0 +1,105 @@
+"""Every search on recorded answers, by calls spent.
+
+    python benchmarks/replay.py TABLES [TABLES ...] --plot docs/img/replay.png
+
+A trial draws 100 of a table's subsets as candidates, and halves its items into validation and
+held-out rows. A method's gain is its pick's held-out accuracy less the candidates' mean. The
+figures are mean gains as shares of that of scoring every candidate on every validation row.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+if not __package__:  # run as a script
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from app.domain.spec import StrategyName
+from app.selection import registry
+from app.selection.strategy import Problem, Strategy
+from benchmarks.peers import ON_CANDIDATES, SEARCHES
+from benchmarks.plots import panels
+from benchmarks.tables import Method, Shares, Trial, measure, read_tables
+
+Results = dict[tuple[str, int], list[Shares]]
+"""By method and budget, one entry a table."""
+
+PICKS = {"best": "The best subset", "routed": "`knn` over the top 5"}
+
+
+def product(strategy: StrategyName, problem: Problem) -> Strategy:
+    search = problem.search.model_copy(update={"strategy": strategy})
+    return registry.start(replace(problem, search=search))
+
+
+METHODS: dict[str, Method] = {name: partial(product, name) for name in get_args(StrategyName)}
+METHODS |= {name: SEARCHES[name] for name in ON_CANDIDATES}
+
+
+def report(results: Results, tables: list[str]) -> str:
+    lines = []
+    for calls in dict.fromkeys(calls for _, calls in results):
+        heads = [f"{calls:,} calls", *tables, "Mean", "Spent", "Mean with `knn`"]
+        lines += ["| " + " | ".join(heads) + " |", "|---" * len(heads) + "|"]
+        for method, shares in ((m, shares) for (m, c), shares in results.items() if c == calls):
+            cells = [f"{share.best.mean():.2f}" for share in shares]
+            cells += [_mean(shares, "best"), f"{np.mean([share.spent for share in shares]):,.0f}"]
+            lines.append(f"| `{method}` | {' | '.join(cells)} | {_mean(shares, 'routed')} |")
+        lines.append("")
+    return "\n".join(lines) + "\n± is one standard error over trials, for these tables."
+
+
+def _mean(shares: list[Shares], pick: str) -> str:
+    by_seed = np.mean([getattr(share, pick) for share in shares], axis=0)
+    return f"{by_seed.mean():.3f} ± {by_seed.std() / np.sqrt(len(by_seed)):.3f}"
+
+
+def plot(results: Results, path: Path) -> None:
+    budgets = sorted({calls for _, calls in results})
+    with panels(path, len(PICKS), height=4) as row:
+        for axes, (pick, title) in zip(row, PICKS.items(), strict=True):
+            for number, method in enumerate(dict.fromkeys(method for method, _ in results)):
+                by_budget = ([getattr(s, pick) for s in results[method, c]] for c in budgets)
+                style = "o-" if method in get_args(StrategyName) else ".--"
+                colour = f"C{number}" if number < 10 else "black"
+                axes.plot(budgets, list(map(np.mean, by_budget)), style, c=colour, label=method)
+            axes.set(title=title.replace("`", ""), xlabel="Calls allowed", xscale="log")
+            axes.set_xticks(budgets, map(str, budgets))
+            axes.minorticks_off()
+        row[0].set_ylabel("Share of the exhaustive gain")
+        row[1].sharey(row[0])
+        row[1].autoscale()
+        row[1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("tables", type=Path, nargs="+", help="tables, or folders of them")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--calls", type=int, nargs="+", default=[240, 480, 1420])
+    parser.add_argument("--trials", type=int, default=100, help="seeds from 0")
+    parser.add_argument("--concurrency", type=int, default=8)
+    parser.add_argument("--plot", type=Path)
+    args = parser.parse_args()
+    tables = read_tables(args.tables)
+    trials = [[Trial(table, seed) for seed in range(args.trials)] for table in tables]
+    results: Results = {}
+    for calls in args.calls:
+        for name in args.methods:
+            shares = [measure(some, METHODS[name], calls, args.concurrency) for some in trials]
+            results[name, calls] = shares
+            print(f"{name} at {calls}: {_mean(shares, 'best')}", file=sys.stderr)
+    print(report(results, [table.name for table in tables]))
+    if args.plot:
+        plot(results, args.plot)
+
+
+if __name__ == "__main__":
+    main()

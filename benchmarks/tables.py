@@ -1,0 +1,147 @@
+"""Replay tables: one model's recorded answers for many subsets, and seeded trials on them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.domain.result import Routing
+from app.domain.spec import SearchSpec
+from app.domain.values import Subset, Vectors
+from app.evaluation.splits import stratified_order
+from app.models.embeddings import Embedder
+from app.prompting.generators import pick
+from app.selection.strategy import Outcome, Problem, Strategy
+from app.settings import Settings
+
+CANDIDATES = 100
+NO_LABEL = -1
+
+Method = Callable[[Problem], Strategy]
+Numbers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    pool_vectors: Vectors
+    item_vectors: Vectors
+    pool_labels: Numbers
+    item_labels: Numbers
+    answers: dict[Subset, Numbers]
+    """For each recorded subset, the label answered on each item."""
+
+    @classmethod
+    def read(cls, folder: Path, embed: Callable[[list[str]], Vectors]) -> Self:
+        pool, items, recorded = (
+            _lines(folder / f"{name}.jsonl") for name in ("pool", "items", "answers")
+        )
+        labels = sorted({row["label"].lower() for row in pool + items})
+        numbers = {label: number for number, label in enumerate(labels)}
+
+        def numbered(texts: list[str]) -> Numbers:
+            return np.array([numbers.get(text.lower(), NO_LABEL) for text in texts])
+
+        return cls(
+            folder.name,
+            *(embed([row["text"] for row in rows]) for rows in (pool, items)),
+            *(numbered([row["label"] for row in rows]) for rows in (pool, items)),
+            {tuple(line["subset"]): numbered(line["answers"]) for line in recorded},
+        )
+
+
+def _lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
+def read_tables(paths: list[Path]) -> list[Table]:
+    """Each path is a table, or a folder of tables. A table is complete once it has task.json."""
+    found = (
+        file for path in paths for file in [*path.glob("task.json"), *path.glob("*/task.json")]
+    )
+    folders = sorted({file.parent.resolve() for file in found})
+    if not folders:
+        raise SystemExit(f"No table in {', '.join(map(str, paths))}: none has a task.json.")
+    embed = Embedder(Settings().embedding_model).embed
+    return [Table.read(folder, embed) for folder in folders]
+
+
+class Trial:
+    """Some of a table's subsets as candidates, half its items to search on, and half held out."""
+
+    def __init__(self, table: Table, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        subsets = list(table.answers)
+        candidates = [subsets[number] for number in rng.permutation(len(subsets))[:CANDIDATES]]
+        validation, self._held_out = np.array_split(rng.permutation(len(table.item_labels)), 2)
+        self._rows = validation[stratified_order(table.item_labels[validation].tolist(), rng)]
+        self._table = table
+        self._right = {subset: table.answers[subset] == table.item_labels for subset in candidates}
+        self._average = np.mean([right[self._held_out] for right in self._right.values()])
+        self.problem = Problem(
+            table.pool_vectors,
+            table.item_vectors[self._rows],
+            table.pool_labels,
+            table.item_labels[self._rows],
+            SearchSpec(shots=len(subsets[0]), seed=seed, candidates=list(map(list, candidates))),
+            budget=0,
+        )
+
+    def search(self, method: Method, calls: int, concurrency: int = 8) -> tuple[list[Subset], int]:
+        """The method's ranking, and the calls that it spent."""
+        strategy = method(replace(self.problem, budget=calls, concurrency=concurrency))
+        while True:
+            while strategy.ask(calls) is not None:
+                pass
+            if not strategy.pending:
+                return [ranked.subset for ranked in strategy.ranking()], strategy.spent
+            pull = strategy.pending[0]
+            items = self._rows[list(pull.rows)]
+            scores = self._right[pull.subset][items].astype(float).tolist()
+            answers = self._table.answers[pull.subset][items].tolist()
+            labels = (None if answer == NO_LABEL else answer for answer in answers)
+            strategy.tell(Outcome(tuple(scores), tuple(labels)))
+
+    def gain(self, subset: Subset) -> float:
+        """Its held-out accuracy, less the candidates' mean."""
+        return float(self._right[subset][self._held_out].mean() - self._average)
+
+    def routed_gain(self, subsets: list[Subset]) -> float:
+        """The same, when `knn` picks one of `subsets` for each held-out item."""
+        table, routing = self._table, Routing(generator="knn", subsets=len(subsets))
+        shots = self.problem.search.shots
+        picks = (
+            (pick(routing, subsets, table.pool_vectors, table.item_vectors[item], shots), item)
+            for item in self._held_out
+        )
+        return float(np.mean([self._right[subset][item] for subset, item in picks]) - self._average)
+
+    def exhaustive_gain(self) -> float:
+        """The gain of the candidate that is best on all validation rows; of tied ones, the mean."""
+        scores = {subset: right[self._rows].sum() for subset, right in self._right.items()}
+        best = max(scores.values())
+        return float(np.mean([self.gain(subset) for subset in scores if scores[subset] == best]))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """One method on one table: each trial's gain, over the mean gain of exhaustive scoring."""
+
+    best: NDArray[np.float64]
+    routed: NDArray[np.float64]
+    spent: float
+
+
+def measure(trials: list[Trial], method: Method, calls: int, concurrency: int = 8) -> Shares:
+    """A search that ranks nothing gains nothing: it is left with a random subset."""
+    exhaustive = np.mean([trial.exhaustive_gain() for trial in trials])
+    taken = []
+    for trial in trials:
+        top, spent = trial.search(method, calls, concurrency)
+        taken.append((trial.gain(top[0]), trial.routed_gain(top), spent) if top else (0, 0, spent))
+    best, routed, spent = np.array(taken).T
+    return Shares(best / exhaustive, routed / exhaustive, float(spent.mean()))
