@@ -1,15 +1,15 @@
 """The command's HTTP client. Replies stay plain JSON, so that a newer service is no error."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
 
 from app.cli.terminal import note
-from app.domain.errors import CasebookError, Conflict, Invalid, Unauthorized, Unavailable
+from app.domain.errors import CasebookError, Conflict, Invalid, NotFound, Unauthorized, Unavailable
 
 Json = dict[str, Any]
 
@@ -17,7 +17,9 @@ PATIENCE_SECONDS = 300
 
 
 def job_path(job_id: str, route: str = "") -> str:
-    return f"/v1/jobs/{quote(job_id, safe='', errors='replace')}{route}"
+    if not re.fullmatch(r"job_\w+", job_id, re.ASCII):
+        raise NotFound("job_not_found", f"There is no job {job_id!r}. See `casebook jobs`.")
+    return f"/v1/jobs/{job_id}{route}"
 
 
 class Client:

@@ -1,23 +1,18 @@
 """Prompts for inputs typed on the command line."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 
 from app.cli.client import Client, Json, job_path
-from app.domain.errors import Invalid
+from app.domain.task import Task
+from app.prompting.fields import input_values, row_from_text
 
 
-def input_row(task: Json, text: str) -> Json:
-    """The text itself, or a JSON object if the task has several input fields."""
-    fields = task["input_fields"]
-    if len(fields) == 1:
-        return {fields[0]: text}
-    with suppress(ValueError, RecursionError):
-        if isinstance(row := json.loads(text), dict):
-            return row
-    shape = json.dumps(dict.fromkeys(fields, "…"), ensure_ascii=False)
-    raise Invalid("invalid_input", f"This task has several input fields. Give them as {shape}.")
+def input_row(spec: Json, text: str) -> Json:
+    """Raises if a field is missing, so that `run` can tell before it spends anything."""
+    task = Task.model_construct(**spec["task"])
+    row = row_from_text(task, text, "the input")
+    input_values(task, row)
+    return row
 
 
 def prompts_for(client: Client, job: Json, rows: Sequence[Json]) -> list[Json]:

@@ -82,7 +82,7 @@ def prompt(
     """Print the prompt for a new input. Calls no model."""
     with connect(url) as client:
         job = client.get(job_path(job_id))
-        [built] = prompts_for(client, job, [input_row(job["spec"]["task"], text)])
+        [built] = prompts_for(client, job, [input_row(job["spec"], text)])
     say_json(built) if as_json else say(views.prompt(job["spec"], built))
 
 
@@ -97,6 +97,6 @@ def export(
     """Print the best examples as a file that needs no Casebook."""
     with connect(url) as client:
         say_json(client.get(job_path(job_id, "/export"), format=format))
-        generator = client.get(job_path(job_id, "/result"))["generator"]
-    if generator != "best":
-        note(f"Warning: This is one fixed prompt. The job's generator, `{generator}`, is left out.")
+        # The other formats have no place for this.
+        if omission := client.get(job_path(job_id, "/export"), format="json")["omission"]:
+            note(f"Warning: {omission}")

@@ -85,7 +85,7 @@ def run(
             say_json(planned) if as_json else say(views.estimate(planned))
             return
         note(views.estimate(planned))
-        rows = [input_row(planned["spec"]["task"], text) for text in tries or ()]
+        rows = [input_row(planned["spec"], text) for text in tries or ()]
         # With it, a submission that is sent again after an outage makes no second job.
         once = {"Idempotency-Key": uuid.uuid4().hex}
         ended = follow(client, lambda: client.post("/v1/jobs", body, once), planned["warnings"])

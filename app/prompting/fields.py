@@ -61,6 +61,23 @@ def input_text(task: Task, row: Row) -> str:
     return "\n".join(f"{name}: {value}" for name, value in values.items())
 
 
+def row_from_text(task: Task, text: str, source: str) -> Row:
+    """An input given as one text: the only field's value, or else a JSON object of the fields."""
+    if len(task.input_fields) == 1:
+        return {task.input_fields[0]: text}
+    try:
+        row = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        row = None
+    if not isinstance(row, dict):
+        example = json.dumps(dict.fromkeys(task.input_fields, "…"), ensure_ascii=False)
+        raise Invalid(
+            "input_not_object",
+            f"The task has several input fields, so {source} must be a JSON object: {example}.",
+        )
+    return row
+
+
 def find_options(task: Task, row: Row) -> Options | None:
     """The options of a multiple-choice row."""
     values = {name: field_value(row, name) for name in task.input_fields}

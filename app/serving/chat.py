@@ -1,6 +1,5 @@
 """A caller's chat request, and the task's input in it."""
 
-import json
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,7 +10,7 @@ from app.domain.llm import Name
 from app.domain.task import Task
 from app.domain.values import Row
 from app.models.dialect import Body, content_text
-from app.prompting.fields import input_values
+from app.prompting.fields import input_values, row_from_text
 
 Cap = Annotated[int, Field(ge=1, le=1_000_000)]
 _INSTRUCTING = ("system", "developer")
@@ -84,19 +83,7 @@ def _text_of(turn: Turn) -> str:
 
 
 def _as_row(task: Task, text: str) -> Row:
-    if len(task.input_fields) == 1:
-        return {task.input_fields[0]: text}
-    try:
-        row = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        row = None
-    if not isinstance(row, dict):
-        example = json.dumps(dict.fromkeys(task.input_fields, "…"), ensure_ascii=False)
-        raise Invalid(
-            "input_not_object",
-            "The task has several input fields, so the last user message must be a JSON object: "
-            f"{example}.",
-        )
+    row = row_from_text(task, text, "the last user message")
     check_value(row, "The last user message")
     input_values(task, row)
     return row
