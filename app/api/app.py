@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 from app.api import errors
 from app.api.gate import Gate
 from app.api.metrics import Metrics
-from app.api.routes import aliases, datasets, drop_in, health, jobs, results
+from app.api.routes import aliases, datasets, drop_in, health, jobs, pages, results
 from app.engine.runner import Wake
 from app.serving.clients import Clients
 from app.store.context import Context
@@ -44,7 +44,7 @@ def create_app(
     )
     # The gate checks the key. This only puts it in the document.
     bearer = Security(HTTPBearer(auto_error=False))
-    for resource in (datasets, jobs, results, aliases, drop_in):
+    for resource in (datasets, jobs, results, aliases, drop_in, pages):
         app.include_router(resource.router, dependencies=[bearer])
     app.include_router(health.router)
     errors.install(app)

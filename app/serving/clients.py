@@ -46,9 +46,11 @@ class Clients:
         # A dump masks the secrets. The job's id keeps what a client learns from other tenants.
         secrets = (llm.api_key, *llm.headers.values())
         key = (target.job_id, llm.model_dump_json(), secrets, json.dumps(dialect))
-        client = self._kept[key] = self._kept.pop(key, None) or Client(
-            connect(llm, self._settings, dialect), llm, self._settings, dialect is not None
-        )
+        if key not in self._kept:
+            model = connect(llm, self._settings, dialect)
+            self._kept[key] = Client(model, llm, self._settings, knows_dialect=dialect is not None)
+        self._kept.move_to_end(key)
+        client = self._kept[key]
         if len(self._kept) > _KEPT:
             await self._close_oldest()
         return client

@@ -1,0 +1,1 @@
+"""HTML pages, rendered on the server. They hold no script and load nothing."""

@@ -1,0 +1,72 @@
+"""Fills a template, and sends it under a policy that allows nothing but our style sheet."""
+
+import base64
+import hashlib
+from datetime import datetime
+from importlib.resources import files
+
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+_STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
+_STYLE_DIGEST = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src 'sha256-{_STYLE_DIGEST}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+def page(template: str, **values: object) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(values), headers=_HEADERS)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def _points(difference: float) -> str:
+    """A difference between two scores, in hundredths."""
+    return f"{100 * difference:+z.1f}".replace("-", "−")
+
+
+def _count(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 1 else f"{amount:.4f}"
+
+
+def _duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _moment(at: datetime) -> str:
+    return f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals["style"] = Markup(_STYLE)
+_templates.filters.update(
+    percent=_percent,
+    points=_points,
+    counted=_count,
+    money=_money,
+    duration=_duration,
+    moment=_moment,
+)

@@ -1,0 +1,29 @@
+"""Gathers what the list of jobs shows."""
+
+from fastapi.responses import HTMLResponse
+
+from app.api.pages.html import page
+from app.domain.job import ACTIVE
+from app.evaluation.verdict import BASELINE_NAMES
+from app.store import checkpoints, datasets, jobs
+from app.store.database import Database
+from app.store.paging import Window
+
+
+def list_page(db: Database, tenant: str, window: Window, refresh: bool) -> HTMLResponse:
+    found = jobs.page(db, tenant, window)
+    used = {job.spec.dataset for job in found.data}
+    return page(
+        "jobs.html",
+        jobs=found,
+        window=window,
+        datasets={each: datasets.get(db, tenant, each) for each in used},
+        holdouts={
+            job.id: result.holdout
+            for job in found.data
+            if job.status == "succeeded" and (result := checkpoints.bare_result(db, job.id))
+        },
+        baseline_names=BASELINE_NAMES,
+        is_active=any(job.status in ACTIVE for job in found.data),
+        refresh=refresh,
+    )

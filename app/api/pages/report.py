@@ -1,0 +1,57 @@
+"""Gathers what a job's report shows."""
+
+from functools import partial
+
+from fastapi.responses import HTMLResponse
+
+from app.api.pages import misses
+from app.api.pages.charts import SCORES, Axis, Curve
+from app.api.pages.html import page
+from app.domain.job import ACTIVE, Job
+from app.domain.result import Result
+from app.evaluation.verdict import BASELINE_NAMES
+from app.prompting.answers import gold
+from app.prompting.fields import input_text
+from app.store import checkpoints, datasets, events, jobs
+from app.store.database import Database
+
+_ROUNDS_DRAWN = 400
+
+
+def report_page(db: Database, tenant: str, job: Job, refresh: bool) -> HTMLResponse:
+    rounds = events.rounds(db, job.id, _ROUNDS_DRAWN)
+    return page(
+        "report.html",
+        job=job,
+        dataset=datasets.get(db, tenant, job.spec.dataset),
+        is_active=job.status in ACTIVE,
+        refresh=refresh,
+        score_curve=Curve.by_calls(rounds, "best_score", SCORES),
+        gap_curve=Curve.by_calls(rounds, "gap_index", None),
+        baseline_names=BASELINE_NAMES,
+        input_of=partial(input_text, job.spec.task),
+        answer_of=partial(gold, job.spec.task),
+        **_findings(db, job),
+    )
+
+
+def _findings(db: Database, job: Job) -> dict[str, object]:
+    result = checkpoints.bare_result(db, job.id)
+    if result is None or not result.subsets:
+        return {"result": None, "holdout": None}
+    exemplars = [number for subset in result.subsets for number in subset.rows]
+    exemplars += [each.row for each in result.effects]
+    return {
+        "result": result,
+        "holdout": result.holdout,
+        "rows": datasets.rows_at(db, job.spec.dataset, exemplars),
+        "largest_effect": max((abs(each.effect) for each in result.effects), default=0),
+        "misses": misses.find_misses(db, job, jobs.inputs(db, job.id).plan, result),
+        "most_misses": misses.SHOWN,
+        "gains": _gain_axis(result),
+    }
+
+
+def _gain_axis(result: Result) -> Axis:
+    baselines = result.holdout.baselines.values() if result.holdout else ()
+    return Axis.covering((end for each in baselines for end in each.interval), least_span=0.1)

@@ -1,0 +1,285 @@
+import threading
+from urllib.parse import urljoin
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+
+from app.api.pages.charts import Axis
+from app.store import events
+from tests.support.mock_llm import MockLlm, Response, error
+from tests.support.openai_calls import KEY
+from tests.support.servers import wait_until
+from tests.support.service import ok, running
+from tests.support.tickets import ROWS, chance, job_body, learner, shown
+
+MARKUP = '</style></details><script>alert(1)</script><img src=x onerror="alert(1)">{{ 7 * 7 }}'
+SECTIONS = ["verdict", "baselines", "search", "subsets", "effects", "misses", "spend", "warnings"]
+SHORT = {"validation": 20, "holdout": 0, "budget": {"max_calls": 60}}
+WIDTHS = (320, 390, 768, 1280)
+expect.set_options(timeout=60_000)
+
+
+def open_report(page, api, job_id):
+    response = page.goto(urljoin(str(api.base_url), f"/v1/jobs/{job_id}/report"))
+    assert response.ok
+    return response
+
+
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+
+
+def sections(page):
+    return [section.get_attribute("id") for section in page.locator("section").all()]
+
+
+def assert_fits(page):
+    for width in WIDTHS:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def refreshes(page):
+    return page.locator("meta[http-equiv=refresh]").count() == 1
+
+
+def misses(page):
+    """Each wrong row's number, with what stands beside it."""
+    return {
+        int(miss.locator(".quiet").first.text_content().removeprefix("Row ")): [
+            each.strip() for each in miss.locator("dd").all_text_contents()
+        ]
+        for miss in page.locator(".miss").all()
+    }
+
+
+@pytest.fixture(scope="module")
+def finished(api, dataset):
+    with MockLlm(learner) as llm:
+        priced = {"api_key": KEY, "price": {"input": 100, "output": 300}}
+        body = job_body(llm, dataset=dataset, validation=60, holdout=20, llm=priced)
+        return api.run(body | {"budget": {"max_calls": 500}})
+
+
+@pytest.fixture(scope="module")
+def awkward(api):
+    """77 labels, and markup and long text wherever a user or a model can put them."""
+    texts = [f"{MARKUP} {n}" for n in range(240)]
+    texts[::12] = [f"{n}{'W' * 400}\n" + "a line\n" * 500 for n in range(20)]
+    rows = [{"<b>": text, "label": f"<i>{'_' * 40}{n % 77}"} for n, text in enumerate(texts)]
+    dataset = ok(api.post("/v1/datasets", json={"name": MARKUP, "rows": rows + rows[1:2]}))["id"]
+    labels = {row["<b>"]: row["label"] for row in rows}
+
+    def sometimes_right(request):
+        return labels[shown(request)[1]] if chance(request.text) < 0.3 else MARKUP * 60
+
+    with MockLlm(sometimes_right) as llm:
+        body = job_body(llm, dataset=dataset, holdout=80, llm={"model": MARKUP})
+        task = {"instruction": MARKUP, "labels": sorted({*labels.values()})}
+        return api.run(body | {"task": task, "budget": {"max_calls": 420}})
+
+
+def test_the_report_opens_with_the_verdict_and_gives_the_evidence(page, api, finished):
+    result = api.result(finished["id"])
+    holdout, best = result["holdout"], result["subsets"][0]
+
+    response = open_report(page, api, finished["id"])
+
+    assert sections(page) == [*SECTIONS, "use"]
+    assert page.locator("main p").first.inner_text() == holdout["summary"]
+    random, row = holdout["baselines"]["random"], page.locator("tr", has_text="Random examples")
+    figures = [f"{100 * each:+z.1f}" for each in (random["gain"], *random["interval"])]
+    assert row.inner_text().replace("−", "-").split()[2:] == (
+        "{:.0%} {} ({} to {})".format(random["score"], *figures).split()
+    )
+    assert page.get_by_role("img", name="by calls spent").count() == 2
+    assert page.locator(".subset").count() == len(result["subsets"])
+    assert page.locator(".subset[open] .text").all_inner_texts() == [
+        value for exemplar in best["exemplars"] for value in exemplar.values()
+    ]
+    assert page.locator(".trials .chosen").count() == 1
+    helped, hurt = page.locator("#effects .pair > div").all()
+    assert ROWS[result["effects"][0]["row"]]["text"] in helped.locator("li").first.inner_text()
+    assert ROWS[result["effects"][-1]["row"]]["text"] in hurt.locator("li").first.inner_text()
+    for figure in (f"{finished['usage']['prompt_tokens']:,}", f"{finished['usage']['cost']:.2f}"):
+        assert figure in page.locator("#spend").inner_text()
+    assert not refreshes(page)
+    assert KEY not in response.text()
+    assert_fits(page)
+
+
+def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, finished):
+    calls = api.every(f"/v1/jobs/{finished['id']}/calls")
+    mistakes = api.result(finished["id"])["holdout"]["mistakes"]
+    wrong = {
+        call["row"]: [ROWS[call["row"]]["label"], call["reply"]]
+        for call in calls
+        if {"row": call["row"], "subset": call["subset"]} in mistakes
+    }
+    open_report(page, api, finished["id"])
+    assert misses(page) == wrong != {}
+
+
+def test_without_a_holdout_there_is_no_verdict_and_votes_decide_what_is_wrong(
+    page, api, dataset, llm
+):
+    seen = set()
+
+    def wrong_at_first(request):
+        """Outvoted by its later samples, except on half of the tickets, where they are wrong too."""
+        query = shown(request)[1]
+        label = next(row["label"] for row in ROWS if row["text"] == query)
+        if request.text not in seen:
+            seen.add(request.text)
+            return "first"
+        return "later" if len(query) % 2 else label
+
+    llm.behaviour = wrong_at_first
+    search = {"candidates": [[0, 1, 2, 3, 4]], "generator": "best"}
+    body = job_body(llm, dataset=dataset, **SHORT, search=search, llm={"concurrency": 1})
+    job = api.run(body | {"task": {"samples": 3, "labels": []}})
+
+    open_report(page, api, job["id"])
+
+    scored = {call["row"] for call in api.every(f"/v1/jobs/{job['id']}/calls")}
+    wrong = {n: [ROWS[n]["label"], "later"] for n in scored if len(ROWS[n]["text"]) % 2}
+    assert misses(page) == wrong != {}
+    assert page.locator("h1").inner_text() == "No verdict"
+    assert "baselines" not in sections(page)
+
+
+def test_a_judges_grade_decides_what_is_wrong(page, api, dataset, llm):
+    search = {"candidates": [[0, 1, 2, 3, 4]], "generator": "best"}
+    llm.behaviour = lambda request: "good" if len(shown(request)[1]) % 2 else "gibberish"
+    with MockLlm(
+        lambda r: "Grade: incorrect" if "gibberish" in r.text else "Grade: correct"
+    ) as judge:
+        body = job_body(llm, dataset=dataset, **SHORT, search=search)
+        task = {"metric": "judge", "labels": []}
+        job = api.run(body | {"task": task, "judge_llm": {"base_url": judge.url, "model": "j"}})
+
+    open_report(page, api, job["id"])
+
+    assert {reply for _, reply in misses(page).values()} == {"gibberish"}
+
+
+@pytest.mark.parametrize("path", ["/", "/v1/jobs/{id}/report"])
+def test_users_text_stays_text_and_fits_a_phone(page, api, awkward, path):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+
+    response = page.goto(url := urljoin(str(api.base_url), path.format(**awkward)))
+
+    assert MARKUP in page.locator("main").inner_text()
+    assert page.locator("script, img, i").count() == 0
+    assert asked == [url]
+    assert response.headers["content-security-policy"].startswith("default-src 'none';")
+    assert_fits(page)
+    unfold(page)
+    assert_fits(page)
+
+
+def test_many_labels_long_rows_and_warnings_are_all_shown(page, api, awkward):
+    holdout = api.result(awkward["id"])["holdout"]
+    open_report(page, api, awkward["id"])
+    unfold(page)
+
+    assert set(page.locator(".labels dt").all_inner_texts()) == set(holdout["selected"]["recall"])
+    assert page.locator(".miss").count() == len(holdout["mistakes"])
+    assert "more characters" in page.locator("#misses").inner_text()
+    warnings = page.locator(".warning .text").all_text_contents()
+    assert warnings == [warning["message"] for warning in awkward["warnings"]] != []
+
+
+def test_ten_thousand_rounds_make_a_small_chart(page, shared_service, api, dataset, llm):
+    job, db = api.run(job_body(llm, dataset=dataset, **SHORT)), shared_service.context.db
+    with db.writing() as connection:
+        for n in range(10_000):
+            data = {"calls": 100 + 9 * n, "best_score": n / 20_000, "gap_index": None}
+            events.add(db, connection, job["id"], "round", **data)
+
+    response = open_report(page, api, job["id"])
+
+    assert len(response.body()) < 100_000
+    expect(page.get_by_role("img", name="ending at 50% after 90,091 calls")).to_be_visible()
+
+
+def test_the_report_follows_a_job_until_it_ends(page, api, dataset, llm):
+    go_on = threading.Event()
+    llm.behaviour = lambda r: learner(r) if len(llm.requests) < 50 or go_on.wait(120) else ""
+    job_id = api.submit(job_body(llm, dataset=dataset))
+    wait_until(lambda: api.job(job_id)["progress"]["round"], 120)
+
+    open_report(page, api, job_id)
+    page.get_by_role("link", name="Stop refreshing").click()
+
+    expect(page.get_by_role("link", name="Start refreshing")).to_be_visible()
+    assert not refreshes(page)
+    assert "searching for examples" in page.locator("#verdict").inner_text()
+    assert "subsets" in sections(page)
+    page.get_by_role("link", name="Start refreshing").click()
+    expect(page.get_by_role("link", name="Stop refreshing")).to_be_visible()
+    go_on.set()
+    expect(page.locator("#baselines")).to_be_visible()
+    assert not refreshes(page)
+
+
+@pytest.mark.parametrize(
+    ("response", "status", "heading"),
+    [
+        (error(401, f"{MARKUP} {KEY}"), "paused", "The job is paused"),
+        (error(404, f"{MARKUP} {KEY}"), "failed", "The job failed"),
+    ],
+)
+def test_a_stopped_job_says_why(page, api, dataset, llm, response, status, heading):
+    llm.behaviour = lambda request: response
+    job = api.run(job_body(llm, dataset=dataset, llm={"api_key": KEY}), status)
+
+    open_report(page, api, job["id"])
+
+    assert page.locator("h1").inner_text() == heading
+    assert f"{MARKUP} [secret]" in page.locator("#verdict").inner_text()
+    assert sections(page) == ["verdict", "spend", "warnings"]
+    assert not refreshes(page)
+    assert_fits(page)
+
+
+def test_a_browser_signs_in_with_a_key_and_sees_only_its_tenants_jobs(browser, tmp_path, llm):
+    llm.behaviour = lambda request: Response(hang=True)
+    named = {"slow": {"base_url": llm.url, "model": "mock", "max_jobs": 1}}
+    body = job_body(llm, dataset=ROWS[:40], **SHORT) | {"llm": {"endpoint": "slow"}}
+    with running(home=tmp_path, endpoints=named) as service:
+        ours, theirs = service.tenant("ours"), service.tenant("theirs")
+        other = theirs.submit(body)
+        wait_until(lambda: llm.requests, 120)
+        cancelled, queued = ours.submit(body), ours.submit(body)
+        ok(ours.post(f"/v1/jobs/{cancelled}/cancel"))
+        key = ours.headers["Authorization"].removeprefix("Bearer ")
+        with browser.new_context(http_credentials={"username": "", "password": key}) as context:
+            page = context.new_page()
+            page.goto(f"{service.url}/?limit=1")
+            page.locator(".jobs li", has_text=queued).get_by_role("link").click()
+            expect(page.locator("#verdict")).to_contain_text("waiting for a worker")
+            assert refreshes(page)
+
+            page.goto(f"{service.url}/?limit=1&refresh=false")
+            page.get_by_role("link", name="Older jobs").click()
+            page.locator(".jobs li", has_text=cancelled).get_by_role("link").click()
+            expect(page.locator("h1")).to_have_text("The job was cancelled")
+
+            assert other not in page.goto(service.url).text()
+            assert page.goto(f"{service.url}/v1/jobs/{other}/report").status == 404
+        assert service.api.get("/").status_code == 401
+        assert "No jobs here" in service.tenant("new").get("/").text
+        llm.stop()
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.floats(-1e6, 1e6)))
+def test_an_axis_holds_every_value_with_few_ticks(values):
+    axis = Axis.covering(values, least_span=0.05)
+    assert all(0 <= axis.at(value) <= 100 for value in [0, *values])
+    assert 0 in axis.ticks
+    assert 2 <= len(axis.ticks) <= 7
