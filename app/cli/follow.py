@@ -42,7 +42,7 @@ def follow(client: Client, start: Callable[[], Json], warned: Sequence[Json] = (
 
 
 def _paused(client: Client, job: Json) -> Json:
-    note("Pausing the job. The replies in flight will be kept.")
+    note("Pausing the job. To keep the replies in flight, let this command end by itself.")
     try:
         job = client.post(job_path(job["id"], "/pause"), {})
     except Conflict:
