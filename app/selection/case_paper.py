@@ -1,6 +1,7 @@
 """CASE as published: Purohit et al., "Sample Efficient Demonstration Selection for In-Context
 Learning" (ICML 2025), with the final re-scoring of the authors' code."""
 
+import random
 from collections import Counter
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ EPSILON = 0.11
 ROUNDS_PER_PULL = 10
 """A repeated pull is free, so the budget alone would not end the loop."""
 MEMORY = 128
-"""Pulled arms outside U_t and N_t that stay in the model. The oldest leave first."""
+"""Arms outside U_t and N_t that are held: this many pulled, this many not. The oldest go first."""
 
 
 @dataclass(frozen=True)
@@ -75,28 +76,37 @@ class CasePaper(Search):
         self._drop(lost)
         if self._closing and self._top:
             return
-        self._draw(max(search.top_m - len(self._top) - len(self._challengers), 0))
-        self._draw(search.challengers)
-        held = [arm for arm in self._arms.values() if _viable(arm)]
-        means = self._means(self._fit(), held)
+        if not self._space.drawn:  # U_0 starts with the caller's own subset, if there is one
+            self._top = list(self._arms.values())
+        places = search.top_m - len(self._top) - len(self._challengers)
+        contenders = self._challengers + self._sample(max(places, 0) + search.challengers)
+        means = self._means(self._fit(), self._top + contenders)
         top = sorted(self._top, key=means.__getitem__, reverse=True)
         if self._challengers and top:
             best = max(self._challengers, key=means.__getitem__)
             if means[best] > means[top[-1]]:
-                top[-1] = best
-        rest = sorted((arm for arm in held if arm not in top), key=means.__getitem__, reverse=True)
-        ordered = top + rest
-        kept = search.top_m + search.challengers
-        self._top, self._challengers = ordered[: search.top_m], ordered[search.top_m : kept]
-        self._forget(set(ordered[kept:]))
+                contenders[contenders.index(best)], top[-1] = top[-1], best
+        ordered = top + sorted(contenders, key=means.__getitem__, reverse=True)
+        self._top = ordered[: search.top_m]
+        self._challengers = ordered[search.top_m :][: search.challengers]
+        self._forget()
         self._closing = self._loop()[0] is None
 
-    def _forget(self, outside: set[Arm]) -> None:
-        """Draws are not repeated, so once they run out, held arms are all there is to draw on."""
-        arms = [arm for arm in self._arms.values() if arm in outside]
-        if self._space.size > MEMORY:
-            self._drop(arm for arm in arms if not arm.asked)
-        self._drop([arm for arm in arms if arm.asked][:-MEMORY])
+    def _outside(self) -> list[Arm]:
+        inside = {*self._top, *self._challengers}
+        return [arm for arm in self._arms.values() if arm not in inside and _viable(arm)]
+
+    def _sample(self, count: int) -> list[Arm]:
+        """Arms from outside U_t and N_t: new ones while there are any, then those held."""
+        held = self._outside()
+        drawn = self._draw(count)
+        rng = random.Random(f"{self._space.seed}:{self.round}")
+        return drawn + rng.sample(held, min(count - len(drawn), len(held)))
+
+    def _forget(self) -> None:
+        outside = self._outside()
+        self._drop([arm for arm in outside if arm.asked][:-MEMORY])
+        self._drop([arm for arm in outside if not arm.asked][:-MEMORY])
         self._pulls = Counter({subset: self._pulls[subset] for subset in self._arms})
 
     def _decide(self) -> Decision:

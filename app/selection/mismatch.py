@@ -43,7 +43,11 @@ def mismatch(
         true = _tally(owner, row_labels[calls.row], owners, labels + 1)
         return given - known * true - guessed * np.outer(given.sum(axis=1), [*shares, 0])
 
-    sums = map(excess, (calls.arm, calls.row), calls.seen.shape)
+    sums = list(map(excess, (calls.arm, calls.row), calls.seen.shape))
+    # Models differ in how far they follow the exemplars: one weight, shared by all labels.
+    pattern = prior[posterior.observed]
+    precision = 1 / tuning.lean_strength**2 + np.vdot(pattern, posterior.narrowing @ pattern)
+    prior *= 1 + np.vdot(pattern, posterior.surprise(prior, *sums)) / precision
     lean = posterior.means(prior, posterior.surprise(prior, *sums))
     # √(mean² + variance) stands for E|lean|, so that an untried arm is not taken to have none.
     doubt = tuning.lean_doubt * guessed * np.outer(posterior.variances(), shares**2)

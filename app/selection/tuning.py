@@ -14,7 +14,7 @@ class Tuning:
     """None depends on the task. Priors are in units of score unless they say otherwise."""
 
     pull_rows: int = 8
-    width: float = 2.0
+    width: float = 2.5
     """Deviations in the gap index."""
     caution: float = 0.5
     """Deviations taken off an arm's mean to rank it."""
@@ -27,13 +27,15 @@ class Tuning:
     """Of the label shares and the last label, all together."""
     balance: Normal = Normal(0.01, 0.01)
     typicality: Normal = Normal(0.01, 0.01)
-    mismatch: Normal = Normal(-0.55, 0.14)
+    mismatch: Normal = Normal(-0.55, 0.25)
     residual: float = 0.06
 
     lean_to_shown: float = 0.5
     """How far a guess follows a label's share of the exemplars."""
     lean_to_last: float = 0.2
     """How far a guess follows the last exemplar's label."""
+    lean_strength: float = 0.7
+    """The prior deviation of a factor around 1 on those two, which each job learns."""
     # Prior deviations of how often a label is answered, in units of one answer's noise.
     lean_of_row: float = 0.2
     lean_of_all: float = 0.3
