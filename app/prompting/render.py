@@ -1,7 +1,7 @@
 """The one renderer: search, serving and export all get their prompts here."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from app.domain.prompt import Message, Prompt, estimate_tokens
 from app.domain.task import Task
@@ -36,31 +36,41 @@ _ANSWER_TOKENS = {
 
 def render(task: Task, exemplars: Sequence[Row], query: Row) -> Prompt:
     """The prompt for `query`. Only its input fields are read, so its answer cannot leak."""
+    return renderer(task, exemplars)(query)
+
+
+def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
+    """`render` for many queries, with the work on the exemplars done once."""
     worked = _is_worked(task, exemplars)
     instruction = _instruction(task, worked, zero_shot=not exemplars)
     shots = [(input_text(task, row), _shown_reply(task, row)) for row in exemplars]
-    question = input_text(task, query)
 
     opening = f"{block_opening(task)} " if len(task.input_fields) == 1 else ""
     cue = _cue(task, worked, zero_shot=not exemplars)
     blocks = [f"{opening}{asked}\n{cue} {reply}" for asked, reply in shots]
-    text = "\n\n".join(filter(None, [instruction, *blocks, f"{opening}{question}\n{cue}"]))
 
     shown = [reply for _, reply in shots]
     next_block = f"\n{block_opening(task)}"
     is_long = worked or bool(task.extract)
     one_line = not is_long and task.metric not in ("json", "judge") and "\n" not in "".join(shown)
-    return Prompt(
-        messages=(
-            _turns(instruction, shots, question)
-            if task.format == "chat"
-            else (Message(role="user", content=text),)
-        ),
-        text=text,
-        format=task.format,
-        stop=(next_block, "\n\n") if one_line else (next_block,),
-        reply_tokens=_reply_tokens(task, shown, is_long),
-    )
+    reply_tokens = _reply_tokens(task, shown, is_long)
+
+    def prompt_for(query: Row) -> Prompt:
+        question = input_text(task, query)
+        text = "\n\n".join(filter(None, [instruction, *blocks, f"{opening}{question}\n{cue}"]))
+        return Prompt(
+            messages=(
+                _turns(instruction, shots, question)
+                if task.format == "chat"
+                else (Message(role="user", content=text),)
+            ),
+            text=text,
+            format=task.format,
+            stop=(next_block, "\n\n") if one_line else (next_block,),
+            reply_tokens=reply_tokens,
+        )
+
+    return prompt_for
 
 
 def full_instruction(task: Task) -> str:

@@ -1,24 +1,24 @@
 """Prompts for new inputs, from a job's result."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from cachetools import LRUCache, cached
 
 from app.datasets.values import check_value
-from app.domain.errors import Invalid
+from app.domain.errors import CasebookError, Invalid
 from app.domain.job import Job
 from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt
 from app.domain.result import Result, Routing
 from app.domain.spec import GeneratorName
-from app.domain.values import Row
+from app.domain.values import Row, Subset
 from app.models.embeddings import Embedder
 from app.prompting.fields import input_text
 from app.prompting.pool import surplus
-from app.prompting.render import render
+from app.prompting.render import renderer
 from app.store import checkpoints, jobs, pools
 from app.store.database import Database
 
@@ -46,9 +46,12 @@ class Served:
     ) -> list[Built]:
         """Each fits `llm`'s context, if its size is known."""
         task, built = self.job.spec.task, []
+        renderers: dict[Subset, Callable[[Row], Prompt]] = {}
         for query, (rows, exemplars) in zip(queries, self._picks(queries, generator), strict=True):
             first = surplus(task, llm, exemplars, query)
-            built.append(Built(render(task, exemplars[first:], query), rows[first:]))
+            if (shown := tuple(rows[first:])) not in renderers:
+                renderers[shown] = renderer(task, exemplars[first:])
+            built.append(Built(renderers[shown](query), list(shown)))
         return built
 
     def _picks(
@@ -68,7 +71,11 @@ class Served:
         return [(list(subset), pool.exemplars(subset)) for subset in picked]
 
     def _text(self, number: int, query: Row) -> str:
-        check_value(query, f"Input {number}")
+        try:
+            check_value(query, f"Input {number}")
+        except CasebookError as error:
+            error.param = f"inputs.{number}"
+            raise
         try:
             return input_text(self.job.spec.task, query)
         except Invalid as error:

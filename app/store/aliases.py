@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.exc import IntegrityError
 
 from app.domain.errors import NotFound
@@ -12,6 +12,7 @@ from app.store.paging import Page, Window, read_page
 from app.store.tables import aliases
 
 _SHOWN = select(aliases.c.name, aliases.c.job_id.label("job"), aliases.c.updated_at)
+_NAMED = _SHOWN.where(aliases.c.tenant == bindparam("tenant"), aliases.c.name == bindparam("name"))
 
 
 class Alias(Value):
@@ -34,9 +35,8 @@ def put(db: Database, tenant: str, name: str, job_id: str) -> Alias:
 
 
 def get(db: Database, tenant: str, name: str) -> Alias:
-    query = _SHOWN.where(aliases.c.tenant == tenant, aliases.c.name == name)
     with db.reading() as connection:
-        row = connection.execute(query).mappings().first()
+        row = connection.execute(_NAMED, {"tenant": tenant, "name": name}).mappings().first()
     if row is None:
         raise NotFound(
             "alias_not_found",

@@ -4,7 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, delete, exists, func, insert, select, update
+from sqlalchemy import (
+    Connection,
+    RowMapping,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.exc import IntegrityError
 
 from app.domain.errors import Conflict, NotFound
@@ -18,6 +28,9 @@ from app.store.paging import Page, Window, read_page
 from app.store.tables import aliases, checkpoints, job_datasets, job_endpoints, job_inputs, jobs
 
 _SHOWN = select(jobs, job_inputs.c.spec).join(job_inputs)
+_STATUS = select(jobs.c.status).where(
+    jobs.c.tenant == bindparam("tenant"), jobs.c.id == bindparam("id")
+)
 
 
 @dataclass(frozen=True)
@@ -123,9 +136,8 @@ def get(db: Database, tenant: str, job_id: str, param: str | None = None) -> Job
 
 
 def status_of(db: Database, tenant: str, job_id: str) -> Status:
-    query = select(jobs.c.status).where(jobs.c.tenant == tenant, jobs.c.id == job_id)
     with db.reading() as connection:
-        status: Status | None = connection.scalar(query)
+        status: Status | None = connection.scalar(_STATUS, {"tenant": tenant, "id": job_id})
     if status is None:
         raise _missing(job_id)
     return status

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from datetime import datetime
 
-from sqlalchemy import exists, func, insert, select, update
+from sqlalchemy import bindparam, exists, func, insert, select, update
 
 from app.domain.errors import NotFound
 from app.domain.values import Value
@@ -12,6 +12,13 @@ from app.store.database import Database
 from app.store.tables import api_keys
 
 _ID_LENGTH = len("cb_") + 8
+# Every request runs it, and building it takes longer than running it.
+_LOOK_UP = select(
+    select(api_keys.c.tenant)
+    .where(api_keys.c.digest == bindparam("digest"), api_keys.c.revoked_at.is_(None))
+    .scalar_subquery(),
+    exists(api_keys.select()),
+)
 
 
 class ApiKey(Value):
@@ -60,9 +67,6 @@ def look_up(db: Database, key: str) -> tuple[str | None, bool]:
 
     Revoked keys count as made, so that revoking the last one does not open the service.
     """
-    tenant = select(api_keys.c.tenant).where(
-        api_keys.c.digest == _digest(key), api_keys.c.revoked_at.is_(None)
-    )
     with db.reading() as connection:
-        row = connection.execute(select(tenant.scalar_subquery(), exists(api_keys.select()))).one()
+        row = connection.execute(_LOOK_UP, {"digest": _digest(key)}).one()
     return row[0], row[1]

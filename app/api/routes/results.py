@@ -17,6 +17,7 @@ from app.serving import prompts
 from app.serving.exports import ExportFormat, export
 from app.serving.predictions import Prediction, predict
 from app.serving.target import target_of
+from app.store.database import Database
 
 router = router_for("Results", "/v1/jobs/{job_id}")
 
@@ -66,9 +67,14 @@ def export_result(
 
 
 @router.post("/prompts")
-def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: Who) -> Prompts:
+async def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: Who) -> Prompts:
     """A prompt for each input, as the job scored it. Calls no model."""
-    served = prompts.load(context.db, who.tenant, job_id)
+    # As a plain function, this route would wait for a second thread to check its reply.
+    return await run_in_threadpool(_prompts, context.db, who.tenant, job_id, body)
+
+
+def _prompts(db: Database, tenant: str, job_id: str, body: PromptRequest) -> Prompts:
+    served = prompts.load(db, tenant, job_id)
     built = served.prompts(body.inputs, served.job.spec.target, body.generator)
     return Prompts(
         prompts=[
