@@ -1,0 +1,122 @@
+import threading
+from random import Random
+
+import pytest
+
+from tests.support.mock_llm import Response
+from tests.support.service import ok, refusal
+from tests.support.tickets import ROWS, job_body, label_of, learner, repeats, shown
+
+STRATEGIES = ["case", "case-paper", "halving"]
+
+
+def codes(job):
+    return {warning["code"] for warning in job["warnings"]}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_decisions_do_not_depend_on_the_order_of_replies(api, dataset, llm, strategy):
+    body = job_body(llm, dataset=dataset, search={"strategy": strategy}, budget={"max_calls": 240})
+    first = api.run(body)
+    assert first["usage"]["calls"] == len(llm.requests) <= 240
+    assert repeats(llm) == 0
+
+    jitter = Random(0)
+    llm.behaviour = lambda request: Response(learner(request), delay=jitter.random() * 0.03)
+    second = api.run(body)
+
+    assert api.decisions(first["id"]) == api.decisions(second["id"])
+    assert api.result(first["id"]) == api.result(second["id"])
+    assert ok(api.get(f"/v1/jobs/{first['id']}/checkpoint"))["top"]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_only_the_candidates_are_searched_in_their_own_order(api, dataset, llm, strategy):
+    candidates = [[9, 2, 5], [0, 1, 2], [119, 3, 4]]
+    search = {"strategy": strategy, "candidates": candidates}
+
+    job = api.run(job_body(llm, dataset=dataset, holdout=0, validation=20, search=search))
+
+    assert job["stop_reason"] in ("converged", "exhausted")
+    assert sorted(subset["rows"] for subset in api.result(job["id"])["subsets"]) == sorted(
+        candidates
+    )
+    texts = [[ROWS[row]["text"] for row in subset] for subset in candidates]
+    assert all(shown(request)[0] in texts for request in llm.requests)
+    assert api.result(job["id"])["holdout"] is None
+
+
+def test_a_pool_whose_subsets_run_out_ends_as_exhausted(api, llm):
+    body = job_body(llm, dataset=ROWS[:3], validation=ROWS[3:13], holdout=0, search={"shots": 2})
+
+    job = api.run(body)
+
+    assert job["stop_reason"] == "exhausted"
+    assert job["usage"]["calls"] <= 60
+
+
+def test_the_current_subset_is_tried_first_and_is_the_yardstick(api, dataset, llm):
+    job = api.run(job_body(llm, dataset=dataset, search={"current": [7, 3]}))
+
+    assert api.decisions(job["id"])[0][1] == [7, 3]
+    assert api.result(job["id"])["holdout"]["against"] == "current"
+
+
+def test_auto_serves_plain_knn_when_that_is_best_and_says_so(api, llm):
+    labels = {row["text"]: row["label"] for row in ROWS}
+    # This model copies the last example's label, which only a near neighbour gets right.
+    llm.behaviour = lambda request: labels[shown(request)[0][-1]] if shown(request)[0] else "?"
+
+    job = api.run(job_body(llm, validation=60, budget={"max_calls": 700}))
+
+    result = api.result(job["id"])
+    assert result["generator"] == "knn-pool"
+    assert "is plain KNN" in result["holdout"]["summary"]
+    rounds = {tuple(subset) for _, subset, _ in api.decisions(job["id"])}
+    calls = [c for c in api.every(f"/v1/jobs/{job['id']}/calls") if c["split"] == "validation"]
+    compared_on = {call["row"] for call in calls if tuple(call["subset"]) not in rounds}
+    assert len(compared_on) == result["generator_trials"][0]["scored_on"] >= 15
+    assert len({call["row"] for call in calls} - compared_on) <= 40
+
+
+def test_a_job_whose_first_replies_are_all_wrong_pauses_until_resumed(api, dataset, llm):
+    llm.behaviour = lambda request: "As a language model I cannot say."
+
+    job = api.run(job_body(llm, dataset=dataset, budget={"max_calls": 300}), "paused")
+
+    assert job["error"]["code"] == "all_replies_wrong"
+    assert "As a language model" in job["error"]["message"]
+    assert "task.extract" in job["error"]["message"]
+    assert 100 <= job["usage"]["calls"] <= 130
+    ok(api.post(f"/v1/jobs/{job['id']}/resume"))
+    assert api.wait(job["id"])["usage"]["calls"] == len(llm.requests) > 250
+    assert repeats(llm) == 0
+
+
+def test_a_model_that_is_always_right_gets_a_warning_and_no_claim(api, dataset, llm):
+    llm.behaviour = label_of
+
+    job = api.run(job_body(llm, dataset=dataset))
+
+    assert "examples_cannot_help" in codes(job)
+    holdout = api.result(job["id"])["holdout"]
+    assert holdout["verdict"] == "inconclusive"
+    assert "zero-shot prompt (100%) does as well" in holdout["summary"]
+
+
+def test_a_long_poll_ends_at_its_deadline_and_a_finished_job_cannot_be_steered(api, dataset, llm):
+    gate = threading.Event()
+    llm.behaviour = lambda request: gate.wait(60) and learner(request)
+    path = f"/v1/jobs/{api.submit(job_body(llm, dataset=dataset))}"
+
+    assert ok(api.get(path, params={"wait": 0.2}))["status"] in ("queued", "running")
+    for part in ("result", "checkpoint"):
+        assert "?wait=" in refusal(api.get(f"{path}/{part}"), 409)["message"]
+    gate.set()
+
+    assert ok(api.get(path, params={"wait": 100}))["status"] == "succeeded"
+    for action in ("cancel", "pause", "resume"):
+        assert "succeeded" in refusal(api.post(f"{path}/{action}"), 409)["message"]
+    events = api.every(f"{path}/events", limit=7)
+    changes = [e["data"][e["type"]] for e in events if e["type"] in ("status", "phase")]
+    assert changes == ["queued", "running", "search", "holdout", "succeeded"]

@@ -1,0 +1,80 @@
+from math import sqrt
+
+import pytest
+
+from app.evaluation.intervals import gain_interval, score_interval
+from app.evaluation.verdict import judge_holdout
+from benchmarks.verdict import WORLDS, simulate
+
+
+def scores(right, rows=100):
+    return [1.0] * right + [0.0] * (rows - right)
+
+
+def test_wilsons_interval_matches_a_worked_case():
+    assert score_interval(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert score_interval(1.0, 10) == pytest.approx((0.7225, 1.0), abs=1e-4)
+
+
+def test_the_gain_interval_is_bonett_and_prices():
+    wins, losses, rows = 18, 7, 100
+    ours = [1] * wins + [0] * losses + [1] * (rows - wins - losses)
+    theirs = [0] * wins + [1] * losses + [1] * (rows - wins - losses)
+    p, q = (wins + 1) / (rows + 2), (losses + 1) / (rows + 2)
+    half = 1.959964 * sqrt((p + q - (p - q) ** 2) / (rows + 2))
+
+    assert gain_interval(ours, theirs) == pytest.approx((p - q - half, p - q + half))
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_verdicts_and_intervals_keep_their_promise(name):
+    world = WORLDS[name]
+
+    rates = simulate(world, rows=100, jobs=1500, seed=1)
+
+    assert rates.gain_covered >= 0.93
+    assert rates.score_covered >= 0.93
+    assert rates.better <= 0.05 if world.ours == world.theirs else rates.better > 0.15
+
+
+@pytest.mark.parametrize(
+    ("right", "verdict"), [(70, "better"), (52, "inconclusive"), (30, "worse")]
+)
+def test_the_verdict_is_against_the_current_examples_if_given(right, verdict):
+    baselines = {"random": scores(10), "current": scores(50)}
+
+    holdout = judge_holdout(scores(right), baselines, None, "best")
+
+    assert (holdout.verdict, holdout.against) == (verdict, "current")
+    assert holdout.baselines["current"].gain == pytest.approx(right / 100 - 0.5)
+    assert (holdout.rows_needed is not None) == (verdict == "inconclusive")
+
+
+def test_the_rows_needed_do_settle_the_verdict():
+    ours, theirs = [1, 1, 1, 0, 0, 1, 1, 1, 0, 0], [0, 0, 0, 1, 1, 1, 1, 1, 0, 0]
+    needed = judge_holdout(ours * 4, {"random": theirs * 4}, None, "best").rows_needed
+
+    times = needed // 10 + 1
+    assert judge_holdout(ours * times, {"random": theirs * times}, None, "best").verdict == "better"
+
+
+def test_the_summary_names_a_cheaper_or_better_baseline():
+    def summary(zero_shot, knn, generator="best"):
+        baselines = {"random": scores(40), "zero_shot": scores(zero_shot), "knn_pool": scores(knn)}
+        return judge_holdout(scores(70), baselines, None, generator).summary
+
+    assert "zero-shot" not in summary(40, 60) and "KNN" not in summary(40, 60)
+    assert "zero-shot prompt (69%) does as well" in summary(69, 60)
+    assert "zero-shot prompt (90%) does better" in summary(90, 60)
+    assert "KNN over the pool (90%) did better" in summary(40, 90)
+    assert "is plain KNN" in summary(40, 70, "knn-pool")
+
+
+def test_a_failed_call_drops_its_row_and_a_failed_baseline_drops_only_itself():
+    baselines = {"random": [0, None, 0, 0], "current": [None] * 4}
+
+    holdout = judge_holdout([None, 1, 1, 0], baselines, ["a", "a", "a", "b"], "best")
+
+    assert (holdout.rows, holdout.against) == (2, "random")
+    assert holdout.selected.recall == {"a": 1, "b": 0}
+    assert judge_holdout([None] * 4, baselines, None, "best") is None
