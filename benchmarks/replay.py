@@ -8,10 +8,13 @@ figures are mean gains as shares of that of scoring every candidate on every val
 """
 
 import argparse
+import itertools
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
@@ -24,7 +27,7 @@ from app.selection import registry
 from app.selection.strategy import Problem, Strategy
 from benchmarks.peers import ON_CANDIDATES, SEARCHES
 from benchmarks.plots import panels
-from benchmarks.tables import Method, Shares, Trial, measure, read_tables
+from benchmarks.tables import Method, Shares, Table, Trial, measure, read_tables
 
 Results = dict[tuple[str, int], list[Shares]]
 """By method and budget, one entry a table."""
@@ -39,6 +42,27 @@ def product(strategy: StrategyName, problem: Problem) -> Strategy:
 
 METHODS: dict[str, Method] = {name: partial(product, name) for name in get_args(StrategyName)}
 METHODS |= {name: SEARCHES[name] for name in ON_CANDIDATES}
+
+
+def run(
+    tables: list[Table],
+    methods: list[str],
+    budgets: list[int],
+    seeds: int,
+    concurrency: int,
+    keep: Path,
+) -> Results:
+    """Figures already in `keep` are read, not measured again."""
+    trials = [[Trial(table, seed) for seed in range(seeds)] for table in tables]
+    results: Results = defaultdict(list)
+    for calls, name in itertools.product(budgets, methods):
+        for table, its_trials in zip(tables, trials, strict=True):
+            path = keep / f"{table.name}-{name}-{calls}-{seeds}-{concurrency}.npz"
+            if not path.exists():
+                np.savez(path, **vars(measure(its_trials, METHODS[name], calls, concurrency)))
+            results[name, calls].append(Shares(**np.load(path)))
+        print(f"{name} at {calls}: {_mean(results[name, calls], 'best')}", file=sys.stderr)
+    return results
 
 
 def report(results: Results, tables: list[str]) -> str:
@@ -86,16 +110,16 @@ def main() -> None:
     parser.add_argument("--calls", type=int, nargs="+", default=[240, 480, 1420])
     parser.add_argument("--trials", type=int, default=100, help="seeds from 0")
     parser.add_argument("--concurrency", type=int, default=8)
+    parser.add_argument(
+        "--keep", type=Path, help="a folder to resume from. Empty it when a method changes"
+    )
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     tables = read_tables(args.tables)
-    trials = [[Trial(table, seed) for seed in range(args.trials)] for table in tables]
-    results: Results = {}
-    for calls in args.calls:
-        for name in args.methods:
-            shares = [measure(some, METHODS[name], calls, args.concurrency) for some in trials]
-            results[name, calls] = shares
-            print(f"{name} at {calls}: {_mean(shares, 'best')}", file=sys.stderr)
+    with TemporaryDirectory() as scratch:
+        keep = args.keep or Path(scratch)
+        keep.mkdir(parents=True, exist_ok=True)
+        results = run(tables, args.methods, args.calls, args.trials, args.concurrency, keep)
     print(report(results, [table.name for table in tables]))
     if args.plot:
         plot(results, args.plot)

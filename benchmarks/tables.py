@@ -66,6 +66,8 @@ def read_tables(paths: list[Path]) -> list[Table]:
     folders = sorted({file.parent.resolve() for file in found})
     if not folders:
         raise SystemExit(f"No table in {', '.join(map(str, paths))}: none has a task.json.")
+    if len({folder.name for folder in folders}) < len(folders):
+        raise SystemExit("Two tables have the same folder name. Rename one.")
     embed = Embedder(Settings().embedding_model).embed
     return [Table.read(folder, embed) for folder in folders]
 

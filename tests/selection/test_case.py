@@ -1,0 +1,112 @@
+"""The model of `case` against direct computation over features, and its stopping rule."""
+
+import numpy as np
+import pytest
+
+from app.selection import case, registry
+from app.selection.arm import Arm
+from app.selection.calls import Calls
+from app.selection.features import Features
+from app.selection.mismatch import mismatch
+from app.selection.quality import Prior, Quality
+from app.selection.strategy import Pull
+from app.selection.tuning import Tuning
+from tests.selection.contract import BEST, CANDIDATES
+from tests.selection.world import World, make_problem
+
+TUNING = Tuning()
+POOL, ROWS = 22, 12
+
+
+def scored_arms(world, depths):
+    arms = []
+    for subset, depth in zip(map(tuple, CANDIDATES), depths, strict=True):
+        outcome = world.outcome(Pull(subset, tuple(range(depth))))
+        arms.append(Arm(subset, depth, list(outcome.scores), list(outcome.answers)))
+    return arms
+
+
+def direct_posterior(quality, labelled):
+    """Over every weight: dense features, exemplars, arms' residuals, then rows' difficulties."""
+    arms = quality.arms
+    named = [TUNING.intercept, TUNING.balance, TUNING.typicality] + [TUNING.mismatch] * labelled
+    own = [np.isin(range(POOL), arm.subset) / len(arm.subset) ** 0.5 for arm in arms]
+    xs = np.hstack([quality.dense, own, np.eye(len(arms)), np.zeros((len(arms), ROWS))])
+    deviations = [normal.deviation for normal in named]
+    deviations += [TUNING.labels] * (quality.dense.shape[1] - len(named)) + [TUNING.exemplar] * POOL
+    deviations += [TUNING.residual] * len(arms) + [TUNING.row_difficulty] * ROWS
+    v = np.diag(1 / np.square(deviations))
+    target = v[:, : len(named)] @ [normal.mean for normal in named]
+    for x, arm in zip(xs, arms, strict=True):
+        for row, score in enumerate(arm.scores):
+            if score is not None:
+                call = x + (np.arange(len(x)) == len(x) - ROWS + row)
+                v += np.outer(call, call) / TUNING.noise**2
+                target += call * score / TUNING.noise**2
+    return xs, np.linalg.solve(v, target), np.linalg.inv(v)
+
+
+@pytest.mark.parametrize("labels", [3, None])
+def test_the_posterior_over_arms_is_the_posterior_over_features(labels):
+    problem = make_problem(pool=POOL, rows=ROWS, labels=labels)
+    arms = scored_arms(World(problem, failures=0.2, fractional=True), [12, 5, 0, 8, 1, 0, 5])
+    features = Features(problem, [arm.subset for arm in arms])
+    quality = Quality(Prior(arms, features, TUNING), problem)
+    xs, alpha, v_inv = direct_posterior(quality, labelled=bool(labels))
+
+    assert np.allclose(quality.means, xs @ alpha)
+    assert np.allclose(quality.posterior.variances(), np.diag(xs @ v_inv @ xs.T))
+    assert np.allclose(quality.posterior.covariances(2), xs @ v_inv @ xs[2])
+
+    shown, shown_alpha, shown_v_inv = quality.weights([0, 2])
+    dense = quality.dense.shape[1]
+    named = 3 + bool(labels)
+    columns = [c for c in range(dense) if c < named or quality.dense[[0, 2], c].any()]
+    columns += [dense + feature.exemplar for feature in shown if feature.exemplar is not None]
+    assert [feature.exemplar for feature in shown[-6:]] == [1, 2, 3, 0, 4, 8]
+    assert np.allclose(shown_alpha, alpha[columns])
+    assert np.allclose(shown_v_inv, v_inv[np.ix_(columns, columns)])
+    assert quality.effects(shots=4)[5] == pytest.approx(alpha[dense + 5] / 2)
+
+
+def test_at_equal_scores_answers_that_lean_or_hold_no_label_mismatch_more():
+    problem = make_problem(pool=POOL, rows=ROWS, labels=3)
+    answers = [[0, 2, 1, 1, 0, 2] * 2, [0] * 12, [0, None, None] * 4]
+    arms = [
+        Arm(subset, ROWS, (problem.row_labels == given).astype(float).tolist(), given)
+        for subset, given in zip([(0, 1, 2), (3, 4, 5), (6, 7, 8)], answers, strict=True)
+    ]
+    assert len({arm.mean for arm in arms}) == 1
+    subsets = [arm.subset for arm in arms]
+    features = Features(problem, subsets)
+    described, shares = features.describe(subsets), features.row_shares
+    even, *uneven = mismatch(Calls(arms, ROWS), described, problem.row_labels, shares, TUNING)
+    assert even + 0.1 < min(uneven)
+
+
+def test_a_clear_winner_is_settled_on_every_row_before_the_others_are():
+    problem = make_problem(candidates=CANDIDATES, rows=100, top_m=1, budget=10_000)
+    search = World(problem).run(registry.start(problem))
+    assert search.stop_reason == "converged"
+    assert search.gap <= 0
+    assert (search.ranking()[0].subset, search.ranking()[0].scored_on) == (BEST, 100)
+    assert search.spent < 300
+
+
+def test_a_converged_search_goes_on_when_more_ranks_are_asked_for():
+    options = {"candidates": CANDIDATES, "rows": 40, "budget": 10_000}
+    world = World(make_problem(top_m=1, **options))
+    state = world.run(registry.start(world.problem)).dump()
+    search = world.run(registry.restore(make_problem(top_m=3, **options), state))
+    assert [ranked.scored_on for ranked in search.ranking()] == [40, 40, 40]
+
+
+def test_hopeless_arms_are_dropped_but_never_the_best(monkeypatch):
+    for name in ("TRIED_ARMS", "UNTRIED_ARMS", "SLACK"):
+        monkeypatch.setattr(case, name, 4)
+    world = World(make_problem(pool=400, rows=8, budget=600, labels=None), fractional=True)
+    search = world.run(registry.start(world.problem))
+    tried = {pull.subset for pull in world.pulls}
+    assert len(search.effects()) < 20 * 5 < 2 * len(tried)
+    assert search.spent == len(world.pairs)
+    assert world.quality(search.ranking()[0].subset) == max(map(world.quality, tried))
