@@ -10,7 +10,9 @@ from collections.abc import Callable
 from functools import partial
 
 from app import logs
-from app.domain.errors import CasebookError, Unavailable
+from app.cli.startup import open_context, read_settings
+from app.cli.terminal import refusals_as_one_line
+from app.domain.errors import Unavailable
 from app.engine.broker import celery_app, publish
 from app.engine.runner import Runner
 from app.settings import Settings
@@ -23,9 +25,10 @@ log = logging.getLogger("worker")
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
+@refusals_as_one_line()
 def main() -> None:
     _on_stop_signal(signal.SIG_DFL)
-    settings = Settings()
+    settings = read_settings()
     if settings.redis_url is None:
         sys.exit("A worker needs REDIS_URL. Without it, `casebook serve` runs the jobs itself.")
     logs.configure(settings.log_level)
@@ -67,12 +70,10 @@ def _on_stop_signal(handler: Callable[..., None] | signal.Handlers) -> None:
 def _open_patiently(settings: Settings) -> Context:
     while True:
         try:
-            return Context.open(settings)
+            return open_context(settings)
         except Unavailable as error:
-            log.warning("Waiting for the database", extra={"cause": str(error.__cause__)})
+            log.warning("Waiting for the database. %s", error.message)
             time.sleep(settings.sweep_seconds)
-        except CasebookError as error:
-            sys.exit(error.message)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 import time
+from math import inf
 
 from app.domain.errors import CasebookError, NotFound, Unavailable
 from app.domain.result import Result
@@ -69,11 +70,13 @@ class Slice:
     async def _keep_lease(self, work: asyncio.Task[Result], ledger: Ledger, brake: Brake) -> None:
         """The heartbeat, until `work` is done. It also decides when the turn is over."""
         settings = self._context.settings
-        started = calm = time.monotonic()
+        started, give_up_at = time.monotonic(), inf
         while not (await asyncio.wait([work], timeout=heartbeat_seconds(settings)))[0]:
-            if not self._stopping.is_set():
-                calm = time.monotonic()
-            elif time.monotonic() - calm > settings.shutdown_seconds:
+            if self._stopping.is_set() and give_up_at == inf:
+                brake.apply(Halt())
+                give_up_at = time.monotonic() + settings.shutdown_seconds
+                log.info("Stopping, once the calls in flight are stored")
+            if time.monotonic() > give_up_at:
                 ledger.stop_waiting()
                 work.cancel()
             try:
@@ -88,8 +91,6 @@ class Slice:
                 work.cancel()
             except Unavailable:
                 log.warning("The lease could not be renewed: the database is unavailable")
-            if self._stopping.is_set():
-                brake.apply(Halt())
 
     def _beat(self, seconds_left: float | None, overtime: bool) -> bool:
         """Renew the lease, and say whether to make way. With nobody waiting there is no need."""
