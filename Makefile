@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
+WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.cache/tools/bin"
+PROMPTFOO := tests/support/node/node_modules/.installed
 
-.PHONY: install demo lint test
+.PHONY: install demo lint test openapi
 
 install: .venv/.runtime
 
@@ -18,8 +20,17 @@ lint: .venv/.test
 
 test: lint
 	scripts/install-test-programs
+	$(WITH_TOOLS) $(MAKE) $(PROMPTFOO)
 	$(BIN)/python scripts/fetch_models.py
-	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest -n 2
+	$(WITH_TOOLS) $(BIN)/pytest -n 2
+
+openapi: install
+	$(BIN)/python scripts/write_openapi.py
+
+$(PROMPTFOO): tests/support/node/package.json
+	npm install --prefix $(<D) --ignore-scripts --omit=optional --no-package-lock --no-audit \
+		--no-fund --loglevel=error
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

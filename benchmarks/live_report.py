@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.live_trial import Run
+from benchmarks.plots import panels
 
 Runs = dict[tuple[str, int], Run]
 """By task and seed."""
@@ -50,18 +51,12 @@ def table(results: dict[str, Runs], reference: str) -> str:
 
 
 def plot(results: dict[str, Runs], reference: str, path: Path) -> None:
-    from matplotlib.figure import Figure
-
     leads = {name: lead(runs, results[reference]) for name, runs in results.items()}
-    figure = Figure(figsize=(7.5, 1 + 0.25 * len(leads)), layout="constrained")
-    axes = figure.subplots()
-    for name in sorted(leads, key=lambda name: leads[name].mean):
-        calls = np.mean([run.calls for run in results[name].values()])
-        label = f"{name} ({calls:,.0f} calls)"
-        colour = "tab:blue" if name.startswith("case,") else "grey"
-        axes.errorbar(leads[name].mean, label, xerr=leads[name].margin, fmt="o", color=colour)
-    axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_xlabel(f"Held-out accuracy minus that of\n{reference}, with 95% intervals")
-    axes.grid(axis="x", alpha=0.3)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=90)
+    with panels(path, height=1 + 0.23 * len(leads)) as [axes]:
+        for name in sorted(leads, key=lambda name: leads[name].mean):
+            calls = np.mean([run.calls for run in results[name].values()])
+            label = f"{name} ({calls:,.0f} calls)"
+            colour = "tab:blue" if name.startswith("case,") else "grey"
+            axes.errorbar(leads[name].mean, label, xerr=leads[name].margin, fmt="o", color=colour)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_xlabel(f"Held-out accuracy minus that of {reference}\n(with 95% intervals)")

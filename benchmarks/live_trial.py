@@ -24,6 +24,7 @@ from app.selection import registry
 from app.selection.strategy import Outcome, Problem, Strategy
 from app.settings import Settings
 from benchmarks.replies import CACHE, CachedModel
+from benchmarks.tables import NO_LABEL, Table
 
 SHOTS = 5
 
@@ -40,26 +41,23 @@ class LiveTask:
     """A table's rows and model. An answer is the greedy first token, as in the table."""
 
     def __init__(self, folder: Path, cache: Path = CACHE) -> None:
-        def lines(name: str) -> list[dict]:
-            return [json.loads(line) for line in (folder / name).read_bytes().splitlines()]
-
+        table = Table.read(folder, Embedder(Settings().embedding_model).embed)
+        self.name, self.recorded = table.name, table.answers
+        self.pool_vectors, self.pool_labels = table.pool_vectors, table.pool_labels
+        self.item_vectors, self.item_labels = table.item_vectors, table.item_labels
+        self.pool, self.items = (
+            list(map(json.loads, (folder / name).read_bytes().splitlines()))
+            for name in ("pool.jsonl", "items.jsonl")
+        )
         described = json.loads((folder / "task.json").read_text())
-        self.name = folder.name
-        self.pool, self.items = lines("pool.jsonl"), lines("items.jsonl")
-        self.recorded = {tuple(line["subset"]): line["answers"] for line in lines("answers.jsonl")}
         self.task = Task(
             instruction=described["instruction"],
             input_fields=["text"],
             answer_field="label",
             format=described.get("format", "text"),
-            labels=sorted({row["label"] for row in self.pool + self.items}),
+            labels=sorted({row["label"] for row in self.pool + self.items}, key=str.lower),
         )
         self.model = CachedModel(LlmSpec(model=described["model"], max_output_tokens=1), cache)
-        embedder = Embedder(Settings().embedding_model)
-        self.pool_vectors = embedder.embed([row["text"] for row in self.pool])
-        self.item_vectors = embedder.embed([row["text"] for row in self.items])
-        self.pool_labels = np.array([self.task.labels.index(row["label"]) for row in self.pool])
-        self.item_labels = np.array([self.task.labels.index(row["label"]) for row in self.items])
 
     def prompt(self, subset: Subset, item: int) -> Prompt:
         return render(self.task, [self.pool[exemplar] for exemplar in subset], self.items[item])
@@ -67,12 +65,10 @@ class LiveTask:
     def answers(self, pairs: Sequence[tuple[Subset, int]]) -> list[int | None]:
         """The label given for each (subset, item). The table has those of its own subsets."""
         new = [self.prompt(*pair) for pair in pairs if pair[0] not in self.recorded]
-        replies = iter(self.model.replies(new))
         numbers = {label.lower(): number for number, label in enumerate(self.task.labels)}
-        texts = (
-            self.recorded[s][item] if s in self.recorded else next(replies) for s, item in pairs
-        )
-        return [numbers.get(text.lower()) for text in texts]
+        live = (numbers.get(reply.lower(), NO_LABEL) for reply in self.model.replies(new))
+        given = (self.recorded[s][item] if s in self.recorded else next(live) for s, item in pairs)
+        return [None if number == NO_LABEL else int(number) for number in given]
 
     def scores(self, pairs: Sequence[tuple[Subset, int]]) -> list[float]:
         given = zip(self.answers(pairs), pairs, strict=True)
@@ -129,7 +125,7 @@ class Trial:
     def auto(self, budget: int) -> tuple[Run, Routing]:
         """`case` and then `generator: auto` on one budget, split as a job splits it."""
         rows, pairs = generator_size(
-            Budget(max_calls=budget), Spend(calls=1), Spend(), len(self.validation)
+            Budget(max_calls=budget), Spend(calls=1), Spend(), len(self.validation) // 3
         )
         searched = len(self.validation) - rows
         problem = self.problem(budget - pairs, rows=searched)

@@ -17,6 +17,7 @@ from app.selection.ridge import Array
 from benchmarks.peers.gap_index import Contest, LinearModel, Positions, Rule
 from benchmarks.peers.lingape import LinGapE
 from benchmarks.peers.lingifa import LinGifa
+from benchmarks.plots import panels
 
 SIZES = (7, 10, 20)
 DIMENSION = 3
@@ -111,17 +112,13 @@ def measure(runs: int) -> dict[tuple[int, str], Measures]:
 
 
 def plot(results: dict[tuple[int, str], Measures], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 2.8), layout="constrained")
-    for axes, name in zip(figure.subplots(1, 3), Measures._fields, strict=False):
-        for method in METHODS:
-            values = [getattr(results[size, method], name) for size in SIZES]
-            axes.plot(SIZES, values, "o-", label=method)
-        axes.set(xlabel="Arms", title=f"{name.capitalize()} a run", xticks=SIZES, ylim=(0, None))
-    figure.axes[1].legend()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=90)
+    with panels(path, 3, height=2.8) as row:
+        for axes, name in zip(row, Measures._fields, strict=False):
+            for method in METHODS:
+                values = [getattr(results[size, method], name) for size in SIZES]
+                axes.plot(SIZES, values, "o-", label=method)
+            axes.set(xlabel="Arms", title=f"{name.capitalize()} a run", xticks=SIZES, ylim=0)
+        row[1].legend()
 
 
 def main() -> None:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, RowMapping, insert, literal, select, true
+from sqlalchemy import Connection, Executable, RowMapping, insert, literal, select, true
 
 from app.domain.job import Call
 from app.domain.plan import Split
@@ -43,8 +44,13 @@ def _call(row: RowMapping) -> Call:
 def add(db: Database, connection: Connection, job_id: str, call: Call) -> bool:
     """False if it was already there."""
     values = call.model_dump() | {"job_id": job_id, "subset": _subset_text(call.subset)}
-    statement = db.upsert(calls).on_conflict_do_nothing().returning(calls.c.id)
-    return connection.execute(statement, values).first() is not None
+    return connection.execute(_insert(db), values).first() is not None
+
+
+@lru_cache(maxsize=1)
+def _insert(db: Database) -> Executable:
+    """Building it for every reply would cost as much as running it."""
+    return db.upsert(calls).on_conflict_do_nothing().returning(calls.c.id)
 
 
 def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterable[Split]) -> None:

@@ -82,8 +82,14 @@ class Database:
             ) from error
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing_once(self) -> Iterator[Connection]:
+        """For a write of one statement, which needs no transaction around it."""
         with self._one_writer, self.reading() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self.writing_once() as connection:
             connection.exec_driver_sql(self._begin)
             yield connection
             connection.commit()

@@ -57,10 +57,11 @@ def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors, 
 
 @cached(LRUCache(1024 * limits.MB, lambda held: held.nbytes), condition=threading.Condition())
 def all_vectors(db: Database, embedding: Embedding) -> Vectors:
-    """Call it only once every block is stored."""
-    query = select(blocks.c.dimensions, blocks.c.vectors).where(_of(embedding))
+    """Call it only once every block is stored. Read in one query, they would be held four times."""
+    sizes = select(blocks.c.block, blocks.c.dimensions).where(_of(embedding))
+    query, data = select(blocks.c.vectors).where(_of(embedding)), bytearray()
     with db.reading() as connection:
-        stored = connection.execute(query.order_by(blocks.c.block))
-        return np.concatenate(
-            [np.frombuffer(data, "<f4").reshape(-1, dimensions) for dimensions, data in stored]
-        )
+        stored = connection.execute(sizes.order_by(blocks.c.block)).all()
+        for block, _ in stored:
+            data += connection.execute(query.where(blocks.c.block == block)).scalar_one()
+    return np.frombuffer(data, "<f4").reshape(-1, stored[0].dimensions)

@@ -86,7 +86,7 @@ class Lease:
     def reserve(self, ceiling: Budget) -> bool:
         """Count one call before it is sent. False if the usage has reached the ceiling."""
         most = {name: _NO_LIMIT if limit is None else limit for name, limit in ceiling}
-        with self._db.writing() as connection:
+        with self._db.writing_once() as connection:
             if connection.execute(_RESERVE, self._held | most).rowcount:
                 return True
             self._check_running(connection)

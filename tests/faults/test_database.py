@@ -70,7 +70,10 @@ def test_a_locked_job_holds_up_no_other_claim(cluster, tickets, llm):
 
 def test_a_checkpoint_that_is_written_twice_is_one_round(cluster, tickets, llm):
     job_id, db = cluster.api.submit(open_job(llm, tickets)), cluster.context.db
-    lease, result = Lease(db, queue.claim(db, {}, 60)), Result(subsets=[], generator="best", routed_subsets=1)
+    lease, result = (
+        Lease(db, queue.claim(db, {}, 60)),
+        Result(subsets=[], generator="best", routed_subsets=1),
+    )
 
     for number in (1, 1, 2):
         event = {"round": number, "subset": [], "score": None}

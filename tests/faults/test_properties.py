@@ -4,7 +4,7 @@ import random
 from contextlib import contextmanager
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.faults.trial import (
@@ -18,7 +18,9 @@ from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.service import ok, running
 from tests.support.tickets import ROWS, learner, repeats
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=6)
+seeded = settings(
+    derandomize=True, database=None, deadline=None, max_examples=6, phases=[Phase.generate]
+)
 strategies = st.sampled_from(["case", "case-paper", "halving"])
 seeds = st.integers(0, 1000)
 
