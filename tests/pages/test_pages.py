@@ -128,7 +128,7 @@ def test_without_a_holdout_there_is_no_verdict_and_votes_decide_what_is_wrong(
     seen = set()
 
     def wrong_at_first(request):
-        """Outvoted by its later samples, except on half of the tickets, where they are wrong too."""
+        """Outvoted by its later samples, except on half the tickets, where they are wrong too."""
         query = shown(request)[1]
         label = next(row["label"] for row in ROWS if row["text"] == query)
         if request.text not in seen:
