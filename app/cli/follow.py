@@ -44,10 +44,10 @@ def follow(client: Client, start: Callable[[], Json], warned: Sequence[Json] = (
 def _paused(client: Client, job: Json) -> Json:
     note("Pausing the job. To keep the replies in flight, let this command end by itself.")
     try:
-        job = client.post(job_path(job["id"], "/pause"), {})
+        paused: Json = client.post(job_path(job["id"], "/pause"), {})
     except Conflict:
-        job = client.get(job_path(job["id"]))
-    return job
+        paused = client.get(job_path(job["id"]))
+    return paused
 
 
 @contextmanager

@@ -89,9 +89,9 @@ class Case(Search):
         unfinished = np.array([arm.asked < self._rows for arm in arms])
         posterior = quality.as_asked()
         gap = None
-        for b in np.argsort(-quality.means, kind="stable")[: search.top_m]:
+        for b in np.argsort(-quality.means, kind="stable")[: search.top_m].tolist():
             gaps = np.where(unfinished, self._gaps(quality.means, posterior, b), -np.inf)
-            s = gaps.argmax()
+            s = int(gaps.argmax())
             gap = float(gaps[s]) if gaps[s] > -np.inf else None
             contested = gap is not None and gap > (search.epsilon or 0)
             if contested and arms[b].asked >= max(arms[s].asked, 1):

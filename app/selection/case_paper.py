@@ -177,7 +177,9 @@ class CasePaper(Search):
         return xs
 
     def _similarity(self, exemplars: list[int]) -> Array:
-        return self.problem.pool_vectors[exemplars].astype(np.float64) @ self._centre
+        vectors = self.problem.pool_vectors[exemplars].astype(np.float64)
+        similarity: Array = vectors @ self._centre
+        return similarity
 
     def _means(self, fit: Fit, arms: list[Arm]) -> dict[Arm, float]:
         return dict(zip(arms, self._features(fit, arms) @ fit.model.alpha, strict=True))

@@ -92,7 +92,9 @@ class Features:
         return Described(shares, last, labels, balance, typicality)
 
     def _label_columns(self, raw: Array) -> Array:
-        return raw[..., :-2] * np.repeat([self._problem.search.shots, 1], self.count)
+        units = np.repeat([self._problem.search.shots, 1], self.count)
+        columns: Array = raw[..., :-2] * units
+        return columns
 
     def _placed(self, exemplars: list[int]) -> tuple[Labels, Array]:
         """Each exemplar's label, and how far it lies toward the validation rows of that label."""

@@ -78,7 +78,9 @@ class Quality:
     def effects(self, shots: int) -> dict[int, float]:
         """α̂ of each exemplar that has been scored, times its feature in a subset of `shots`."""
         effects: dict[int, float] = defaultdict(float)
-        for a, surprise in zip(self.posterior.observed, self._surprise.tolist(), strict=True):
+        for a, surprise in zip(
+            self.posterior.observed.tolist(), self._surprise.tolist(), strict=True
+        ):
             subset = self.arms[a].subset
             for exemplar in subset:
                 effects[exemplar] += self._tuning.exemplar**2 * surprise / len(subset) ** 0.5
@@ -91,7 +93,7 @@ class Quality:
             *self._named,
             *(f"{part}_{kind}:{c}" for part in ("count", "last") for c in labels),
         ]
-        kept = self.dense[list(shown)].any(axis=0)
+        kept = np.count_nonzero(self.dense[list(shown)], axis=0) > 0
         kept[: len(self._named)] = True
         exemplars = list(dict.fromkeys(e for a in shown for e in self.arms[a].subset))
         own = np.zeros((len(self.arms), len(exemplars)))

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from uuid import uuid4
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -40,9 +41,11 @@ def dataset(service):
 @contextmanager
 def crashing_after(service, replies):
     """To the database, a crash is a lease that has run out and a worker that writes no more."""
+    # A pooled connection may still remember the last trigger, so each has its own name.
+    name = f"crash_{uuid4().hex}"
     with service.context.db.writing() as connection:
         connection.exec_driver_sql(
-            "CREATE TRIGGER crash AFTER INSERT ON calls WHEN "
+            f"CREATE TRIGGER {name} AFTER INSERT ON calls WHEN "
             f"(SELECT count(*) FROM calls WHERE job_id = NEW.job_id) IN ({str(replies)[1:-1]}) "
             "BEGIN UPDATE jobs SET epoch = epoch + 1, lease_until = 0 WHERE id = NEW.job_id; END"
         )
@@ -50,7 +53,7 @@ def crashing_after(service, replies):
         yield
     finally:
         with service.context.db.writing() as connection:
-            connection.exec_driver_sql("DROP TRIGGER crash")
+            connection.exec_driver_sql(f"DROP TRIGGER {name}")
 
 
 def out_of_order(seed):
