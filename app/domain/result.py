@@ -40,7 +40,7 @@ class RankedSubset(Value):
 class Selected(Value):
     score: float
     interval: Interval
-    """Wilson's 95% interval."""
+    """Wilson's 95% interval, with continuity correction."""
     recall: dict[str, float] = Field(default_factory=dict)
     """The score on the rows of each label."""
 

@@ -12,10 +12,17 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def score_interval(mean: float, rows: int) -> Interval:
-    """Wilson's interval. For partial credit it errs wide, as 0-or-1 scores vary the most."""
-    centre = (mean + Z**2 / (2 * rows)) / (1 + Z**2 / rows)
-    half = Z * sqrt(mean * (1 - mean) / rows + Z**2 / (4 * rows**2)) / (1 + Z**2 / rows)
-    return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+    """Wilson's interval with continuity correction, without which small holdouts are undercovered.
+
+    For partial credit it errs wide, as 0-or-1 scores vary the most.
+    """
+    low, high = mean - 0.5 / rows, mean + 0.5 / rows
+    return _wilson(low, rows, -Z) if low > 0 else 0.0, _wilson(high, rows, Z) if high < 1 else 1.0
+
+
+def _wilson(mean: float, rows: int, z: float) -> float:
+    reach = z * sqrt(mean * (1 - mean) / rows + z**2 / (4 * rows**2))
+    return (mean + z**2 / (2 * rows) + reach) / (1 + z**2 / rows)
 
 
 def adjusted_gain(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-from math import sqrt
+from math import comb, sqrt
 
 import pytest
 
@@ -12,8 +12,20 @@ def scores(right, rows=100):
 
 
 def test_wilsons_interval_matches_a_worked_case():
-    assert score_interval(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert score_interval(1.0, 10) == pytest.approx((0.7225, 1.0), abs=1e-4)
+    assert score_interval(81 / 263, 263) == pytest.approx((0.2535, 0.3682), abs=1e-4)
+    assert score_interval(1.0, 10) == pytest.approx((0.6555, 1.0), abs=1e-4)
+
+
+@pytest.mark.parametrize("rows", [10, 25, 100])
+def test_a_scores_interval_covers_every_true_accuracy(rows):
+    intervals = [score_interval(right / rows, rows) for right in range(rows + 1)]
+    for truth in (percent / 100 for percent in range(1, 100)):
+        coverage = sum(
+            comb(rows, right) * truth**right * (1 - truth) ** (rows - right)
+            for right, (low, high) in enumerate(intervals)
+            if low <= truth <= high
+        )
+        assert coverage >= 0.945, truth
 
 
 def test_the_gain_interval_is_bonett_and_prices():
