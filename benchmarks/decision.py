@@ -1,4 +1,4 @@
-"""What a round of each strategy costs as the pool and the calls grow: time, and checkpoint size.
+"""What a round of the search costs as the pool and the calls grow: time, and checkpoint size.
 
     python -m benchmarks.decision
 
@@ -9,7 +9,7 @@ import argparse
 import json
 from statistics import median
 from time import process_time
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from app.selection.strategy import Outcome, Problem
 
 SIZES = [(1_000, 1_500), (100_000, 1_500), (1_000, 15_000)]
 """Pool rows, and calls in. The first is what the others are compared with."""
+STRATEGIES: list[StrategyName] = ["case", "halving"]
+"""`case-paper` can stop before it has spent this much, since its repeated pulls are free."""
 ROWS = 100
 LABELS = 5
 DIMENSION = 384
@@ -43,8 +45,7 @@ def measure(name: StrategyName, pool: int, calls: int) -> Cost:
     rng = np.random.default_rng(0)
     worth = rng.uniform(0.2, 0.8, pool)
     row_labels = np.arange(ROWS) % LABELS
-    # The printed width keeps case-paper from stopping before it has spent this much.
-    search = SearchSpec(strategy=name, width="printed")
+    search = SearchSpec(strategy=name)
     vectors, pool_labels = (_vectors(rng, pool), _vectors(rng, ROWS)), np.arange(pool) % LABELS
     problem = Problem(*vectors, pool_labels, row_labels, search, calls + 2 * MEASURED_CALLS)
     strategy = registry.start(problem)
@@ -79,7 +80,7 @@ def main() -> None:
     ).parse_args()
     print("| Strategy | Pool | Calls in | Decision, ms | Dump, ms | Restore, ms | Checkpoint, kB |")
     print("|---" * 7 + "|")
-    for name in get_args(StrategyName):
+    for name in STRATEGIES:
         costs = [measure(name, pool, calls) for pool, calls in SIZES]
         for (pool, calls), cost in zip(SIZES, costs, strict=True):
             cells = (
