@@ -172,8 +172,8 @@ class _Server(ThreadingHTTPServer):
         super().process_request(request, client_address)
 
     def finish_request(self, request, client_address) -> None:
-        # Clients time out, and are killed, on purpose.
-        with contextlib.suppress(ConnectionError):
+        # Clients time out, and are killed, on purpose, even halfway through a request.
+        with contextlib.suppress(ConnectionError, json.JSONDecodeError):
             super().finish_request(request, client_address)
         self.connections.discard(request)
 
