@@ -20,6 +20,9 @@ def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> 
     """`flags` are by their place in the body, such as `search.shots`."""
     if job_file is None and _is_job_file(file):
         body = _read_job(file)
+        if not body.keys() & {"dataset", "continue_from"}:
+            advice = f"Run it on your data with `casebook run DATA --job {file}`."
+            raise Invalid("no_dataset", f"{file} is a job that names no `dataset`. {advice}")
     else:
         body = _read_job(job_file) if job_file else {}
         body["dataset"] = _source(str(file), Path())
@@ -60,9 +63,12 @@ def _is_job_file(file: Path) -> bool:
     if file.suffix.lower() != ".json":
         return False
     try:
-        return bool(_MARKS_OF_A_JOB & _read_object(file).keys())
+        document = _read_object(file)
     except Invalid:
         return False
+    # A data file may wrap its rows, and name its `dataset` beside them.
+    lists = {name for name, value in document.items() if isinstance(value, list)}
+    return bool(_MARKS_OF_A_JOB & document.keys()) and lists.issubset(_ROW_SOURCES)
 
 
 def _read_object(file: Path) -> Json:

@@ -10,10 +10,11 @@ from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import Metric, Task, TaskSpec
 from app.domain.values import Row
-from app.prompting.answers import check_pattern, gold, holds_working
+from app.prompting.answers import gold, holds_working
 from app.prompting.choices import read_option
 from app.prompting.fields import answer_text, find_field, find_options
 from app.prompting.numbers import parse_number
+from app.prompting.patterns import check_pattern
 from app.prompting.text import normalise
 
 _NEEDS = {
@@ -45,6 +46,9 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
             "Fill it in, or set task.answer_field to the field that holds the answers.",
             "task.answer_field",
         )
+    # A data frame's default names, 0 and 1, are all numbers.
+    if spec.answer_field is None and roles.answer.isdigit() and not roles.inputs[0].isdigit():
+        raise _missing_header(roles.answer)
     in_answer = mostly(answered, lambda row: holds_working(task, row))
     task = _with_labels(task, spec, answered, in_answer)
     task = _with_metric(task, spec, answered)
@@ -66,8 +70,8 @@ def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) 
         return task
     answers = tally(gold(task, row) for row in rows)
     labels = infer_labels(answers, task.answer_field)
-    if labels and spec.answer_field is None:
-        _check_header(task.answer_field, answers)
+    if labels and spec.answer_field is None and _is_an_answer(task.answer_field, answers):
+        raise _missing_header(task.answer_field)
     return task.model_copy(update={"labels": labels})
 
 
@@ -84,16 +88,18 @@ def _check_given_labels(task: Task, rows: Sequence[Row]) -> None:
         )
 
 
-def _check_header(field: str, answers: Tally) -> None:
-    if find_field(answers, field) and not names.named(
-        [field], names.ANSWERS | names.LIKELY_ANSWERS
-    ):
-        raise Invalid(
-            "missing_header",
-            f"The field {quoted(field)} is named like one of its own answers, so the file seems "
-            "to have no header. Add a first line such as 'text,label', or set task.answer_field.",
-            "task.answer_field",
-        )
+def _is_an_answer(field: str, answers: Tally) -> bool:
+    is_conventional = names.named([field], names.ANSWERS | names.LIKELY_ANSWERS)
+    return not is_conventional and find_field(answers, field) is not None
+
+
+def _missing_header(field: str) -> Invalid:
+    return Invalid(
+        "missing_header",
+        f"The field {quoted(field)} is named like one of its own answers, so the file seems "
+        "to have no header. Add a first line such as 'text,label', or set task.answer_field.",
+        "task.answer_field",
+    )
 
 
 def _with_metric(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
@@ -120,7 +126,7 @@ def _likely_metric(task: Task, rows: Sequence[Row]) -> Metric:
         return "exact"
     if mostly(rows, lambda row: is_json(gold(task, row))):
         return "json"
-    if mostly(rows, lambda row: _is_quantity(gold(task, row))):
+    if _are_quantities([gold(task, row) for row in rows[:1000]]):
         return "number"
     return "token_f1" if mostly(rows, lambda row: is_prose(gold(task, row))) else "exact"
 
@@ -153,7 +159,14 @@ def _is_option(task: Task, row: Row) -> bool:
     return options is not None and read_option(options, gold(task, row)) is not None
 
 
-def _is_quantity(answer: str) -> bool:
+def _are_quantities(answers: list[str]) -> bool:
+    """`number` ignores units, so it would take `5 April` for `5 March`. One shared unit is safe."""
+    numbers = [parse_number(answer) if _may_be_quantity(answer) else None for answer in answers]
+    units = {number.unit for number in numbers if number and number.unit}
+    return mostly(numbers, lambda number: number and (len(units) == 1 or not number.unit))
+
+
+def _may_be_quantity(answer: str) -> bool:
     """Not a code such as `007`, whose zeros count, nor a sentence that starts with a number."""
     is_code = answer[:1] == "0" and answer[1:2].isdigit()
-    return not is_code and not is_prose(answer) and parse_number(answer) is not None
+    return not is_code and not is_prose(answer)

@@ -32,8 +32,12 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
     _check_apart(inputs, answer, rationale)
 
     free = [field for field in fields if field not in (*inputs, answer, rationale)]
+    ids = list(filter(names.is_row_id, free))
     free = _candidates(free, rows, needed=(not inputs) + (answer is None))
     if answer is None:
+        if not names.named(free, names.ANSWERS | names.LIKELY_ANSWERS):
+            # The answer may be an id that repeats, such as `category_id`.
+            free += [name for name in ids if name not in free and classes(_values(rows, name))]
         answer = _answer(free, rows, inputs_known=bool(inputs))
         free.remove(answer)
     if not inputs:
@@ -109,7 +113,8 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
         raise Invalid(
             "too_few_fields",
             f"A task needs an input and an answer, but the fields are: {listed(_fields(rows))}. "
-            "Add a column of answers, or check the file's separator.",
+            "Add a column of answers, check the file's separator, or, if an id is the answer, "
+            "name it in task.answer_field.",
             "task.answer_field",
         )
     if len(fields) == 2 and not inputs_known:

@@ -32,22 +32,31 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
     at = find_header(head)
     header = [cell.strip() for cell in head[at].cells]
     check_names(header, f"{head[at].where}, the header,")
+    # Where the last column may be empty, a stray separator can shift a row and leave no excess.
+    strict = any(
+        len(line.cells) == len(header) and not line.cells[-1].strip() for line in head[at + 1 :]
+    )
     for line in chain(head[at + 1 :], rest):
         # Files that were joined end to end repeat their header.
         if line.cells != head[at].cells:
-            yield line.where, _row(header, line)
+            yield line.where, _row(header, line, strict)
 
 
 def find_header(head: Sequence[Line]) -> int:
     """The header's position among the first filled lines. Above it are titles and notes."""
     rows = [[cell.strip() for cell in line.cells] for line in head]
     widths = [sum(map(bool, cells)) for cells in rows]
+    known = [names.named(cells, names.CONVENTIONAL) for cells in rows]
     for at, cells in enumerate(rows[:_TITLE_LINES]):
-        if widths[at] > 1 and (known := names.named(cells, names.CONVENTIONAL)):
-            # Lower down, one such word is more likely a label, as in "Where is it?,question".
-            if at == 0 or all(cell in known or names.is_row_id(cell) for cell in cells):
-                return at
-            break
+        if (
+            widths[at] > 1
+            and known[at]
+            and all(c in known[at] or names.is_row_id(c) for c in cells)
+        ):
+            return at
+    # Lower down, one such word is more likely a label, as in "Where is it?,question".
+    if widths[0] > 1 and known[0]:
+        return 0
     counts = Counter(widths)
     usual = max(counts, key=lambda width: (counts[width], width))
     # A data frame leaves its index column unnamed.
@@ -56,7 +65,8 @@ def find_header(head: Sequence[Line]) -> int:
     ]
     at = next(at for at, span in enumerate(spans) if span >= usual)
     # If that line is data already, the line above is a header that lacks a name.
-    return at - 1 if at and _recurs(rows[at], rows[at + 1 :]) else at
+    is_data = _recurs(rows[at], rows[at + 1 :]) or any(map(str.isdigit, rows[at]))
+    return at - 1 if at and is_data and (widths[at - 1] > 1 or known[at - 1]) else at
 
 
 def _recurs(cells: list[str], below: Sequence[list[str]]) -> bool:
@@ -73,9 +83,9 @@ def check_names(header: Sequence[str], where: str) -> None:
             )
 
 
-def _row(header: Sequence[str], line: Line) -> Row:
+def _row(header: Sequence[str], line: Line, strict: bool) -> Row:
     cells = line.cells + [""] * (len(header) - len(line.cells))
-    if len(cells) > len(header) and any(map(str.strip, cells[_last_named(header) + 1 :])):
+    if len(cells) > len(header) and any(map(str.strip, cells[_last_named(header) + 1 - strict :])):
         raise Invalid(
             "ragged_row",
             f"{line.where} has {len(cells)} values, but the header has {len(header)}. "

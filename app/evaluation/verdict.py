@@ -39,6 +39,7 @@ def judge_holdout(
         for name, scores in baselines.items()
         if 2 * sum(scores[row] is not None for row in answered) > len(answered)
     }
+    failed = baselines.keys() - kept.keys()
     rows = [row for row in answered if all(scores[row] is not None for scores in kept.values())]
     if not kept or not rows:
         return None
@@ -66,7 +67,10 @@ def judge_holdout(
         rows_needed=_rows_needed(ours, on_rows(kept[against])) if low <= 0 <= high else None,
         summary="",
     )
-    return holdout.model_copy(update={"summary": _summary(holdout, generator)})
+    summary = _summary(holdout, generator)
+    if left_out := [name for baseline, name in BASELINE_NAMES.items() if baseline in failed]:
+        summary += f" Too few calls were answered to compare it with {' or '.join(left_out)}."
+    return holdout.model_copy(update={"summary": summary})
 
 
 def _compare(ours: list[float], theirs: list[float]) -> Comparison:
@@ -107,8 +111,7 @@ def _summary(holdout: Holdout, generator: GeneratorName) -> str:
         sentences.append(f"It would take about {holdout.rows_needed:,} rows to tell.")
     zero_shot, knn = holdout.baselines.get("zero_shot"), holdout.baselines.get("knn_pool")
     if zero_shot and zero_shot.interval[0] <= 0:
-        how = "better" if zero_shot.interval[1] < 0 else "as well, within the margin of error"
-        sentences.append(f"The cheaper zero-shot prompt ({zero_shot.score:.0%}) does {how}.")
+        sentences.append(f"The cheaper zero-shot prompt ({zero_shot.score:.0%}) {_how(zero_shot)}.")
     if generator == "knn-pool":
         sentences.append("The chosen prompt is plain KNN over the pool, not a searched subset.")
     elif knn and knn.interval[1] < 0:
@@ -116,3 +119,12 @@ def _summary(holdout: Holdout, generator: GeneratorName) -> str:
             f"Plain KNN over the pool ({knn.score:.0%}) did better: ask for the generator knn-pool."
         )
     return " ".join(sentences)
+
+
+def _how(zero_shot: Comparison) -> str:
+    """An interval that holds zero does not show that two prompts are alike."""
+    if zero_shot.interval[1] < 0:
+        return "does better"
+    if zero_shot.gain <= _SMALLEST_GAIN:
+        return "does as well, within the margin of error"
+    return "scores lower, but these rows are too few to be sure"

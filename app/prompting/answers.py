@@ -13,22 +13,13 @@ from app.prompting.fields import answer_text, as_text, field_value, find_options
 from app.prompting.labels import label_set
 from app.prompting.numbers import concluding_number, parse_number, stated_number
 from app.prompting.options import Options
-from app.prompting.patterns import apply_pattern, check_pattern
+from app.prompting.patterns import apply_pattern
 from app.prompting.structured import find_json, json_fields
 from app.prompting.text import normalise, unwrap, words
 
-__all__ = [
-    "check_pattern",
-    "extract_answer",
-    "gold",
-    "holds_working",
-    "normalise",
-    "vote",
-    "working",
-]
-
 _YES_OR_NO = ("yes", "no")
 _UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)
+_LIST_ITEM = re.compile(r"\d\. .{1,200}\n")
 _DIGIT = re.compile(r"[\d¼-¾]")
 
 
@@ -58,7 +49,7 @@ def gold(task: Task, row: Row) -> str:
 
 def extract_answer(task: Task, reply: str, row: Row) -> str | None:
     """The reply's answer to the row, or None if it gives no single, readable one."""
-    reply = replies.own_part(task, reply)
+    reply = replies.own_part(task, reply, gold(task, row))
     if task.extract:
         from_end = bool(task.rationale_field) or task.metric == "number"
         reply = (apply_pattern(task.extract, reply, last=from_end) or "").strip()
@@ -95,11 +86,10 @@ def _read_exact(task: Task, reply: str, row: Row) -> str | None:
         return _read_label(task, reply, task.labels + unlisted)
     if task.extract:
         return reply
+    cut = replies.unfenced if "\n\n" in gold(task, row) else replies.first_paragraph
     if spans := replies.marked(reply):
-        return unwrap(replies.first_paragraph(spans[0]))
-    return unwrap(
-        replies.last_line(reply) if task.rationale_field else replies.first_paragraph(reply)
-    )
+        return unwrap(cut(spans[0]))
+    return unwrap(replies.last_line(reply) if task.rationale_field else cut(reply))
 
 
 def _read_label(task: Task, reply: str, names: Sequence[str]) -> str | None:
@@ -147,12 +137,11 @@ def _read_number(task: Task, reply: str, row: Row) -> str | None:
     opening = replies.first_line(replies.without_cue(reply))
     if "=" in opening:  # a repeated cue, then the working
         reply = replies.without_cue(reply)
-    if lines := [replies.first_line(span) for span in replies.marked(reply)]:
-        line = next(filter(_DIGIT.search, lines), lines[0])
-        return _yes_or_no(lines[0]) or (
-            stated_number(line) if _DIGIT.search(line) else unwrap(line)
-        )
-    if not task.rationale_field and parse_number(opening) and len(opening.split()) <= 3:
+    question = "\n".join(as_text(field_value(row, name)) for name in task.input_fields)
+    if (answer := _read_marked_number(reply, question)) is not None:
+        return answer
+    is_bare = parse_number(opening) and len(opening.split()) <= 3 and not _LIST_ITEM.match(reply)
+    if is_bare and not task.rationale_field:
         return stated_number(opening) or unwrap(opening)
     closing = replies.last_line(reply)
     if verdict := _yes_or_no(closing) or _yes_or_no(opening):
@@ -160,8 +149,22 @@ def _read_number(task: Task, reply: str, row: Row) -> str | None:
     line = next(filter(_DIGIT.search, reversed(reply[-replies.SPAN :].splitlines())), "")
     if not line:
         return unwrap(closing if task.rationale_field else opening)
-    question = "\n".join(as_text(field_value(row, name)) for name in task.input_fields)
     return concluding_number(line, question)
+
+
+def _read_marked_number(reply: str, question: str) -> str | None:
+    """None if no mark gives the answer, and "" if one gives an unreadable one."""
+    spans = replies.marked(reply)
+    if not spans:
+        return None
+    lines = list(map(replies.first_line, spans))
+    if verdict := _yes_or_no(lines[0]):
+        return verdict
+    if line := next(filter(_DIGIT.search, lines), None):
+        return stated_number(line, question) or ""
+    # "The answer is found by multiplying" only announces the working.
+    announces = len(lines[0].split()) > 2 and _DIGIT.search(spans[0][-replies.SPAN :])
+    return None if announces else unwrap(lines[0])
 
 
 def _yes_or_no(line: str) -> str | None:
@@ -175,7 +178,8 @@ def _read_json(task: Task, reply: str, row: Row) -> str | None:
 
 
 def _read_text(task: Task, reply: str, row: Row) -> str | None:
-    spans = replies.marked(reply) if task.rationale_field or task.metric == "token_f1" else []
+    is_marked = task.rationale_field or task.metric == "token_f1"
+    spans = replies.marked(reply, in_prose=not task.rationale_field) if is_marked else []
     return spans[0] if spans else replies.without_cue(reply)
 
 

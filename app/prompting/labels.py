@@ -31,11 +31,13 @@ _ALTERNATIVE = re.compile(
 _LEAD_IN = re.compile(
     r"(?:^[-•#\d)]*|\b(?:is|are|it['’]s|was|be|as|say|choose|pick|to|under|into|so|therefore|"
     r"seems|sounds|looks|expresses|has)|[是为])"
-    r"(?: ?\b(?:a|an|the|about|clearly|definitely|mostly|most|likely|probably|overall))*$"
+    r"(?: ?\b(?:a|an|the|about|clearly|definitely|mostly|most|likely|probably|overall|"
+    r"very|strongly|quite|like))*$"
 )
 _LEAD_OUT = re.compile(
-    r"$|[.,;:!\n()。，；：！—–]|- |(?:because|since|as|given|due|based|overall|label|category|"
-    r"class|intent|sentiment|tone|topic|team|department|issue|is (?:the|correct))\b"
+    r"$|[.,;:!\n()}。，；：！—–\U0001f300-\U0001faff]|- |(?:because|since|as|given|due|based|"
+    r"overall|label|category|class|intent|sentiment|tone|topic|team|department|issue|review|"
+    r"message|ticket|comment|email|headline|is (?:the|correct))\b"
 )
 
 

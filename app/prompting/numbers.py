@@ -45,6 +45,7 @@ _VULGAR_FRACTION = re.compile(r" ?([¼-¾⅐-⅞])")
 _SIGNS = str.maketrans("−–⁄％\u00a0\u202f\u2009", "--/%   ")
 _HEDGE = re.compile(r"\d[%*]{0,3},? (?:[a-z]{1,12} )?or (?:maybe )?[-$€£*]{0,3}\d")
 _DENIED = re.compile(r"(?:\bnot|n['’]t)(?: be)?[ $€£*]{1,4}$", re.IGNORECASE)
+_SENTENCE = re.compile(r"[^\W\d]{1,20} [^\W\d]{1,20} ")
 _BOLD = re.compile(r"\*\*([^*]{1,80})\*\*")
 _UNITS_BEFORE = re.compile(r"(?:(?:about|approx\.?|rs\.?|usd|us|eur|gbp|inr)|[\s$€£¥₹+~≈])*")
 _UNITS_AFTER = re.compile(r"(?:[^\W\d]|[\s$€£¥₹°/.])*")
@@ -55,6 +56,8 @@ class Number:
     face: Fraction
     """As written: 6.3 for 6.3%."""
     scale: Fraction | None
+    unit: str
+    """The words after it, if any."""
 
     @property
     def value(self) -> Fraction:
@@ -73,7 +76,8 @@ def parse_number(text: str) -> Number | None:
     if found["under"] and not int(found["under"]):
         return None
     face = Fraction(_digits(found)) if not found["under"] else _fraction(found)
-    return Number(-face if found["minus"] else face, _SCALES.get(_scale(found)))
+    unit = after.strip(" $€£¥₹.")
+    return Number(-face if found["minus"] else face, _SCALES.get(_scale(found)), unit)
 
 
 def same_number(answer: Number, expected: Number, tolerance: float = 0) -> bool:
@@ -84,9 +88,11 @@ def same_number(answer: Number, expected: Number, tolerance: float = 0) -> bool:
     return any(abs(a - b) <= Fraction(str(tolerance)) * abs(b) for a, b in pairs)
 
 
-def stated_number(line: str) -> str | None:
+def stated_number(line: str, question: str = "") -> str | None:
     """The number that follows a mark such as `Answer:`: the first, or a sum's result."""
     numbers = _results(line)
+    if _SENTENCE.match(line):
+        numbers = _not_given(numbers, question)
     return numbers[0] if numbers else None
 
 
@@ -95,12 +101,16 @@ def concluding_number(line: str, question: str) -> str | None:
 
     In "She sold 72 clips in 2 months" that is 72, because the question gave the 2.
     """
-    given = set(map(_written, _NUMBER.finditer(_plain(question))))
     numbers = _results(line)
     bold = [number for number in _results(" ; ".join(_BOLD.findall(line))) if number in numbers]
-    numbers = bold or numbers
-    likely = [number for number in numbers if number not in given] or numbers
+    likely = _not_given(bold or numbers, question)
     return likely[-1] if likely else None
+
+
+def _not_given(numbers: list[str], question: str) -> list[str]:
+    """Those that the question does not hold, or else all."""
+    given = set(map(_written, _NUMBER.finditer(_plain(question))))
+    return [number for number in numbers if number not in given] or numbers
 
 
 def _results(line: str) -> list[str]:

@@ -17,7 +17,7 @@ _ANSWER_KINDS = {
     "exact": "the answer alone",
     "number": "the answer alone",
     "choice": "your choice alone",
-    "token_f1": "a short answer alone",
+    "token_f1": "the answer alone",
     "json": "JSON alone",
     "judge": "your answer",
 }
@@ -125,7 +125,8 @@ def _turns(instruction: str, shots: list[tuple[str, str]], question: str) -> tup
 
 def _reply_tokens(task: Task, shown: list[str], is_long: bool) -> int:
     longest = 2 * max(map(estimate_tokens, shown + task.labels), default=0)
-    if is_long:
+    # With no exemplar to show how long a text is, a low cap would handicap the zero-shot prompt.
+    if is_long or (task.metric == "token_f1" and not shown):
         return max(longest, _WORKED_TOKENS)
     if task.labels and task.metric != "choice":
         return longest + _LABEL_TOKENS

@@ -12,6 +12,7 @@ FINAL_MARK = "####"
 
 _MARK = re.compile(
     r"\\boxed\{(?P<boxed>(?:[^{}]|\{[^{}]{0,100}\}){1,100})\}"
+    r"|<(?:answer|label)>(?P<tagged>[^<]{1,500})</"
     # Elsewhere than on the last line or before a number, #### starts a Markdown heading.
     r"|####(?=[^\n#]{1,200}\Z|[ $-]{1,3}[\d.,/]{1,40}%?\n)"
     r"|\b(?:answer|label|(?:correct|right|best) (?:option|choice))[*_\" ]{0,4}"
@@ -22,6 +23,7 @@ _MARK = re.compile(
 _FENCED = re.compile(r"```(?:[\w+#-]{0,20}[ \r]{0,3}\n(?!```))?(.*?)(?:```|\Z)", re.DOTALL)
 _CONCLUDING = re.compile(r"[\W_]{0,8}(?:therefore|thus|hence|so|in conclusion)\b", re.IGNORECASE)
 _WHOLE = re.compile(r"(?:[.!。]|\*\*)[*\"')]{0,4}$|^\W{0,4}\w\W{0,4}$|^\(?[A-Z]\)")
+_MATHS_OPENING = re.compile(r"\A(?:\$\$|\\\[)\s{1,9}")
 _CUE = re.compile(r"\A(?:\*\*)?(?:Answer|Label):(?:\*\*)?")
 
 
@@ -30,16 +32,24 @@ def block_opening(task: Task) -> str:
     return "Input:" if len(task.input_fields) == 1 else f"{task.input_fields[0]}:"
 
 
-def own_part(task: Task, reply: str) -> str:
+def own_part(task: Task, reply: str, expected: str) -> str:
     """The reply up to where the model runs on into an example of its own making."""
-    return reply.rstrip().partition(f"\n{block_opening(task)} ")[0].strip()
+    run_on = f"\n{block_opening(task)} "
+    return (reply if run_on in expected else reply.rstrip().partition(run_on)[0]).strip()
 
 
-def marked(reply: str) -> list[str]:
-    """What follows each of the last few marks such as `Answer:`, the last one first."""
+def marked(reply: str, *, in_prose: bool = False) -> list[str]:
+    """What follows each of the last few marks such as `Answer:`, the last one first.
+
+    Prose can speak of an answer or a label in passing, so there a mark must open its line.
+    """
     marks = deque(_MARK.finditer(reply), maxlen=4)
-    spans = [mark["boxed"] or reply[mark.end() :].removeprefix("**").strip() for mark in marks]
-    return [span for span in reversed(spans) if span]
+    spans = [
+        mark["boxed"] or mark["tagged"] or reply[mark.end() :].removeprefix("**")
+        for mark in marks
+        if not in_prose or len(reply[: mark.start()].rpartition("\n")[2].split()) <= 2
+    ]
+    return [_MATHS_OPENING.sub("", span.strip()) for span in reversed(spans) if span.strip()]
 
 
 def unfenced(text: str) -> str:

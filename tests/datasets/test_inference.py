@@ -121,3 +121,20 @@ def test_a_refusal_names_the_setting_and_the_choices(columns, spec, param, words
         infer(columns, **spec)
     assert caught.value.param == f"task.{param}"
     assert words in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("units", "metric"), [(["March", "April"], "exact"), (["kg"], "number"), (["", "%"], "number")]
+)
+def test_numbers_with_differing_units_are_compared_as_text(units, metric):
+    assert answers([f"{n} {units[n % len(units)]}" for n in range(1, 29)]).metric == metric
+
+
+def test_an_id_that_repeats_is_offered_as_the_answer():
+    with pytest.raises(Invalid, match=r"one of: .*category_id"):
+        infer({"text": TEXTS, "category_id": [3, 40] * 6, "created": TEXTS[::-1]})
+
+
+def test_a_first_line_of_data_is_not_taken_for_a_header():
+    with pytest.raises(Invalid, match="no header"):
+        infer({"What is 3+3?": TEXTS, "6": range(12)})

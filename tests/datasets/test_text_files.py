@@ -28,6 +28,7 @@ SAVED = {
     "excel hint": "sep=;\n" + SEMICOLONS,
     "title": "Tickets\n\n" + CSV,
     "title with a comma": "Tickets, March\n" + CSV,
+    "title with a field's name": "Description,Export of March\n" + CSV,
     "empty rows": CSV.replace("\n", "\n\n,\n"),
     "empty columns": "".join(f",{line},,\n" for line in CSV.splitlines()),
     "spaces": ' text , label\n"Café, it’s late", shipping\n007, NA',
@@ -158,3 +159,13 @@ def test_any_file_gives_rows_or_a_refusal(content):
     except CasebookError as error:
         outcome = error.message
     assert outcome
+
+
+def test_a_header_is_found_when_a_name_is_also_a_label_or_is_missing():
+    assert list(read("Inbox export\nMail,Spam\nBuy,Spam\nHi,Ham\n")[0]) == ["Mail", "Spam"]
+    assert list(read("Frage,Wert,\n1+1,2,a\n2+2,4,b\n")[0]) == ["Frage", "Wert", "column 3"]
+
+
+def test_a_stray_comma_does_not_shift_a_row_into_an_empty_last_column():
+    with pytest.raises(Invalid, match="4 values"):
+        read("text,label,notes\nWhere is it,shipping,\nHi, my card broke,billing,\n")

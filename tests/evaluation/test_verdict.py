@@ -77,6 +77,7 @@ def test_the_summary_names_a_cheaper_or_better_baseline():
 
     assert "zero-shot" not in summary(40, 60) and "KNN" not in summary(40, 60)
     assert "zero-shot prompt (69%) does as well" in summary(69, 60)
+    assert "zero-shot prompt (67%) scores lower, but" in summary(67, 60)
     assert "zero-shot prompt (90%) does better" in summary(90, 60)
     assert "KNN over the pool (90%) did better" in summary(40, 90)
     assert "is plain KNN" in summary(40, 70, "knn-pool")
@@ -88,5 +89,6 @@ def test_a_failed_call_drops_its_row_and_a_failed_baseline_drops_only_itself():
     holdout = judge_holdout([None, 1, 1, 0], baselines, ["a", "a", "a", "b"], "best")
 
     assert (holdout.rows, holdout.against) == (2, "random")
+    assert holdout.summary.endswith("answered to compare it with your current examples.")
     assert holdout.selected.recall == {"a": 1, "b": 0}
     assert judge_holdout([None] * 4, baselines, None, "best") is None

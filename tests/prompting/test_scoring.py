@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from app.domain.errors import Invalid
 from app.domain.task import Task
-from app.prompting.answers import check_pattern, extract_answer, vote
+from app.prompting.answers import extract_answer, vote
 from app.prompting.judge import judge_prompt, read_grade
 from app.prompting.metrics import score
+from app.prompting.patterns import check_pattern
 
 LABELS = ["positive", "billing", "card", "card_arrival", "C", "C++", "5", "正面"]
 LISTED = "['A)12', 'B)15', 'C)18', 'D)None']"
@@ -17,7 +18,7 @@ def task(**given):
 
 
 def scored(reply, expected, options="", **given):
-    row = {"q": "?", "options": options, "a": expected}
+    row = {"q": "In 33 bags?", "options": options, "a": expected}
     return score(task(**given), extract_answer(task(**given), reply, row), row)
 
 
@@ -32,6 +33,12 @@ def scored(reply, expected, options="", **given):
         ("billing\nq: next\nLabel: card", "billing", 1),
         ("答案是正面。", "正面", 1),
         ("c++.", "C++", 1),
+        ("This is a very positive review.", "positive", 1),
+        ("This looks like billing.", "billing", 1),
+        ("Positive 😊", "positive", 1),
+        ('{"label": "positive"}', "positive", 1),
+        ("<answer>positive</answer>", "positive", 1),
+        ("This is not a very positive review.", "positive", 0),
         ("not positive", "positive", 0),
         ("nicht positive", "positive", 0),
         ("card", "card_arrival", 0),
@@ -57,6 +64,13 @@ def test_labels(reply, label, right):
         ("Yes, because 5 > 3.", "yes", 1),
         ("Answer: 6:45 am", "6:45 A.M.", 1),
         ("Answer: 1 hour and 45 minutes", "1 hour", 0),
+        ("The final answer is:\n$$\n18\n$$", "18", 1),
+        ("So the answer is:\n\n\\[\n3 \\times 6 = 18\n\\]", "18", 1),
+        ("The answer is found by multiplying.\n3 * 6 = 18\nShe has 18 apples.", "18", 1),
+        ("**Answer:** In the 33 bags there are 18 apples.", "18", 1),
+        ("1. Count bags:\n3 x 6 = 18\nShe has 18 apples.", "18", 1),
+        ("Answer: Alice\nShe has 5.", "Alice", 1),
+        ("Answer: 5 or 6\nSo 6.", "6", 0),
         ("-5", "5", 0),
         ("5 or 6", "6", 0),
     ],
@@ -90,6 +104,18 @@ def test_hedged_and_cut_off_choices(reply, key):
 def test_partial_credit():
     assert scored("The red car.", "red bus", metric="token_f1") == 0.5
     assert scored('Sure:\n```json\n{"a": 1.0, "b": 3}\n```', {"a": 1, "b": 2}, metric="json") == 0.5
+
+
+@pytest.mark.parametrize("metric", ["exact", "token_f1"])
+@pytest.mark.parametrize("text", ["SELECT a\n\nFROM b", "Run it.\nq: 5\nIt prints 25."])
+def test_a_reply_that_is_the_expected_text_scores_in_full(text, metric):
+    assert scored(text, text, metric=metric) == 1
+
+
+def test_prose_may_speak_of_an_answer():
+    text = "Thanks for writing. The short answer is yes. Print the return label: it is attached."
+    assert scored(text, text, metric="token_f1") == 1
+    assert scored("Let me see.\nThe answer is Paris.", "Paris", metric="token_f1") == 1
 
 
 def test_equal_numbers_vote_together():

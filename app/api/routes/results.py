@@ -63,7 +63,10 @@ def export_result(
 ) -> dict[str, Any] | list[Any]:
     """The top subset's prompt as a file that needs neither Casebook nor the model."""
     served = prompts.load(context.db, who.tenant, job_id)
-    return export(format, served.job.spec.task, served.result)
+    spec = served.job.spec
+    # A base model was scored on the text, whatever the task's format.
+    as_text = spec.task.model_copy(update={"format": "text"})
+    return export(format, spec.task if spec.target.api == "chat" else as_text, served.result)
 
 
 @router.post("/prompts")
