@@ -1,7 +1,6 @@
 """Calls one model for a job, and decides what each failure means for the job."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
@@ -11,6 +10,7 @@ from app.domain.prompt import Prompt, Reply
 from app.domain.values import Notice
 from app.engine.halt import Brake, Outage, Stop
 from app.engine.ledger import Ledger, Purse
+from app.engine.throttle import Throttle
 from app.models.language_model import CallFailed, Fault, LanguageModel
 from app.models.retry import ATTEMPTS, LONGEST_WAIT, with_retries
 
@@ -33,6 +33,7 @@ class Caller:
         llm: LlmSpec,
         ledger: Ledger,
         brake: Brake,
+        throttle: Throttle,
         *,
         canary: Callable[[], Prompt],
         backoff: float,
@@ -48,12 +49,8 @@ class Caller:
         self._backoff = backoff
         self._in_doubt = has_worked and in_doubt
         self._proven = has_worked and not in_doubt
-        self._slots = asyncio.Semaphore(llm.concurrency)
+        self._throttle = throttle
         self._alone = asyncio.Lock()
-        self._pace = asyncio.Lock()
-        self._spacing = 60 / llm.requests_per_minute if llm.requests_per_minute else 0
-        # An earlier slice may have called a moment ago.
-        self._next_call = time.monotonic() + self._spacing * has_worked
 
     async def call(
         self,
@@ -69,7 +66,7 @@ class Caller:
         A failure is not looked into if the prompt `is_hopeless`, going by others like it.
         """
         attempt = partial(self._attempt, prompt, temperature, purse)
-        async with self._slots:
+        async with self._throttle.slots:
             outcome: Reply | CallFailed
             try:
                 outcome = await self._call(attempt, purse, is_hopeless)
@@ -109,11 +106,11 @@ class Caller:
         except CallFailed as failure:
             if failure.fault not in _OF_EITHER:
                 raise
-        await self._send_canary(purse)
+        await self.send_canary(purse)
         # The endpoint may have come back only just now.
         return await self._retrying(attempt, ATTEMPTS if still_down else _CHEAP_TO_RETRY)
 
-    async def _send_canary(self, purse: Purse) -> None:
+    async def send_canary(self, purse: Purse) -> None:
         """Ends the slice unless the endpoint answers."""
         attempt = partial(self._attempt, self._canary(), self.llm.temperature_for(1), purse)
         try:
@@ -141,7 +138,8 @@ class Caller:
         return self._brake.apply(Stop("paused" if curable else "failed", why))
 
     async def _attempt(self, prompt: Prompt, temperature: float, purse: Purse) -> Reply:
-        await self._reserve(purse)
+        async with self._throttle.turn():
+            await self._ledger.reserve(purse)
         try:
             reply = await self.model.complete(prompt, temperature)
         except CallFailed as failure:
@@ -151,6 +149,12 @@ class Caller:
                 await self._ledger.give_back(purse)
             elif failure.prompt_tokens or failure.completion_tokens:
                 await self._ledger.settle(self.usage_of(failure))
+            else:
+                # No count came back, but the prompt may have been read and billed.
+                cost = self.llm.cost(prompt.tokens, 0)
+                await self._ledger.settle(
+                    Usage(prompt_tokens=prompt.tokens, cost=cost, estimated=True)
+                )
             raise
         self._proven = self.has_worked = True
         return reply
@@ -160,11 +164,3 @@ class Caller:
         self._brake.keep_quiet(wait)
         if wait > LONGEST_WAIT:
             self._brake.apply(Outage(Notice(code=failure.fault, message=failure.message)))
-
-    async def _reserve(self, purse: Purse) -> None:
-        async with self._pace:
-            while (wait := max(self._next_call - time.monotonic(), self._brake.quiet_seconds)) > 0:
-                await self._brake.sleep(wait)
-            self._brake.check()
-            await self._ledger.reserve(purse)
-            self._next_call = time.monotonic() + self._spacing

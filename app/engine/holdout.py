@@ -20,7 +20,9 @@ async def probe_target(shop: Workshop) -> None:
     """Find a wrong `target_llm` before the search is paid for, with a call the holdout needs."""
     rows = shop.materials.plan.holdout_rows
     if rows and shop.materials.job.spec.target_llm:
-        await shop.marks_of([shop.scorer.start("holdout", (), rows[0])])
+        [mark] = await shop.marks_of([shop.scorer.start("holdout", (), rows[0])])
+        if mark.inherited:
+            await shop.scorer.try_target()
 
 
 def start_early(shop: Workshop, batch: int) -> None:

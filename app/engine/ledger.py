@@ -120,7 +120,10 @@ class Ledger:
             owed = holdout * max(0.0, 1 - self.holdout_calls / holdout.calls)
         if purse == "search":
             owed += self.allocation.generator
-        return ceiling(self._budget, self.allocation, owed)
+        most = ceiling(self._budget, self.allocation, owed)
+        # A free model's share of the cost is nothing, which must not stop its calls.
+        is_free = purse != "holdout" and not self._pair.cost
+        return most.model_copy(update={"max_cost": None}) if is_free else most
 
     def _reserve(self, purse: Purse) -> bool:
         reserved = self.lease.reserve(self._ceiling(purse))

@@ -17,6 +17,7 @@ from app.engine.materials import Materials
 from app.engine.prepare import embed_datasets
 from app.engine.scorer import Scorer
 from app.engine.search import Search
+from app.engine.throttle import throttles
 from app.engine.workshop import Workshop
 from app.models.endpoints import connect
 from app.prompting.render import render
@@ -61,7 +62,9 @@ async def _workshop(
 
     async with AsyncExitStack() as clients:
         callers: dict[Role, Caller] = {}
-        for role, llm in context.vault.unseal(job.spec, inputs.secrets).items():
+        llms = context.vault.unseal(job.spec, inputs.secrets)
+        throttle_of = throttles(llms, brake, called=inputs.dialects)
+        for role, llm in llms.items():
             model = connect(llm, context.settings, inputs.dialects.get(role))
             clients.push_async_callback(model.aclose)
             callers[role] = Caller(
@@ -69,6 +72,7 @@ async def _workshop(
                 llm,
                 ledger,
                 brake,
+                throttle_of[role],
                 canary=canary,
                 backoff=context.settings.backoff_seconds,
                 has_worked=role in inputs.dialects,

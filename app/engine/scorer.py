@@ -1,7 +1,8 @@
 """Scores a subset on a row, paying only for the replies that the job does not have yet."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 from app.domain.errors import Invalid
@@ -44,6 +45,7 @@ class Scorer:
         self._ledger = ledger
         self._brake = brake
         self._dialects = dialects
+        self._slow_pattern: Notice | None = None
         self._running: dict[CallKey, asyncio.Task[Mark]] = {}
 
     def start(self, purse: Purse, subset: Subset, row: int) -> asyncio.Task[Mark]:
@@ -52,6 +54,10 @@ class Scorer:
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._score(key, purse))
         return self._running[key]
+
+    async def try_target(self) -> None:
+        """Ends the slice unless `target_llm` answers."""
+        await self._callers["target_llm"].send_canary("search")
 
     async def drain(self) -> None:
         """Wait for the calls in flight: they are paid for, whatever became of the slice."""
@@ -93,13 +99,17 @@ class Scorer:
         grade = await self._mark(key._replace(judge=True), purse, "judge_llm", grading, _read_grade)
         return grade._replace(answer=winner.answer)
 
-    def _read(self, reply: str, row: Row) -> _Reading:
+    async def _read(self, reply: str, row: Row) -> _Reading:
+        if self._slow_pattern:
+            return {"error": self._slow_pattern}
+        extract = partial(extract_answer, self._task, reply, row)
         try:
-            answer = extract_answer(self._task, reply, row)
+            # On the event loop, a caller's slow pattern would hold up the lease's heartbeat.
+            answer = await asyncio.to_thread(extract) if self._task.extract else extract()
         except Invalid as error:
-            why = Notice(code=error.code, message=error.message)
-            self._brake.apply(Stop("failed", why))
-            return {"error": why}
+            self._slow_pattern = Notice(code=error.code, message=error.message)
+            self._brake.apply(Stop("failed", self._slow_pattern))
+            return {"error": self._slow_pattern}
         if self._task.metric == "judge":
             return {"answer": answer, "score": 0.0 if answer is None else None}
         return {"answer": answer, "score": score(self._task, answer, row)}
@@ -110,7 +120,7 @@ class Scorer:
         purse: Purse,
         role: Role,
         prompt: Prompt,
-        read: Callable[[str], _Reading],
+        read: Callable[[str], Awaitable[_Reading]],
     ) -> Mark:
         if key in self.marks:
             return self.marks[key]
@@ -119,10 +129,8 @@ class Scorer:
 
         async def keep(outcome: Reply | CallFailed) -> None:
             if isinstance(outcome, Reply):
-                reading, usage = (
-                    read(outcome.text) | {"reply": outcome.text},
-                    caller.usage_of(outcome),
-                )
+                reading = await read(outcome.text) | {"reply": outcome.text}
+                usage = caller.usage_of(outcome)
             else:
                 reading = {"error": Notice(code=outcome.fault, message=outcome.message)}
                 usage = Usage()
@@ -174,7 +182,7 @@ class Scorer:
             )
 
 
-def _read_grade(reply: str) -> _Reading:
+async def _read_grade(reply: str) -> _Reading:
     if (grade := read_grade(reply)) is not None:
         return {"score": grade}
     message = f"The judge gave no grade: {reply[:200]!r}"

@@ -46,7 +46,7 @@ class Search:
             await self._pull_until_stopped()
         result = self._result()
         if not result.subsets:
-            message = "No subset could be scored within the budget. The job's warnings say why."
+            message = "No subset could be scored within the budget. Raise it, or see the warnings."
             raise Stop("failed", Notice(code="nothing_scored", message=message))
         await self._watch.conclude()
         return result, self._strategy.stop_reason or "budget"

@@ -2,9 +2,11 @@
 
 from app.domain.errors import Conflict, Invalid
 from app.domain.job import ACTIVE, ROLES, Job, JobSpec
-from app.domain.spec import ResumeRequest
+from app.domain.plan import Plan
+from app.domain.spec import Budget, ResumeRequest
 from app.domain.values import Notice
-from app.engine.submission.draft import check_prices
+from app.engine.submission.draft import check_budget, check_prices
+from app.evaluation.allocation import allocate
 from app.models.endpoints import admit, check_host
 from app.store import jobs
 from app.store.context import Context
@@ -35,14 +37,14 @@ def resume(context: Context, tenant: str, job: Job, request: ResumeRequest, any_
 
 def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool) -> JobSpec:
     budget = job.spec.budget.model_copy(update=request.budget.model_dump(exclude_unset=True))
-    if budget.max_calls < job.usage.calls:
-        message = f"The job has made {job.usage.calls} calls already. The budget counts them too."
-        raise Invalid("budget_too_small", message, "budget.max_calls")
+    inputs = jobs.inputs(context.db, job.id)
+    if request.budget.model_fields_set:
+        _check_new_budget(budget, request.budget.model_fields_set, job, inputs.plan)
     secrets = {role: new for role in ROLES if (new := getattr(request, role))}
     if unknown := secrets.keys() - job.spec.llms.keys():
         role = min(unknown)
         raise Invalid("no_such_model", f"The job has no `{role}`. Give the key as `llm`.", role)
-    llms = context.vault.unseal(job.spec, jobs.inputs(context.db, job.id).secrets)
+    llms = context.vault.unseal_for_change(job.spec, inputs.secrets, new_keys=bool(secrets))
     for role, llm in llms.items():
         check_host(llm, context.settings, role, any_host=any_host)
     for role, new in secrets.items():
@@ -51,6 +53,21 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     spec = job.spec.with_llms(llms).model_copy(update={"budget": budget})
     check_prices(spec)
     return spec
+
+
+def _check_new_budget(budget: Budget, changed: set[str], job: Job, plan: Plan) -> None:
+    used = {
+        "max_calls": job.usage.calls,
+        "max_tokens": job.usage.tokens,
+        "max_cost": job.usage.cost,
+    }
+    for name, limit in budget:
+        if name in changed and limit is not None and limit < used[name]:
+            message = f"The job has used {used[name]:g} of `{name}` already, which counts."
+            raise Invalid("budget_too_small", message, f"budget.{name}")
+    if job.progress.best_score is None:
+        parts = allocate(budget, plan)
+        check_budget(budget, parts.holdout, parts.generator + plan.rates.pair + job.usage)
 
 
 def _expect(job: Job, status: str) -> Job:

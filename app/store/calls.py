@@ -54,10 +54,12 @@ def _insert(db: Database) -> Executable:
 
 
 def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterable[Split]) -> None:
+    """Holdout calls that failed are left behind, so that the verdict gets another try at them."""
     names = [name for name in Call.model_fields if name != "inherited"]
     source = (
         select(literal(job_id), true(), *calls.c[*names])
         .where(calls.c.job_id == parent_id, calls.c.split.in_(splits))
+        .where((calls.c.split != "holdout") | calls.c.error.is_(None))
         .order_by(calls.c.id)
     )
     connection.execute(insert(calls).from_select(["job_id", "inherited", *names], source))

@@ -143,6 +143,13 @@ def status_of(db: Database, tenant: str, job_id: str) -> Status:
     return status
 
 
+def is_leased(db: Database, job_id: str) -> bool:
+    """A worker keeps a cancelled job until it has stored the replies in flight."""
+    query = select(jobs.c.lease_until >= db.now).where(jobs.c.id == job_id)
+    with db.reading() as connection:
+        return bool(connection.scalar(query))
+
+
 def inputs(db: Database, job_id: str) -> JobInputs:
     query = select(*job_inputs.c["plan", "secrets", "dialects"]).where(
         job_inputs.c.job_id == job_id

@@ -43,6 +43,15 @@ class Vault:
             for role, llm in spec.llms.items()
         }
 
+    def unseal_for_change(self, spec: JobSpec, sealed: str, new_keys: bool) -> dict[Role, LlmSpec]:
+        """A caller who brings `new_keys` can do without old ones whose secret key was lost."""
+        try:
+            return self.unseal(spec, sealed)
+        except Conflict:
+            if not new_keys:
+                raise
+            return spec.llms
+
     def reseal(self, sealed: str) -> str:
         return self._fernet.encrypt(self._decrypt(sealed)).decode()
 

@@ -1,7 +1,10 @@
+import time
+
 import pytest
 
-from tests.support.mock_llm import Response, completion
-from tests.support.service import ok, refusal
+from tests.support.mock_llm import MockLlm, Response, completion, error
+from tests.support.servers import wait_until
+from tests.support.service import ok, refusal, running
 from tests.support.tickets import ROWS, job_body, learner, repeats
 
 PRICE = {"input": 1000, "output": 3000}
@@ -80,5 +83,112 @@ def test_continuing_refuses_a_change_that_would_void_the_replies(api, dataset, l
         "llm": {"llm": {"base_url": llm.url, "model": "another"}},
         "search.shots": {"search": {"shots": 2}},
     }.items():
-        error = refusal(api.post("/v1/jobs", json={"continue_from": parent} | change), 422)
-        assert (error["code"], error["param"]) == ("cannot_continue", param)
+        refused = refusal(api.post("/v1/jobs", json={"continue_from": parent} | change), 422)
+        assert (refused["code"], refused["param"]) == ("cannot_continue", param)
+
+
+def test_a_lost_reply_counts_toward_the_token_cap(api, dataset, llm):
+    llm.behaviour = lambda request: Response(learner(request), drop=len(llm.requests) % 4 == 0)
+
+    job = api.run(job_body(llm, dataset=dataset, budget={"max_calls": 999, "max_tokens": 15_000}))
+
+    sent = sum(completion(request, "")["usage"]["prompt_tokens"] for request in llm.requests)
+    assert job["usage"]["estimated"]
+    assert sent < 1.1 * 15_000
+
+
+def test_a_free_search_is_not_stopped_by_a_dear_target(api, dataset, llm):
+    with MockLlm(counting(2000)) as dear:
+        target = {"base_url": dear.url, "model": "dear", "price": PRICE}
+        free, budget = {"price": {"input": 0, "output": 0}}, {"max_cost": 15}
+        job = api.run(job_body(llm, dataset=dataset, llm=free, target_llm=target, budget=budget))
+
+    assert len(llm.requests) >= 100
+    assert job["usage"]["cost"] <= 15 + 8 * 2.006
+
+
+def test_roles_on_one_named_endpoint_share_its_concurrency(tmp_path, llm):
+    llm.behaviour = lambda request: Response("correct", delay=0.02)
+    team = {"base_url": llm.url, "model": "mock", "concurrency": 2}
+    models = {key: {"endpoint": "team"} for key in ["llm", "target_llm", "judge_llm"]}
+    body = job_body(llm, dataset=ROWS[:40], validation=10, holdout=5, task={"metric": "judge"})
+
+    with running(home=tmp_path, endpoints={"team": team}) as service:
+        service.api.run(body | models | {"budget": {"max_calls": 90}})
+
+    assert llm.peak == 2
+
+
+def test_continuing_keeps_the_caps_the_price_and_the_key_for_the_same_server(api, dataset, llm):
+    given = {"api_key": "first-key", "price": PRICE}
+    first = api.run(job_body(llm, dataset=dataset, llm=given, budget={"max_cost": 50}))
+
+    second = api.run({"continue_from": first["id"], "llm": {"concurrency": 3}})
+
+    assert second["spec"]["budget"] == first["spec"]["budget"]
+    assert second["spec"]["llm"] == first["spec"]["llm"] | {"concurrency": 3}
+    assert llm.requests[-1].headers["authorization"] == "Bearer first-key"
+    with MockLlm(learner) as other:
+        moved = {"base_url": other.url, "model": "mock", "price": PRICE}
+        api.run({"continue_from": first["id"], "llm": moved})
+    assert "authorization" not in other.requests[0].headers
+
+
+def test_continuing_retries_the_holdout_calls_that_failed(api, dataset, llm):
+    def filtering(request):
+        return Response(None, finish_reason="content_filter") if len(request.turns) > 2 else "bug"
+
+    with MockLlm(filtering) as target:
+        body = job_body(llm, dataset=dataset, target_llm={"base_url": target.url, "model": "big"})
+        first = api.run(body)["id"]
+        target.behaviour = learner
+        holdout = api.result(api.run({"continue_from": first})["id"])["holdout"]
+
+    assert (holdout["rows"], holdout["against"]) == (10, "random")
+
+
+def test_continuing_tries_the_target_before_it_searches(api, dataset, llm):
+    with MockLlm(learner) as target:
+        body = job_body(llm, dataset=dataset, target_llm={"base_url": target.url, "model": "big"})
+        first = api.run(body)["id"]
+        target.behaviour, paid = lambda request: error(404, "No such model"), len(llm.requests)
+        api.run({"continue_from": first}, "failed")
+
+    assert len(llm.requests) == paid
+
+
+def test_continuing_waits_for_a_cancelled_jobs_replies(api, dataset, llm):
+    llm.behaviour = lambda request: Response(learner(request), delay=2 * (len(llm.requests) > 30))
+    first = api.submit(job_body(llm, dataset=dataset))
+    wait_until(lambda: len(llm.requests) > 32)
+    ok(api.post(f"/v1/jobs/{first}/cancel"))
+    llm.behaviour = learner
+
+    while (reply := api.post("/v1/jobs", json={"continue_from": first})).status_code == 409:
+        time.sleep(0.1)
+    api.wait(ok(reply)["id"])
+
+    assert repeats(llm) == 0
+
+
+def test_resume_refuses_a_budget_too_small_to_start(api, dataset, llm):
+    llm.behaviour = lambda request: error(401, "Wrong key")
+    job = api.run(job_body(llm, dataset=dataset), "paused")
+
+    reply = api.post(f"/v1/jobs/{job['id']}/resume", json={"budget": {"max_calls": 30}})
+
+    assert refusal(reply, 422)["code"] == "budget_too_small"
+
+
+def test_a_new_key_resumes_a_job_whose_secret_key_was_lost(tmp_path, llm):
+    llm.behaviour = lambda request: error(401, "Wrong key")
+    body = job_body(llm, dataset=ROWS[:60], llm={"api_key": "old"})
+    with running(home=tmp_path, secret_key="lost") as service:
+        job_id = service.api.run(body, "paused")["id"]
+    llm.behaviour = learner
+
+    with running(home=tmp_path, secret_key="new") as service:
+        path = f"/v1/jobs/{job_id}/resume"
+        assert refusal(service.api.post(path, json={}), 409)["code"] == "secret_key_mismatch"
+        ok(service.api.post(path, json={"llm": {"api_key": "new"}}))
+        service.api.wait(job_id)

@@ -101,3 +101,13 @@ def test_metrics_count_jobs_calls_and_requests(service, llm):
     assert "casebook_model_calls 20.0" in lines
     labels = 'method="GET",route="/v1/jobs/{job_id}",status="200"'
     assert f"casebook_http_request_seconds_count{{{labels}}} 1.0" in lines
+
+
+@pytest.mark.parametrize(
+    ("value", "status"), [('"\\ud800"', 422), ("[" * 300 + "]" * 300, 413)], ids=["text", "depth"]
+)
+def test_bad_rows_are_refused_under_an_idempotency_key_too(api, value, status):
+    body = f'{{"dataset": [{{"text": {value}, "label": "a"}}], "llm": {{"endpoint": "local"}}}}'
+    headers = {"Content-Type": "application/json", "Idempotency-Key": "bad-rows"}
+
+    assert api.post("/v1/jobs", content=body, headers=headers).status_code == status

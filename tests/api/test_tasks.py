@@ -8,7 +8,8 @@ from itertools import count
 import pytest
 
 from tests.support.mock_llm import MockLlm, Response, error
-from tests.support.tickets import LABELS, ROWS, chance, job_body, label_of, learner, shown
+from tests.support.service import running
+from tests.support.tickets import LABELS, ROWS, chance, job_body, label_of, learner, repeats, shown
 
 SUMS = [
     {"question": f"What is {a} plus {b}?", "answer": f"{a} + {b} = {a + b}\n#### {a + b}"}
@@ -164,6 +165,16 @@ def test_a_slow_pattern_fails_the_job_and_keeps_the_reply(api, dataset, llm):
 
     assert job["error"]["code"] == "slow_pattern"
     assert len(calls_of(api, job)) == len(llm.requests) <= 8
+
+
+def test_a_slow_pattern_does_not_cost_the_job_its_lease(tmp_path, llm):
+    llm.behaviour = lambda request: "a" * 5000 + "!" if len(llm.requests) > 1 else "aa"
+    changes = {"task": {"extract": r"^(a|aa)+\1(a*)*$"}, "llm": {"concurrency": 16}}
+
+    with running(home=tmp_path, lease_seconds=3) as service:
+        job = service.api.run(job_body(llm, dataset=ROWS[:60], **changes), "failed")
+
+    assert (job["error"]["code"], repeats(llm)) == ("slow_pattern", 0)
 
 
 def test_a_job_runs_on_the_local_model(api, dataset):

@@ -62,8 +62,15 @@ def test_a_job_file_takes_paths_ids_and_rows(casebook, dataset, tmp_path):
     assert done.json["rows"] == {"pool": len(ROWS), "validation": 20, "holdout": 7}
 
 
-def test_json_rows_are_data_and_not_a_job(casebook, tmp_path):
-    done = casebook("run", write(tmp_path / "rows.json", ROWS), "--estimate", "--json")
+def test_a_job_file_without_data_is_pointed_to_its_flag(casebook, tmp_path):
+    job = write(tmp_path / "job.json", {"llm": {"endpoint": "local"}})
+
+    assert "--job" in casebook("run", job).refusal
+
+
+@pytest.mark.parametrize("document", [ROWS, {"dataset": "tickets", "data": ROWS}])
+def test_json_rows_are_data_and_not_a_job(casebook, tmp_path, document):
+    done = casebook("run", write(tmp_path / "rows.json", document), "--estimate", "--json")
 
     assert sum(done.json["rows"].values()) == len(ROWS)
 

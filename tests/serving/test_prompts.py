@@ -156,3 +156,12 @@ def test_each_format_is_exported_over_http(api, job):
     fixed = ok(api.get(f"/v1/jobs/{job}/export"))["prompt"]["messages"]
     assert fixed == prompts(api, job)[0]["messages"][:-1]
     assert "'promptfoo'" in refusal(api.get(f"/v1/jobs/{job}/export?format=yaml"), 422)["message"]
+
+
+def test_a_base_models_export_is_the_text_that_it_was_scored_on(api, dataset, llm):
+    job_id = api.run(job_body(llm, dataset=dataset, llm={"api": "completions"}))["id"]
+
+    prompt = ok(api.get(f"/v1/jobs/{job_id}/export"))["prompt"]
+
+    assert prompt["messages"] == []
+    assert "\nLabel: " in prompt["last_message"][0]

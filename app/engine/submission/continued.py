@@ -4,22 +4,25 @@ from typing import Any
 
 from app.datasets.inference import infer_task
 from app.domain.errors import Conflict, Invalid
-from app.domain.job import FINISHED, Job, JobSpec
+from app.domain.job import FINISHED, ROLES, Job, JobSpec, Role
 from app.domain.llm import LlmSpec
 from app.domain.plan import Plan, Split
+from app.domain.result import Result
 from app.domain.spec import JobRequest
 from app.domain.values import Notice
 from app.engine.checkpoint import load_saved
-from app.engine.submission.draft import Draft, admit_models, check_budget
+from app.engine.submission.draft import Draft, check_budget
 from app.engine.submission.rates import estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.evaluation.allocation import generator_size
-from app.models.endpoints import check_host
+from app.evaluation.verdict import BASELINE_NAMES
+from app.models.endpoints import admit, check_host
 from app.store import checkpoints, jobs
 from app.store.context import Context
 
 _FIXED_SEARCH = {"strategy", "shots", "seed", "width", "candidates", "current"}
+_PLACE = {"endpoint", "base_url", "model"}
 _SHAPES_REPLIES = {"endpoint", "model", "api", "temperature", "extra_body"}
 
 
@@ -30,6 +33,9 @@ def draft_continued(
     db, parent = context.db, jobs.get(context.db, tenant, parent_id, "continue_from")
     if parent.status not in FINISHED:
         message = f"{parent.id} is {parent.status}. Wait for it to finish, or cancel it."
+        raise Conflict("job_not_finished", message, "continue_from")
+    if jobs.is_leased(db, parent.id):
+        message = f"{parent.id} is still storing its last replies. Try again in a moment."
         raise Conflict("job_not_finished", message, "continue_from")
     inputs = jobs.inputs(db, parent.id)
     plan = inputs.plan
@@ -42,15 +48,12 @@ def draft_continued(
         ]
     }
     search = settle_shots(request.search).model_dump(exclude_unset=True)
-    llms = admit_models(request, context.settings, any_host)
-    if parent.spec.llms.keys() - llms.keys():
-        llms = context.vault.unseal(parent.spec, inputs.secrets) | llms
-    for role, llm in llms.items():
-        check_host(llm, context.settings, role, any_host=any_host)
+    budget = request.budget.model_dump(exclude_unset=True)
+    llms = _models(context, request, parent.spec, inputs.secrets, any_host)
     spec = parent.spec.with_llms(llms).model_copy(
         update={
             "search": parent.spec.search.model_copy(update=search),
-            "budget": request.budget,
+            "budget": parent.spec.budget.model_copy(update=budget),
             "continue_from": parent.id,
         }
     )
@@ -59,9 +62,7 @@ def draft_continued(
     same_target = _replies_of(spec.target) == _replies_of(parent.spec.target)
     inherits: list[Split] = ["validation", "holdout"] if same_target else ["validation"]
     result, saved = checkpoints.bare_result(db, parent.id), load_saved(db, parent.id)
-    plan = _replanned(
-        plan, spec, sources["dataset"], same_target and bool(result and result.holdout)
-    )
+    plan = _replanned(plan, spec, sources["dataset"], same_target and _is_whole(result, plan, spec))
     plan = plan.model_copy(update={"inherited_pairs": saved.pairs_told if saved else 0})
     return Draft(
         spec,
@@ -72,6 +73,31 @@ def draft_continued(
         state=dict(saved.model_copy(update={"budget": 0})) if saved else None,
         inherits=inherits,
     )
+
+
+def _models(
+    context: Context, request: JobRequest, parent: JobSpec, sealed: str, any_host: bool
+) -> dict[Role, LlmSpec]:
+    given: dict[Role, LlmSpec] = {role: llm for role in ROLES if (llm := getattr(request, role))}
+    new_keys = any(llm.api_key or llm.headers for llm in given.values())
+    llms = context.vault.unseal_for_change(parent, sealed, new_keys)
+    for role, llm in given.items():
+        stated = {name: getattr(llm, name) for name in llm.model_fields_set}
+        # The old key and price were meant for the old server and model alone.
+        if role in llms and all(stated[n] == getattr(llms[role], n) for n in _PLACE & set(stated)):
+            llm = llms[role].model_copy(update=stated)
+        llms[role] = admit(llm, context.settings, role, any_host=any_host)
+    for role, llm in llms.items():
+        check_host(llm, context.settings, role, any_host=any_host)
+    return llms
+
+
+def _is_whole(result: Result | None, plan: Plan, spec: JobSpec) -> bool:
+    """Whether every baseline was scored on every holdout row."""
+    holdout = result.holdout if result else None
+    baselines = len(BASELINE_NAMES) - (not spec.search.current)
+    wanted = (len(plan.holdout_rows), baselines)
+    return holdout is not None and (holdout.rows, len(holdout.baselines)) == wanted
 
 
 def _replanned(plan: Plan, spec: JobSpec, dataset: Source, baselines_paid: bool) -> Plan:

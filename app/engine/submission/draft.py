@@ -5,7 +5,7 @@ from math import ceil
 from typing import Any
 
 from app.domain.errors import Invalid
-from app.domain.job import JobSpec, Role
+from app.domain.job import ROLES, JobSpec, Role
 from app.domain.llm import LOCAL, LlmSpec
 from app.domain.plan import Plan, Spend, Split
 from app.domain.spec import Budget, JobRequest
@@ -29,13 +29,10 @@ class Draft:
 
 
 def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dict[Role, LlmSpec]:
-    given: dict[Role, LlmSpec | None] = {
-        "llm": request.llm,
-        "target_llm": request.target_llm,
-        "judge_llm": request.judge_llm,
-    }
     return {
-        role: admit(llm, settings, role, any_host=any_host) for role, llm in given.items() if llm
+        role: admit(llm, settings, role, any_host=any_host)
+        for role in ROLES
+        if (llm := getattr(request, role))
     }
 
 

@@ -1,6 +1,7 @@
 """Submitting a job, and estimating one."""
 
 import hashlib
+import json
 from dataclasses import replace
 
 from app.domain.job import Job, JobSpec
@@ -43,8 +44,8 @@ class Estimate(Value):
 def submit(
     context: Context, tenant: str, request: JobRequest, key: str | None, *, any_host: bool
 ) -> Job:
-    """`key` is the Idempotency-Key. The digest is of a dump in which secrets are masked."""
-    digest = hashlib.sha256(request.model_dump_json().encode()).hexdigest() if key else ""
+    """`key` is the Idempotency-Key."""
+    digest = _digest(request) if key else ""
     if key and (first := jobs.find_repeat(context.db, tenant, key, digest)):
         return first
     draft = _draft(context, tenant, request, any_host)
@@ -87,6 +88,12 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
         warnings=draft.warnings,
         spec=spec.without_secrets(),
     )
+
+
+def _digest(request: JobRequest) -> str:
+    """Secrets are masked. The rows are not checked yet, and pydantic's JSON fails on bad ones."""
+    text = json.dumps(request.model_dump(exclude_unset=True), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _draft(context: Context, tenant: str, request: JobRequest, any_host: bool) -> Draft:
