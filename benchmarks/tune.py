@@ -20,13 +20,7 @@ from benchmarks.tables import Method, Trial, measure, read_tables
 
 FIRST_SEED = 1000
 """Clear of the seeds that replay.py reports on."""
-VARIANTS = [
-    "mismatch=0,0",
-    "lean_to_shown=0 lean_to_last=0",
-    "typicality=0,0",
-    "balance=0.03,0.03",
-    "width=1.5",
-]
+VARIANTS = ["lean_to_shown=0", "lean_to_shown=0.5", "mismatch=0,0", "balance=0,0.01"]
 
 
 def varied(variant: str) -> Method:

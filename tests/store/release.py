@@ -34,7 +34,8 @@ def read(api: Api, job_id: str) -> dict:
         "job": job,
         "rows": api.every(f"/v1/datasets/{job['spec']['dataset']}/rows"),
         "result": api.result(job_id),
-        "checkpoint": ok(api.get(f"{path}/checkpoint")),
+        # The rest of a checkpoint's view is worked out from the priors of the day.
+        "round": ok(api.get(f"{path}/checkpoint"))["round"],
         "events": api.every(f"{path}/events"),
         "calls": api.every(f"{path}/calls"),
         "prompts": ok(api.post(f"{path}/prompts", json=INPUTS)),
