@@ -20,7 +20,7 @@ from benchmarks.tables import Method, Trial, measure, read_tables
 
 FIRST_SEED = 1000
 """Clear of the seeds that replay.py reports on."""
-VARIANTS = ["lean_to_shown=0", "lean_to_shown=0.5", "mismatch=0,0", "balance=0,0.01"]
+VARIANTS = ["lean_to_shown=0.2", "lean_to_shown=0.35", "lean_to_shown=0.5", "mismatch=0,0"]
 
 
 def varied(variant: str) -> Method:

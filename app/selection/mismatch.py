@@ -3,8 +3,8 @@
 Much of what makes one subset worse than another is that it leans the model toward some labels. A
 lean shows in every answer, right or wrong, so a few calls measure it far better than they measure
 the score. The model here: a share κ of answers is known, and the rest are guesses that follow
-the arm's lean. An arm's lean is drawn toward the labels that it shows, above all the last (Zhao et
-al., "Calibrate Before Use", 2021), so arms that were never pulled have one too.
+the arm's lean. An arm's lean is drawn toward the label that it shows last (Zhao et al.,
+"Calibrate Before Use", 2021), so arms that were never pulled have one too.
 """
 
 import numpy as np

@@ -30,9 +30,9 @@ class Tuning:
     mismatch: Normal = Normal(-0.55, 0.25)
     residual: float = 0.06
 
-    lean_to_shown: float = 0.2
-    """How far a guess follows a label's share of the exemplars. Models follow it further, but with
-    more, only balanced subsets get tried, and on some tasks the best are not balanced."""
+    lean_to_shown: float = 0.0
+    """How far a guess follows a label's share of the exemplars. Models do follow it, but expecting
+    that leaves only balanced subsets to be tried, and on some tasks the best are not balanced."""
     lean_to_last: float = 0.2
     """How far a guess follows the last exemplar's label."""
     lean_strength: float = 0.7
