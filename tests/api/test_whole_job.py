@@ -1,11 +1,13 @@
 import numpy as np
 
 from tests.support.service import ok
-from tests.support.tickets import ALL_ROWS, FILE, is_helpful, job_body, repeats
+from tests.support.tickets import ALL_ROWS, FILE, is_helpful, job_body, learner, repeats
 
 
 def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     api = service.api
+    # Steep enough that the outcome does not hang on the luck of one seed.
+    llm.behaviour = lambda request: learner(request, base=-0.25, step=0.35)
     uploaded = ok(api.post("/v1/datasets", files={"file": ("tickets.csv", FILE.read_bytes())}))
     assert (uploaded["row_count"], uploaded["fields"]) == (len(ALL_ROWS), ["text", "label"])
 

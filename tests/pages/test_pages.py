@@ -110,7 +110,9 @@ def test_the_report_opens_with_the_verdict_and_gives_the_evidence(page, api, fin
     assert_fits(page)
 
 
-def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, finished):
+def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, dataset, llm):
+    llm.behaviour = lambda request: learner(request, base=0.3, step=0)
+    finished = api.run(job_body(llm, dataset=dataset))
     calls = api.every(f"/v1/jobs/{finished['id']}/calls")
     mistakes = api.result(finished["id"])["holdout"]["mistakes"]
     wrong = {

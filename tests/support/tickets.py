@@ -39,10 +39,10 @@ def label_of(request: Request) -> str:
     return _LABEL_OF.get(shown(request)[1], LABELS[0])
 
 
-def learner(request: Request) -> str:
-    """Right 20% of the time, and 16 points more often for each helpful exemplar."""
+def learner(request: Request, base: float = 0.2, step: float = 0.16) -> str:
+    """Right a share `base` of the time, and `step` more often for each helpful exemplar."""
     exemplars, query = shown(request)
-    if chance(exemplars, query) < 0.2 + 0.16 * sum(map(is_helpful, exemplars)):
+    if chance(exemplars, query) < base + step * sum(map(is_helpful, exemplars)):
         return label_of(request)
     return LABELS[LABELS.index(label_of(request)) - 1]
 
