@@ -8,11 +8,12 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tests.store.release import FOLDER, MODEL_KEY, MODEL_URL, SETTINGS, read
+from tests.store.release import FOLDER, MODEL_KEY, MODEL_URL, PHASES, SETTINGS, model, read
 from tests.support.service import Api, ok, running
 from tests.support.tickets import LABELS
 
-RELEASES = ["1"]
+RELEASES = ["1", "1-phases"]
+"""`1-phases` is format 1 too, with routed results, other models and a pause in each phase."""
 
 
 @pytest.fixture(params=RELEASES)
@@ -26,8 +27,10 @@ def released(request, database_url, llm, tmp_path):
     else:
         with closing(sqlite3.connect(tmp_path / "casebook.db")) as connection:
             connection.executescript(stored["sql"])
+    llm.behaviour = model
     with running(home=tmp_path, database_url=database_url, **SETTINGS) as service:
-        yield Api(service.url, stored["key"]), stored
+        jobs = {name: each for name, each in stored.items() if name not in ("key", "sql")}
+        yield Api(service.url, stored["key"]), jobs
 
 
 def assert_holds(new, old, where="the reply"):
@@ -45,8 +48,8 @@ def assert_holds(new, old, where="the reply"):
 def test_jobs_read_as_they_did(released):
     api, stored = released
 
-    for state in ("finished", "paused"):
-        assert_holds(read(api, stored[state]["job"]["id"]), stored[state], state)
+    for name, before in stored.items():
+        assert_holds(read(api, before["job"]["id"]), before, name)
 
 
 def test_an_alias_serves_with_the_stored_key(released, llm):
@@ -59,16 +62,35 @@ def test_an_alias_serves_with_the_stored_key(released, llm):
     assert llm.requests[0].headers["authorization"] == f"Bearer {MODEL_KEY}"
 
 
-def test_a_paused_job_goes_on_without_paying_again(released, llm):
+def test_paused_jobs_go_on_without_paying_again(released, llm):
     api, stored = released
-    before = stored["paused"]
-    job_id = before["job"]["id"]
+    paused = [each for each in stored.values() if each["job"]["status"] == "paused"]
+    assert [each["job"]["phase"] for each in paused] in (["search"], list(PHASES))
+    # The same job, as its release ran it without a pause.
+    whole = stored.get("targeted")
 
-    ok(api.post(f"/v1/jobs/{job_id}/resume", json={}))
-    job = api.wait(job_id)
+    for before in paused:
+        job_id, sent = before["job"]["id"], len(llm.requests)
+        ok(api.post(f"/v1/jobs/{job_id}/resume", json={}))
+        job = api.wait(job_id)
 
-    calls = api.every(f"/v1/jobs/{job_id}/calls")
-    assert_holds(calls[: len(before["calls"])], before["calls"])
+        calls, result = api.every(f"/v1/jobs/{job_id}/calls"), api.result(job_id)
+        assert_holds(calls[: len(before["calls"])], before["calls"])
+        assert len(llm.requests) - sent == len(calls) - len(before["calls"]) > 0
+        assert job["usage"]["calls"] <= job["spec"]["budget"]["max_calls"]
+        assert result["holdout"]["verdict"]
+        if whole:
+            assert_holds(result["subsets"], whole["result"]["subsets"])
+
+
+def test_a_finished_job_can_be_continued_without_paying_again(released, llm):
+    api, stored = released
+    before = stored["finished"]
+
+    job = api.run({"continue_from": before["job"]["id"], "budget": {"max_calls": 100}})
+
+    calls = api.every(f"/v1/jobs/{job['id']}/calls")
+    assert sum(call["inherited"] for call in calls) == len(before["calls"])
     assert len(llm.requests) == len(calls) - len(before["calls"]) > 0
-    assert job["usage"]["calls"] <= job["spec"]["budget"]["max_calls"]
-    assert api.result(job_id)["holdout"]["verdict"]
+    assert len({(c["split"], tuple(c["subset"]), c["row"]) for c in calls}) == len(calls)
+    assert job["progress"]["round"] > before["round"]
