@@ -13,8 +13,8 @@ from app import logs
 from app.cli.startup import open_context, read_settings
 from app.cli.terminal import refusals_as_one_line
 from app.domain.errors import Unavailable
-from app.engine.broker import celery_app, publish
-from app.engine.runner import Runner
+from app.engine.scheduling.broker import celery_app, publish
+from app.engine.scheduling.runner import Runner
 from app.settings import Settings
 from app.store.context import Context
 from worker.consumer import consume, stop_consuming

@@ -6,7 +6,7 @@ from celery import Celery, signals
 from celery.apps.worker import Worker
 from celery.worker import state
 
-from app.engine.broker import TASK
+from app.engine.scheduling.broker import TASK
 
 
 class _Worker(Worker):  # type: ignore[misc]

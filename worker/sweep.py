@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from app.engine.runner import Runner
+from app.engine.scheduling.runner import Runner
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from app.api import errors
 from app.api.gate import Gate
 from app.api.metrics import Metrics
 from app.api.routes import aliases, datasets, drop_in, health, jobs, pages, results
-from app.engine.runner import Wake
+from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
 from app.store.context import Context
 

@@ -9,7 +9,7 @@ from app.api.access import Access
 from app.api.bodies import CheckedRoute
 from app.api.errors import DOCUMENTED
 from app.domain.job import Job
-from app.engine.runner import Wake
+from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
 from app.store import jobs
 from app.store.context import Context

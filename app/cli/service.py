@@ -6,8 +6,8 @@ import uvicorn
 
 from app.api.access import is_loopback
 from app.api.app import create_app
-from app.engine.broker import Publisher
-from app.engine.runner import InProcessRunner, Wake
+from app.engine.scheduling.broker import Publisher
+from app.engine.scheduling.runner import InProcessRunner, Wake
 from app.store.context import Context
 
 _SHUTDOWN_SECONDS = 10

@@ -23,7 +23,7 @@ class CallKey(NamedTuple):
     judge: bool = False
 
 
-class Mark(NamedTuple):
+class CallResult(NamedTuple):
     """What a running job needs of a stored call. The reply itself stays in the database."""
 
     answer: str | None
@@ -65,13 +65,13 @@ def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterabl
     connection.execute(insert(calls).from_select(["job_id", "inherited", *names], source))
 
 
-def marks(db: Database, job_id: str) -> dict[CallKey, Mark]:
+def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
     columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited"]
     with db.reading() as connection:
         return {
-            CallKey(row.split, tuple(json.loads(row.subset)), row.row, row.sample, row.judge): Mark(
-                row.answer, row.score, row.error and row.error["code"], row.inherited
-            )
+            CallKey(
+                row.split, tuple(json.loads(row.subset)), row.row, row.sample, row.judge
+            ): CallResult(row.answer, row.score, row.error and row.error["code"], row.inherited)
             for row in connection.execute(select(*columns).where(calls.c.job_id == job_id))
         }
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from app.api.app import create_app
 from app.domain.errors import Conflict
-from app.engine.runner import InProcessRunner
+from app.engine.scheduling.runner import InProcessRunner
 from app.settings import Settings
 from app.store import jobs, keys
 from app.store.tables import metadata

@@ -6,7 +6,7 @@ import socket
 import socketserver
 import threading
 
-from app.engine.broker import celery_app, publish
+from app.engine.scheduling.broker import celery_app, publish
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
 from tests.support.tickets import repeats
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 from sqlalchemy import update
 
-from app.engine.slice import MOST_CRASHES
+from app.engine.scheduling.slice import MOST_CRASHES
 from app.settings import Settings
 from app.store.tables import checkpoints
 from tests.faults.trial import (

@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, router_for
 from app.domain.job import ACTIVE, Call, Event, Job, Status
 from app.domain.spec import JobRequest, ResumeRequest
-from app.engine import steering
-from app.engine.checkpoint import Checkpoint, describe
+from app.engine.scheduling import steering
+from app.engine.stages.checkpoint import Checkpoint, describe
 from app.engine.submission.submit import Estimate, estimate, submit
 from app.store import calls, events, jobs
 from app.store.paging import Page

@@ -10,7 +10,7 @@ from app.domain.plan import Plan, Split
 from app.domain.result import Result
 from app.domain.spec import JobRequest
 from app.domain.values import Notice
-from app.engine.checkpoint import load_saved
+from app.engine.stages.checkpoint import load_saved
 from app.engine.submission.draft import Draft, check_budget
 from app.engine.submission.rates import estimate_rates
 from app.engine.submission.sources import Source, open_source

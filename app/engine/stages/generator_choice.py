@@ -4,19 +4,19 @@ from statistics import fmean
 
 from app.domain.result import GeneratorTrial, Result, Routing
 from app.domain.values import Subset
-from app.engine import holdout
-from app.engine.workshop import Workshop
+from app.engine.stages import holdout
+from app.engine.stages.job_run import JobRun
 from app.evaluation.routing import choose, routings
 
 
-async def choose_generator(shop: Workshop, result: Result) -> Result:
+async def choose_generator(run: JobRun, result: Result) -> Result:
     tried = routings(len(result.subsets))
     started = [
-        [shop.scorer.start("generator", subset, row) for subset in picks]
-        for row, picks in _affordable_picks(shop, result, tried).items()
+        [run.scorer.start("generator", subset, row) for subset in picks]
+        for row, picks in _affordable_picks(run, result, tried).items()
     ]
-    holdout.start_early(shop, batch=1)
-    by_row = [[mark.score for mark in await shop.marks_of(tasks)] for tasks in started]
+    holdout.start_early(run, batch=1)
+    by_row = [[each.score for each in await run.wait_for(tasks)] for tasks in started]
     complete = [[score or 0.0 for score in scores] for scores in by_row if None not in scores]
     if not complete:
         return result
@@ -35,14 +35,12 @@ async def choose_generator(shop: Workshop, result: Result) -> Result:
     )
 
 
-def _affordable_picks(
-    shop: Workshop, result: Result, tried: list[Routing]
-) -> dict[int, list[Subset]]:
+def _affordable_picks(run: JobRun, result: Result, tried: list[Routing]) -> dict[int, list[Subset]]:
     """Each routing's subset, row by row. Routings that agree on a row share its call."""
-    plan, ranked = shop.materials.plan, [subset.rows for subset in result.subsets]
+    plan, ranked = run.data.plan, [subset.rows for subset in result.subsets]
     by_row, pairs = {}, 0
     for row in plan.generator_rows:
-        picks = [shop.materials.routed(routing, ranked, "validation", row) for routing in tried]
+        picks = [run.data.routed(routing, ranked, "validation", row) for routing in tried]
         pairs += len(set(picks))
         if pairs > plan.generator_pairs:
             break

@@ -1,4 +1,4 @@
-"""A slice's books: every call is reserved in the database before it is sent."""
+"""Every call is reserved in the database before it is sent."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ from app.store.leases import Lease
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Purse = Literal["search", "generator", "holdout"]
+Stage = Literal["search", "generator", "holdout"]
 """The phase whose part of the budget pays for a call."""
 
 _DATABASE_PATIENCE = 120
@@ -27,7 +27,7 @@ _DATABASE_PATIENCE = 120
 
 
 class OutOfBudget(Exception):
-    """The purse is empty. What is left of the budget is owed to a later phase."""
+    """The stage has spent its allowance. What is left of the budget is owed to a later phase."""
 
 
 class Ledger:
@@ -52,16 +52,16 @@ class Ledger:
         """Run a write that is safe to repeat, waiting out a restart of the database."""
         return await self._in_order(partial(self._patiently, partial(action, *args, **kwargs)))
 
-    async def reserve(self, purse: Purse) -> None:
+    async def reserve(self, stage: Stage) -> None:
         self._first_call = self._first_call or time.monotonic()
         # Repeating this after a lost commit counts a call twice, which errs on the safe side.
-        if not await self.write(self._reserve, purse):
+        if not await self.write(self._reserve, stage):
             raise OutOfBudget
 
-    async def give_back(self, purse: Purse) -> None:
+    async def give_back(self, stage: Stage) -> None:
         """Never repeated: given back twice, a call could be spent past the cap."""
         with suppress(Unavailable):
-            await self._in_order(partial(self._give_back, purse))
+            await self._in_order(partial(self._give_back, stage))
 
     async def settle(self, tokens: Usage, call: Call | None = None) -> None:
         await self.write(self.lease.settle, tokens, call)
@@ -114,27 +114,27 @@ class Ledger:
                     raise
                 time.sleep(0.2)
 
-    def _ceiling(self, purse: Purse) -> Budget:
+    def _ceiling(self, stage: Stage) -> Budget:
         holdout, owed = self.allocation.holdout, Spend()
-        if purse != "holdout" and holdout.calls:
+        if stage != "holdout" and holdout.calls:
             owed = holdout * max(0.0, 1 - self.holdout_calls / holdout.calls)
-        if purse == "search":
+        if stage == "search":
             owed += self.allocation.generator
         most = ceiling(self._budget, self.allocation, owed)
         # A free model's share of the cost is nothing, which must not stop its calls.
-        is_free = purse != "holdout" and not self._pair.cost
+        is_free = stage != "holdout" and not self._pair.cost
         return most.model_copy(update={"max_cost": None}) if is_free else most
 
-    def _reserve(self, purse: Purse) -> bool:
-        reserved = self.lease.reserve(self._ceiling(purse))
-        self._count(purse, int(reserved))
+    def _reserve(self, stage: Stage) -> bool:
+        reserved = self.lease.reserve(self._ceiling(stage))
+        self._count(stage, int(reserved))
         return reserved
 
-    def _give_back(self, purse: Purse) -> None:
+    def _give_back(self, stage: Stage) -> None:
         self.lease.settle(Usage(calls=-1))
-        self._count(purse, -1)
+        self._count(stage, -1)
 
-    def _count(self, purse: Purse, calls: int) -> None:
+    def _count(self, stage: Stage, calls: int) -> None:
         self.has_progressed = True
         self._calls += calls
-        self.holdout_calls += calls * (purse == "holdout")
+        self.holdout_calls += calls * (stage == "holdout")

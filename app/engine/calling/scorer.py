@@ -9,19 +9,19 @@ from app.domain.errors import Invalid
 from app.domain.job import Call, Role, Usage
 from app.domain.prompt import Prompt, Reply
 from app.domain.values import Notice, Row, Subset
-from app.engine.caller import Caller
-from app.engine.halt import Brake, Stop
-from app.engine.ledger import Ledger, OutOfBudget, Purse
-from app.engine.materials import Materials
+from app.engine.calling.caller import Caller
+from app.engine.calling.ledger import Ledger, OutOfBudget, Stage
+from app.engine.calling.stop_signal import Stop, StopSignal
+from app.engine.job_data import JobData
 from app.models.endpoints import dialect_of
 from app.models.language_model import CallFailed, Fault
 from app.prompting.answers import extract_answer, vote
 from app.prompting.judge import judge_prompt, read_grade
 from app.prompting.metrics import score
 from app.prompting.render import render
-from app.store.calls import CallKey, Mark
+from app.store.calls import CallKey, CallResult
 
-UNPAID = Mark(None, None, "budget")
+UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the pair can still be scored."""
 
 _Reading = dict[str, Any]
@@ -31,28 +31,28 @@ _Reading = dict[str, Any]
 class Scorer:
     def __init__(
         self,
-        materials: Materials,
+        data: JobData,
         callers: Mapping[Role, Caller],
         ledger: Ledger,
-        brake: Brake,
-        marks: dict[CallKey, Mark],
+        signal: StopSignal,
+        results: dict[CallKey, CallResult],
         dialects: dict[str, Any],
     ) -> None:
-        self.marks = marks
-        self._materials = materials
-        self._task = materials.task
+        self.results = results
+        self._data = data
+        self._task = data.task
         self._callers = callers
         self._ledger = ledger
-        self._brake = brake
+        self._signal = signal
         self._dialects = dialects
         self._slow_pattern: Notice | None = None
-        self._running: dict[CallKey, asyncio.Task[Mark]] = {}
+        self._running: dict[CallKey, asyncio.Task[CallResult]] = {}
 
-    def start(self, purse: Purse, subset: Subset, row: int) -> asyncio.Task[Mark]:
+    def start(self, stage: Stage, subset: Subset, row: int) -> asyncio.Task[CallResult]:
         """Calls go out in the order started. A pair that is under way is not started again."""
-        key = CallKey("holdout" if purse == "holdout" else "validation", subset, row)
+        key = CallKey("holdout" if stage == "holdout" else "validation", subset, row)
         if key not in self._running:
-            self._running[key] = asyncio.create_task(self._score(key, purse))
+            self._running[key] = asyncio.create_task(self._score(key, stage))
         return self._running[key]
 
     async def try_target(self) -> None:
@@ -63,40 +63,40 @@ class Scorer:
         """Wait for the calls in flight: they are paid for, whatever became of the slice."""
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
-    async def _score(self, key: CallKey, purse: Purse) -> Mark:
-        """Never raises. A failure applies the brake, which whoever awaits this must check."""
+    async def _score(self, key: CallKey, stage: Stage) -> CallResult:
+        """Never raises. A failure sends the stop signal, which whoever awaits this must check."""
         try:
-            return await self._vote_and_judge(key, purse)
+            return await self._vote_and_judge(key, stage)
         except OutOfBudget:
             return UNPAID
         except Exception as error:
-            self._brake.apply(error)
+            self._signal.send(error)
             return UNPAID
         finally:
             del self._running[key]
 
-    async def _vote_and_judge(self, key: CallKey, purse: Purse) -> Mark:
-        task, row = self._task, self._materials.rows[key.split][key.row]
-        prompt = render(task, self._materials.pool.exemplars(key.subset), row)
+    async def _vote_and_judge(self, key: CallKey, stage: Stage) -> CallResult:
+        task, row = self._task, self._data.rows[key.split][key.row]
+        prompt = render(task, self._data.pool.exemplars(key.subset), row)
         role: Role = "target_llm" if key.split == "holdout" else "llm"
         samples = await asyncio.gather(
             *(
-                self._mark(
-                    key._replace(sample=n), purse, role, prompt, lambda t: self._read(t, row)
+                self._call(
+                    key._replace(sample=n), stage, role, prompt, lambda t: self._read(t, row)
                 )
                 for n in range(task.samples)
             ),
             return_exceptions=True,
         )
-        marks = [_unwrapped(sample) for sample in samples]
-        answered = [mark for mark in marks if mark.fault is None]
+        results = [_unwrapped(sample) for sample in samples]
+        answered = [each for each in results if each.fault is None]
         if not answered:
-            return marks[0]
-        winner = answered[vote(task, [mark.answer for mark in answered])]
+            return results[0]
+        winner = answered[vote(task, [each.answer for each in answered])]
         if task.metric != "judge" or winner.answer is None:
             return winner
         grading = judge_prompt(task, row, winner.answer)
-        grade = await self._mark(key._replace(judge=True), purse, "judge_llm", grading, _read_grade)
+        grade = await self._call(key._replace(judge=True), stage, "judge_llm", grading, _read_grade)
         return grade._replace(answer=winner.answer)
 
     async def _read(self, reply: str, row: Row) -> _Reading:
@@ -108,23 +108,23 @@ class Scorer:
             answer = await asyncio.to_thread(extract) if self._task.extract else extract()
         except Invalid as error:
             self._slow_pattern = Notice(code=error.code, message=error.message)
-            self._brake.apply(Stop("failed", self._slow_pattern))
+            self._signal.send(Stop("failed", self._slow_pattern))
             return {"error": self._slow_pattern}
         if self._task.metric == "judge":
             return {"answer": answer, "score": 0.0 if answer is None else None}
         return {"answer": answer, "score": score(self._task, answer, row)}
 
-    async def _mark(
+    async def _call(
         self,
         key: CallKey,
-        purse: Purse,
+        stage: Stage,
         role: Role,
         prompt: Prompt,
         read: Callable[[str], Awaitable[_Reading]],
-    ) -> Mark:
-        if key in self.marks:
-            return self.marks[key]
-        role = self._materials.job.spec.playing(role)
+    ) -> CallResult:
+        if key in self.results:
+            return self.results[key]
+        role = self._data.job.spec.playing(role)
         caller = self._callers[role]
 
         async def keep(outcome: Reply | CallFailed) -> None:
@@ -137,17 +137,19 @@ class Scorer:
             tokens = usage.model_dump(include={"prompt_tokens", "completion_tokens"})
             call = Call.model_validate(key._asdict() | reading | tokens)
             await self._ledger.settle(usage, call)
-            self.marks[key] = Mark(call.answer, call.score, call.error.code if call.error else None)
+            self.results[key] = CallResult(
+                call.answer, call.score, call.error.code if call.error else None
+            )
             await self._keep_dialect(role)
             await self._warn(call, outcome)
 
         temperature = caller.llm.temperature_for(1 if key.judge else self._task.samples)
-        await caller.call(prompt, temperature, purse, keep, lambda: self._is_hopeless(key))
-        return self.marks[key]
+        await caller.call(prompt, temperature, stage, keep, lambda: self._is_hopeless(key))
+        return self.results[key]
 
     def _is_hopeless(self, key: CallKey) -> bool:
         """Whether its row, or its subset, has failed at least twice and never been answered."""
-        alike = [(k, m.fault) for k, m in self.marks.items() if k.split == key.split]
+        alike = [(k, m.fault) for k, m in self.results.items() if k.split == key.split]
         of_row = [fault for k, fault in alike if (k.row, k.judge) == (key.row, key.judge)]
         of_subset = [fault for k, fault in alike if (k.subset, k.judge) == (key.subset, key.judge)]
         return any(len(faults) >= 2 and all(faults) for faults in (of_row, of_subset))
@@ -189,7 +191,7 @@ async def _read_grade(reply: str) -> _Reading:
     return {"error": Notice(code="unreadable_grade", message=message)}
 
 
-def _unwrapped(sample: Mark | BaseException) -> Mark:
+def _unwrapped(sample: CallResult | BaseException) -> CallResult:
     if isinstance(sample, BaseException):
         raise sample
     return sample

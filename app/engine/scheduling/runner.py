@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from app import logs
 from app.domain.errors import Unavailable
-from app.engine.slice import Slice, heartbeat_seconds
+from app.engine.scheduling.slice import Slice, heartbeat_seconds
 from app.models.endpoints import job_caps
 from app.store import queue
 from app.store.context import Context

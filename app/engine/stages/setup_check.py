@@ -6,67 +6,67 @@ from statistics import fmean
 from app.domain.job import Call
 from app.domain.task import Task
 from app.domain.values import Notice
-from app.engine.halt import Stop
-from app.engine.workshop import Workshop
+from app.engine.calling.stop_signal import Stop
+from app.engine.stages.job_run import JobRun
 from app.models.language_model import Fault
 from app.prompting.answers import gold
 from app.store import calls
-from app.store.calls import CallKey, Mark
+from app.store.calls import CallKey, CallResult
 
 _FIRST_REPLIES = 100
 _NEARLY_ALL = 0.97
 _ALL_WRONG = "all_replies_wrong"
 
 
-class Watch:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop = shop
+class SetupCheck:
+    def __init__(self, run: JobRun) -> None:
+        self._run = run
         # The warning stays with the job, which is how `resume` goes on regardless.
-        self._satisfied = shop.ledger.has_warned(_ALL_WRONG)
+        self._satisfied = run.ledger.has_warned(_ALL_WRONG)
 
     async def look(self) -> None:
         if self._satisfied:
             return
-        marks = self._marks()
-        self._satisfied = any(mark.score for mark in marks.values())
-        if not self._satisfied and len(marks) >= _FIRST_REPLIES:
-            message = f"{await self._diagnosis(marks)} Resume the job to go on regardless."
-            await self._shop.ledger.warn(_ALL_WRONG, message)
+        results = self._results()
+        self._satisfied = any(each.score for each in results.values())
+        if not self._satisfied and len(results) >= _FIRST_REPLIES:
+            message = f"{await self._diagnosis(results)} Resume the job to go on regardless."
+            await self._run.ledger.warn(_ALL_WRONG, message)
             raise Stop("paused", Notice(code=_ALL_WRONG, message=message))
 
     async def conclude(self) -> None:
-        marks = self._marks()
-        scores = [mark.score for mark in marks.values() if mark.score is not None]
+        results = self._results()
+        scores = [each.score for each in results.values() if each.score is not None]
         if scores and not any(scores):
-            await self._shop.ledger.warn(_ALL_WRONG, await self._diagnosis(marks))
+            await self._run.ledger.warn(_ALL_WRONG, await self._diagnosis(results))
         elif scores and fmean(scores) >= _NEARLY_ALL:
-            await self._shop.ledger.warn(
+            await self._run.ledger.warn(
                 "examples_cannot_help",
                 f"{fmean(scores):.0%} of replies were right whatever the examples, so examples "
                 "cannot help on these rows. Try harder rows, or a cheaper model.",
             )
 
-    def _marks(self) -> dict[CallKey, Mark]:
+    def _results(self) -> dict[CallKey, CallResult]:
         """The search's scored and failed replies. Overflows cost nothing, and are expected."""
         return {
-            key: mark
-            for key, mark in self._shop.scorer.marks.items()
+            key: each
+            for key, each in self._run.scorer.results.items()
             if key.split == "validation"
-            and (mark.score is not None or mark.fault not in (None, Fault.OVERFLOW))
+            and (each.score is not None or each.fault not in (None, Fault.OVERFLOW))
         }
 
-    async def _diagnosis(self, marks: dict[CallKey, Mark]) -> str:
-        materials, key = self._shop.materials, next(iter(marks))
+    async def _diagnosis(self, results: dict[CallKey, CallResult]) -> str:
+        data, key = self._run.data, next(iter(results))
         stored = await asyncio.to_thread(
-            calls.of_subset, self._shop.db, materials.job.id, key.split, key.subset, key.row
+            calls.of_subset, self._run.db, data.job.id, key.split, key.subset, key.row
         )
-        opening = f"None of the first {len(marks)} replies scored above 0."
+        opening = f"None of the first {len(results)} replies scored above 0."
         if error := stored[-1].error:
             return f"{opening} Calls are failing: {error.message}"
-        expected = gold(materials.task, materials.rows[key.split][key.row])
+        expected = gold(data.task, data.rows[key.split][key.row])
         return (
             f"{opening} For row {key.row}, whose answer is {expected[:200]!r}, the model replied "
-            f"{(stored[0].reply or '')[:300]!r}. {_likely_cause(materials.task, stored[0])}"
+            f"{(stored[0].reply or '')[:300]!r}. {_likely_cause(data.task, stored[0])}"
         )
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from celery import Celery
 
-from app.engine.runner import Wake
+from app.engine.scheduling.runner import Wake
 
 log = logging.getLogger(__name__)
 

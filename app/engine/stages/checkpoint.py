@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from app.domain.errors import Conflict
 from app.domain.job import Job
 from app.domain.values import Value
-from app.engine.materials import Materials
+from app.engine.job_data import JobData
 from app.selection import registry
 from app.selection.strategy import Strategy
 from app.store import checkpoints, jobs
@@ -47,8 +47,8 @@ def load_saved(db: Database, job_id: str) -> Saved | None:
         raise Conflict("unreadable_checkpoint", message) from error
 
 
-def strategy_for(materials: Materials, budget: int, state: dict[str, Any] | None) -> Strategy:
-    problem = materials.problem(budget)
+def strategy_for(data: JobData, budget: int, state: dict[str, Any] | None) -> Strategy:
+    problem = data.problem(budget)
     return registry.restore(problem, state) if state else registry.start(problem)
 
 
@@ -57,9 +57,9 @@ def describe(db: Database, job: Job) -> Checkpoint:
     saved = load_saved(db, job.id) if job.phase != "prepare" else None
     if saved is None:
         raise checkpoints.nothing_yet(job)
-    materials = Materials.load(db, job, jobs.inputs(db, job.id).plan)
-    strategy = strategy_for(materials, saved.budget, saved.strategy)
-    belief, pool = strategy.belief(), materials.pool
+    data = JobData.load(db, job, jobs.inputs(db, job.id).plan)
+    strategy = strategy_for(data, saved.budget, saved.strategy)
+    belief, pool = strategy.belief(), data.pool
     return Checkpoint(
         round=strategy.round,
         features=[

@@ -22,7 +22,7 @@ SPLITS: tuple[Split, ...] = ("validation", "holdout")
 
 
 @dataclass(frozen=True)
-class Materials:
+class JobData:
     job: Job
     plan: Plan
     pool: Pool

@@ -7,15 +7,17 @@ from app.domain.job import Job
 from app.domain.plan import Plan
 from app.domain.task import Task
 from app.domain.values import Row
-from app.engine.halt import Brake
-from app.engine.ledger import Ledger
+from app.engine.calling.ledger import Ledger
+from app.engine.calling.stop_signal import StopSignal
 from app.models.embeddings import Embedder
 from app.prompting.fields import input_text
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
 
 
-async def embed_datasets(db: Database, job: Job, plan: Plan, ledger: Ledger, brake: Brake) -> None:
+async def embed_datasets(
+    db: Database, job: Job, plan: Plan, ledger: Ledger, signal: StopSignal
+) -> None:
     """Each block is stored as it is done, so a large pool can take many slices."""
     embedder, cut = Embedder(plan.embedding_model), 0
     for dataset_id in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
@@ -25,7 +27,7 @@ async def embed_datasets(db: Database, job: Job, plan: Plan, ledger: Ledger, bra
             # Looked up block by block, as other jobs on this dataset may be embedding it too.
             its_cut = await asyncio.to_thread(embeddings.cut_in_block, db, embedding, block)
             if its_cut is None:
-                brake.check()
+                signal.check()
                 its_rows = rows[start : start + datasets.BLOCK_ROWS]
                 texts = [_text(job.spec.task, row) for row in its_rows]
                 its_cut = await asyncio.to_thread(embedder.count_cut, texts)

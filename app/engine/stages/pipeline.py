@@ -8,17 +8,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from app.domain.job import Job, Role
 from app.domain.prompt import Prompt
 from app.domain.result import Result
-from app.engine.caller import Caller
-from app.engine.generator_choice import choose_generator
-from app.engine.halt import Brake, Halt
-from app.engine.holdout import probe_target, run_holdout
-from app.engine.ledger import Ledger
-from app.engine.materials import Materials
-from app.engine.prepare import embed_datasets
-from app.engine.scorer import Scorer
-from app.engine.search import Search
-from app.engine.throttle import throttles
-from app.engine.workshop import Workshop
+from app.engine.calling.caller import Caller
+from app.engine.calling.ledger import Ledger
+from app.engine.calling.scorer import Scorer
+from app.engine.calling.stop_signal import Halt, StopSignal
+from app.engine.calling.throttle import throttles
+from app.engine.job_data import JobData
+from app.engine.stages.generator_choice import choose_generator
+from app.engine.stages.holdout import probe_target, run_holdout
+from app.engine.stages.job_run import JobRun
+from app.engine.stages.prepare import embed_datasets
+from app.engine.stages.search import SubsetSearch
 from app.models.endpoints import connect
 from app.prompting.render import render
 from app.store import calls, checkpoints
@@ -27,43 +27,53 @@ from app.store.jobs import JobInputs
 
 
 async def run_phases(
-    context: Context, job: Job, inputs: JobInputs, ledger: Ledger, brake: Brake, in_doubt: bool
+    context: Context,
+    job: Job,
+    inputs: JobInputs,
+    ledger: Ledger,
+    signal: StopSignal,
+    in_doubt: bool,
 ) -> Result:
     """`in_doubt` says that the job's last slice ended because of its endpoint."""
     if job.phase == "prepare":
-        await embed_datasets(context.db, job, inputs.plan, ledger, brake)
-    async with _workshop(context, job, inputs, ledger, brake, in_doubt) as shop:
+        await embed_datasets(context.db, job, inputs.plan, ledger, signal)
+    async with _job_run(context, job, inputs, ledger, signal, in_doubt) as run:
         enter, phase = ledger.lease.enter, job.phase
         if phase == "prepare":
-            await probe_target(shop)
+            await probe_target(run)
             await ledger.write(enter, phase := "search")
         result = await asyncio.to_thread(checkpoints.bare_result, context.db, job.id)
         if phase == "search" or result is None:
-            result, stop_reason = await (await asyncio.to_thread(Search, shop)).run()
+            result, stop_reason = await (await asyncio.to_thread(SubsetSearch, run)).run()
             phase = "generator" if inputs.plan.generator_pairs else "holdout"
             await ledger.write(enter, phase, result, stop_reason=stop_reason)
         if phase == "generator":
-            result = await choose_generator(shop, result)
+            result = await choose_generator(run, result)
             await ledger.write(enter, "holdout", result)
-        return await run_holdout(shop, result)
+        return await run_holdout(run, result)
 
 
 @asynccontextmanager
-async def _workshop(
-    context: Context, job: Job, inputs: JobInputs, ledger: Ledger, brake: Brake, in_doubt: bool
-) -> AsyncIterator[Workshop]:
-    materials = await asyncio.to_thread(Materials.load, context.db, job, inputs.plan)
-    marks = await asyncio.to_thread(calls.marks, context.db, job.id)
-    ledger.holdout_calls = sum(k.split == "holdout" and not m.inherited for k, m in marks.items())
+async def _job_run(
+    context: Context,
+    job: Job,
+    inputs: JobInputs,
+    ledger: Ledger,
+    signal: StopSignal,
+    in_doubt: bool,
+) -> AsyncIterator[JobRun]:
+    data = await asyncio.to_thread(JobData.load, context.db, job, inputs.plan)
+    results = await asyncio.to_thread(calls.results, context.db, job.id)
+    ledger.holdout_calls = sum(k.split == "holdout" and not m.inherited for k, m in results.items())
 
     def canary() -> Prompt:
-        pool = materials.pool
-        return render(materials.task, [], pool.rows[random.choice(pool.numbers)])
+        pool = data.pool
+        return render(data.task, [], pool.rows[random.choice(pool.numbers)])
 
     async with AsyncExitStack() as clients:
         callers: dict[Role, Caller] = {}
         llms = context.vault.unseal(job.spec, inputs.secrets)
-        throttle_of = throttles(llms, brake, called=inputs.dialects)
+        throttle_of = throttles(llms, signal, called=inputs.dialects)
         for role, llm in llms.items():
             model = connect(llm, context.settings, inputs.dialects.get(role))
             clients.push_async_callback(model.aclose)
@@ -71,17 +81,17 @@ async def _workshop(
                 model,
                 llm,
                 ledger,
-                brake,
+                signal,
                 throttle_of[role],
                 canary=canary,
                 backoff=context.settings.backoff_seconds,
                 has_worked=role in inputs.dialects,
                 in_doubt=in_doubt,
             )
-        scorer = Scorer(materials, callers, ledger, brake, marks, dict(inputs.dialects))
+        scorer = Scorer(data, callers, ledger, signal, results, dict(inputs.dialects))
         try:
-            yield Workshop(context.db, materials, ledger, scorer, brake)
+            yield JobRun(context.db, data, ledger, scorer, signal)
         except Exception as error:
-            brake.apply(error)
+            signal.send(error)
             await scorer.drain()
             raise Halt from error

@@ -8,9 +8,9 @@ from app.domain.job import Usage
 from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt, Reply
 from app.domain.values import Notice
-from app.engine.halt import Brake, Outage, Stop
-from app.engine.ledger import Ledger, Purse
-from app.engine.throttle import Throttle
+from app.engine.calling.ledger import Ledger, Stage
+from app.engine.calling.stop_signal import Outage, Stop, StopSignal
+from app.engine.calling.throttle import Throttle
 from app.models.language_model import CallFailed, Fault, LanguageModel
 from app.models.retry import ATTEMPTS, LONGEST_WAIT, with_retries
 
@@ -32,7 +32,7 @@ class Caller:
         model: LanguageModel,
         llm: LlmSpec,
         ledger: Ledger,
-        brake: Brake,
+        signal: StopSignal,
         throttle: Throttle,
         *,
         canary: Callable[[], Prompt],
@@ -44,7 +44,7 @@ class Caller:
         self.llm = llm
         self.has_worked = has_worked
         self._ledger = ledger
-        self._brake = brake
+        self._signal = signal
         self._canary = canary
         self._backoff = backoff
         self._in_doubt = has_worked and in_doubt
@@ -56,7 +56,7 @@ class Caller:
         self,
         prompt: Prompt,
         temperature: float,
-        purse: Purse,
+        stage: Stage,
         keep: Callable[[Reply | CallFailed], Awaitable[None]],
         is_hopeless: Callable[[], bool],
     ) -> None:
@@ -65,11 +65,11 @@ class Caller:
         The slot is held until then, so that a crash loses no more replies than there are slots.
         A failure is not looked into if the prompt `is_hopeless`, going by others like it.
         """
-        attempt = partial(self._attempt, prompt, temperature, purse)
+        attempt = partial(self._attempt, prompt, temperature, stage)
         async with self._throttle.slots:
             outcome: Reply | CallFailed
             try:
-                outcome = await self._call(attempt, purse, is_hopeless)
+                outcome = await self._call(attempt, stage, is_hopeless)
             except CallFailed as failure:
                 outcome = failure
             await keep(outcome)
@@ -82,11 +82,11 @@ class Caller:
             estimated=isinstance(outcome, Reply) and outcome.estimated,
         )
 
-    async def _call(self, attempt: Attempt, purse: Purse, is_hopeless: Callable[[], bool]) -> Reply:
+    async def _call(self, attempt: Attempt, stage: Stage, is_hopeless: Callable[[], bool]) -> Reply:
         if not self._proven:
             async with self._alone:
                 if not self._proven:
-                    return await self._persist(attempt, purse)
+                    return await self._persist(attempt, stage)
         try:
             return await self._retrying(attempt, _CHEAP_TO_RETRY)
         except CallFailed as failure:
@@ -96,9 +96,9 @@ class Caller:
             async with self._alone:
                 if is_hopeless():
                     raise
-                return await self._persist(attempt, purse)
+                return await self._persist(attempt, stage)
 
-    async def _persist(self, attempt: Attempt, purse: Purse) -> Reply:
+    async def _persist(self, attempt: Attempt, stage: Stage) -> Reply:
         # An endpoint that has been down for a whole slice is not worth a whole round of retries.
         still_down = self._in_doubt and not self._proven
         try:
@@ -106,13 +106,13 @@ class Caller:
         except CallFailed as failure:
             if failure.fault not in _OF_EITHER:
                 raise
-        await self.send_canary(purse)
+        await self.send_canary(stage)
         # The endpoint may have come back only just now.
         return await self._retrying(attempt, ATTEMPTS if still_down else _CHEAP_TO_RETRY)
 
-    async def send_canary(self, purse: Purse) -> None:
+    async def send_canary(self, stage: Stage) -> None:
         """Ends the slice unless the endpoint answers."""
-        attempt = partial(self._attempt, self._canary(), self.llm.temperature_for(1), purse)
+        attempt = partial(self._attempt, self._canary(), self.llm.temperature_for(1), stage)
         try:
             await self._ledger.settle(self.usage_of(await self._retrying(attempt, _CHEAP_TO_RETRY)))
         except CallFailed as failure:
@@ -122,7 +122,7 @@ class Caller:
     async def _retrying(self, attempt: Attempt, faults: Collection[Fault]) -> Reply:
         """Raises `CallFailed` only for what is, or may be, the prompt's fault."""
         try:
-            return await with_retries(attempt, self._backoff, faults, self._brake.sleep)
+            return await with_retries(attempt, self._backoff, faults, self._signal.sleep)
         except CallFailed as failure:
             raise failure if failure.fault in _OF_EITHER else self._ruling(failure) from None
 
@@ -132,21 +132,21 @@ class Caller:
         if fault in _OF_THE_PROMPT or (fault is Fault.OUTPUT_CAP and self.has_worked):
             return failure
         if fault is Fault.RATE_LIMITED or (fault is Fault.UNAVAILABLE and self.has_worked):
-            return self._brake.apply(Outage(why))
+            return self._signal.send(Outage(why))
         # `resume` takes a new key, but no new URL, model or cap.
         curable = self.has_worked or fault in (Fault.KEY, Fault.CREDIT, Fault.UNAVAILABLE)
-        return self._brake.apply(Stop("paused" if curable else "failed", why))
+        return self._signal.send(Stop("paused" if curable else "failed", why))
 
-    async def _attempt(self, prompt: Prompt, temperature: float, purse: Purse) -> Reply:
+    async def _attempt(self, prompt: Prompt, temperature: float, stage: Stage) -> Reply:
         async with self._throttle.turn():
-            await self._ledger.reserve(purse)
+            await self._ledger.reserve(stage)
         try:
             reply = await self.model.complete(prompt, temperature)
         except CallFailed as failure:
             if failure.retry_after and failure.fault in ATTEMPTS:
                 self._obey(failure.retry_after, failure)
             if not failure.billed:
-                await self._ledger.give_back(purse)
+                await self._ledger.give_back(stage)
             elif failure.prompt_tokens or failure.completion_tokens:
                 await self._ledger.settle(self.usage_of(failure))
             else:
@@ -161,6 +161,6 @@ class Caller:
 
     def _obey(self, wait: float, failure: CallFailed) -> None:
         """The server's wait holds for the whole job. A long one is spent without a worker."""
-        self._brake.keep_quiet(wait)
+        self._signal.keep_quiet(wait)
         if wait > LONGEST_WAIT:
-            self._brake.apply(Outage(Notice(code=failure.fault, message=failure.message)))
+            self._signal.send(Outage(Notice(code=failure.fault, message=failure.message)))

@@ -9,9 +9,9 @@ from math import inf
 from app.domain.errors import CasebookError, NotFound, Unavailable
 from app.domain.result import Result
 from app.domain.values import Notice
-from app.engine.halt import Brake, Halt, Outage, Stop
-from app.engine.ledger import Ledger
-from app.engine.phases import run_phases
+from app.engine.calling.ledger import Ledger
+from app.engine.calling.stop_signal import Halt, Outage, Stop, StopSignal
+from app.engine.stages.pipeline import run_phases
 from app.models.endpoints import job_caps
 from app.settings import Settings
 from app.store import jobs, queue
@@ -51,29 +51,31 @@ class Slice:
             log.warning("The job has another worker now, or was deleted")
 
     async def _run(self) -> None:
-        db, claim, brake = self._context.db, self._claim, Brake()
+        db, claim, signal = self._context.db, self._claim, StopSignal()
         job, inputs = jobs.get(db, claim.tenant, claim.job_id), jobs.inputs(db, claim.job_id)
         ledger = Ledger(self._lease, job, inputs.plan)
         work = asyncio.create_task(
-            run_phases(self._context, job, inputs, ledger, brake, in_doubt=claim.outages > 0)
+            run_phases(self._context, job, inputs, ledger, signal, in_doubt=claim.outages > 0)
         )
         try:
-            await self._keep_lease(work, ledger, brake)
+            await self._keep_lease(work, ledger, signal)
             ending = Halt() if work.cancelled() else work.exception() or work.result()
             if isinstance(ending, Exception):
-                brake.apply(ending)
-                ending = brake.reason or ending
-            await ledger.write(self._close, ending, brake.quiet_seconds)
+                signal.send(ending)
+                ending = signal.reason or ending
+            await ledger.write(self._close, ending, signal.quiet_seconds)
         finally:
             ledger.close()
 
-    async def _keep_lease(self, work: asyncio.Task[Result], ledger: Ledger, brake: Brake) -> None:
+    async def _keep_lease(
+        self, work: asyncio.Task[Result], ledger: Ledger, signal: StopSignal
+    ) -> None:
         """The heartbeat, until `work` is done. It also decides when the turn is over."""
         settings = self._context.settings
         started, give_up_at = time.monotonic(), inf
         while not (await asyncio.wait([work], timeout=heartbeat_seconds(settings)))[0]:
             if self._stopping.is_set() and give_up_at == inf:
-                brake.apply(Halt())
+                signal.send(Halt())
                 give_up_at = time.monotonic() + settings.shutdown_seconds
                 log.info("Stopping, once the calls in flight are stored")
             if time.monotonic() > give_up_at:
@@ -83,11 +85,11 @@ class Slice:
                 elapsed = time.monotonic() - started
                 overtime = ledger.has_progressed and elapsed > settings.slice_seconds
                 if await asyncio.to_thread(self._beat, ledger.seconds_left(), overtime):
-                    brake.apply(Halt())
+                    signal.send(Halt())
             except NotRunning as error:
-                brake.apply(error)
+                signal.send(error)
             except LeaseLost as error:
-                brake.apply(error)
+                signal.send(error)
                 work.cancel()
             except Unavailable:
                 log.warning("The lease could not be renewed: the database is unavailable")

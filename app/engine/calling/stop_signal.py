@@ -27,12 +27,12 @@ class Stop(Halt):
         self.why = why
 
 
-class Brake:
+class StopSignal:
     """Shared by a slice's tasks. The first reason to end it stands, unless that is a bare Halt."""
 
     def __init__(self) -> None:
         self.reason: Exception | None = None
-        self._applied = asyncio.Event()
+        self._sent = asyncio.Event()
         self._quiet_until = 0.0
 
     @property
@@ -43,10 +43,10 @@ class Brake:
     def keep_quiet(self, seconds: float) -> None:
         self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
 
-    def apply(self, reason: Exception) -> Exception:
+    def send(self, reason: Exception) -> Exception:
         if self.reason is None or type(self.reason) is Halt:
             self.reason = reason
-        self._applied.set()
+        self._sent.set()
         return reason
 
     def check(self) -> None:
@@ -54,7 +54,7 @@ class Brake:
             raise Halt
 
     async def sleep(self, seconds: float) -> None:
-        """Raises as soon as the brake is applied."""
+        """Raises as soon as the signal is sent."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._applied.wait(), seconds)
+            await asyncio.wait_for(self._sent.wait(), seconds)
         self.check()

@@ -1,0 +1,1 @@
+"""Paying for a model call: reserving, sending, grading and storing it."""

@@ -1,0 +1,1 @@
+"""What a job does: prepare, search, race and holdout."""
