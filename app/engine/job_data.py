@@ -13,7 +13,9 @@ from app.domain.result import Routing
 from app.domain.task import Task
 from app.domain.values import Row, Subset, Vectors
 from app.prompting.answers import gold
+from app.prompting.compose import Composed, Query
 from app.prompting.pool import Pool, surplus
+from app.prompting.render import renderer
 from app.selection.strategy import Problem
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
@@ -65,6 +67,10 @@ class JobData:
             # A pair is several calls when replies are voted over.
             concurrency=-(-self.job.spec.llm.concurrency // self.task.samples),
         )
+
+    def asked(self, split: Split, subset: Subset, row: int) -> Composed:
+        query = Query(self.rows[split][row], self.vectors[split][row], row)
+        return Composed(subset, query, renderer(self.task, self.pool.exemplars(subset)))
 
     def routed(
         self, routing: Routing, ranked: Sequence[Sequence[int]], split: Split, row: int

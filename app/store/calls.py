@@ -30,6 +30,12 @@ class CallResult(NamedTuple):
     score: float | None
     fault: str | None
     inherited: bool = False
+    prompt_tokens: int = 0
+
+    @classmethod
+    def of(cls, call: Call) -> "CallResult":
+        fault = call.error.code if call.error else None
+        return cls(call.answer, call.score, fault, call.inherited, call.prompt_tokens)
 
 
 def _subset_text(subset: Sequence[int]) -> str:
@@ -66,12 +72,18 @@ def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterabl
 
 
 def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
-    columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited"]
+    columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited", "prompt_tokens"]
     with db.reading() as connection:
         return {
             CallKey(
                 row.split, tuple(json.loads(row.subset)), row.row, row.sample, row.judge
-            ): CallResult(row.answer, row.score, row.error and row.error["code"], row.inherited)
+            ): CallResult(
+                row.answer,
+                row.score,
+                row.error and row.error["code"],
+                row.inherited,
+                row.prompt_tokens,
+            )
             for row in connection.execute(select(*columns).where(calls.c.job_id == job_id))
         }
 

@@ -1,31 +1,27 @@
-"""Scores a subset on a row, paying only for the replies that the job does not have yet."""
+"""Scores a prompt on its row, paying only for the replies that the job does not have yet."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from app.domain.errors import Invalid
 from app.domain.job import Call, Role, Usage
+from app.domain.plan import Split
 from app.domain.prompt import Prompt, Reply
-from app.domain.values import Notice, Row, Subset
+from app.domain.values import Notice
 from app.engine.calling.caller import Caller
+from app.engine.calling.grading import Read, grader_for
 from app.engine.calling.ledger import Ledger, OutOfBudget, Stage
-from app.engine.calling.stop_signal import Stop, StopSignal
+from app.engine.calling.stop_signal import StopSignal
 from app.engine.job_data import JobData
 from app.models.endpoints import dialect_of
 from app.models.language_model import CallFailed, Fault
-from app.prompting.answers import extract_answer, vote
-from app.prompting.judge import judge_prompt, read_grade
-from app.prompting.metrics import score
-from app.prompting.render import render
+from app.prompting.answers import vote
+from app.prompting.compose import Composed
 from app.store.calls import CallKey, CallResult
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the pair can still be scored."""
-
-_Reading = dict[str, Any]
-"""The fields of a `Call` that follow from its reply."""
 
 
 class Scorer:
@@ -45,14 +41,15 @@ class Scorer:
         self._ledger = ledger
         self._signal = signal
         self._dialects = dialects
-        self._slow_pattern: Notice | None = None
+        self._grader = grader_for(data.task, signal)
         self._running: dict[CallKey, asyncio.Task[CallResult]] = {}
 
-    def start(self, stage: Stage, subset: Subset, row: int) -> asyncio.Task[CallResult]:
+    def start(self, stage: Stage, asked: Composed) -> asyncio.Task[CallResult]:
         """Calls go out in the order started. A pair that is under way is not started again."""
-        key = CallKey("holdout" if stage == "holdout" else "validation", subset, row)
+        split: Split = "holdout" if stage == "holdout" else "validation"
+        key = CallKey(split, asked.rows, asked.query.number)
         if key not in self._running:
-            self._running[key] = asyncio.create_task(self._score(key, stage))
+            self._running[key] = asyncio.create_task(self._score(key, stage, asked))
         return self._running[key]
 
     async def try_target(self) -> None:
@@ -63,10 +60,10 @@ class Scorer:
         """Wait for the calls in flight: they are paid for, whatever became of the slice."""
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
-    async def _score(self, key: CallKey, stage: Stage) -> CallResult:
+    async def _score(self, key: CallKey, stage: Stage, asked: Composed) -> CallResult:
         """Never raises. A failure sends the stop signal, which whoever awaits this must check."""
         try:
-            return await self._vote_and_judge(key, stage)
+            return await self._vote_and_grade(key, stage, asked)
         except OutOfBudget:
             return UNPAID
         except Exception as error:
@@ -75,16 +72,13 @@ class Scorer:
         finally:
             del self._running[key]
 
-    async def _vote_and_judge(self, key: CallKey, stage: Stage) -> CallResult:
-        task, row = self._task, self._data.rows[key.split][key.row]
-        prompt = render(task, self._data.pool.exemplars(key.subset), row)
+    async def _vote_and_grade(self, key: CallKey, stage: Stage, asked: Composed) -> CallResult:
         role: Role = "target_llm" if key.split == "holdout" else "llm"
+        prompt, read = asked.prompt, partial(self._grader.read, asked.query.row)
         samples = await asyncio.gather(
             *(
-                self._call(
-                    key._replace(sample=n), stage, role, prompt, lambda t: self._read(t, row)
-                )
-                for n in range(task.samples)
+                self._call(key._replace(sample=n), stage, role, prompt, read)
+                for n in range(self._task.samples)
             ),
             return_exceptions=True,
         )
@@ -92,27 +86,9 @@ class Scorer:
         answered = [each for each in results if each.fault is None]
         if not answered:
             return results[0]
-        winner = answered[vote(task, [each.answer for each in answered])]
-        if task.metric != "judge" or winner.answer is None:
-            return winner
-        grading = judge_prompt(task, row, winner.answer)
-        grade = await self._call(key._replace(judge=True), stage, "judge_llm", grading, _read_grade)
-        return grade._replace(answer=winner.answer)
-
-    async def _read(self, reply: str, row: Row) -> _Reading:
-        if self._slow_pattern:
-            return {"error": self._slow_pattern}
-        extract = partial(extract_answer, self._task, reply, row)
-        try:
-            # On the event loop, a caller's slow pattern would hold up the lease's heartbeat.
-            answer = await asyncio.to_thread(extract) if self._task.extract else extract()
-        except Invalid as error:
-            self._slow_pattern = Notice(code=error.code, message=error.message)
-            self._signal.send(Stop("failed", self._slow_pattern))
-            return {"error": self._slow_pattern}
-        if self._task.metric == "judge":
-            return {"answer": answer, "score": 0.0 if answer is None else None}
-        return {"answer": answer, "score": score(self._task, answer, row)}
+        voted = answered[vote(self._task, [each.answer for each in answered])]
+        ask_judge = partial(self._call, key._replace(judge=True), stage, "judge_llm")
+        return await self._grader.grade(asked.query.row, voted, ask_judge)
 
     async def _call(
         self,
@@ -120,7 +96,7 @@ class Scorer:
         stage: Stage,
         role: Role,
         prompt: Prompt,
-        read: Callable[[str], Awaitable[_Reading]],
+        read: Read,
     ) -> CallResult:
         if key in self.results:
             return self.results[key]
@@ -137,9 +113,7 @@ class Scorer:
             tokens = usage.model_dump(include={"prompt_tokens", "completion_tokens"})
             call = Call.model_validate(key._asdict() | reading | tokens)
             await self._ledger.settle(usage, call)
-            self.results[key] = CallResult(
-                call.answer, call.score, call.error.code if call.error else None
-            )
+            self.results[key] = CallResult.of(call)
             await self._keep_dialect(role)
             await self._warn(call, outcome)
 
@@ -182,13 +156,6 @@ class Scorer:
                 "replies_cut_off",
                 "Some wrong replies were ended by the output cap. Raise `llm.max_output_tokens`.",
             )
-
-
-async def _read_grade(reply: str) -> _Reading:
-    if (grade := read_grade(reply)) is not None:
-        return {"score": grade}
-    message = f"The judge gave no grade: {reply[:200]!r}"
-    return {"error": Notice(code="unreadable_grade", message=message)}
 
 
 def _unwrapped(sample: CallResult | BaseException) -> CallResult:

@@ -12,7 +12,10 @@ from app.evaluation.routing import choose, routings
 async def choose_generator(run: JobRun, result: Result) -> Result:
     tried = routings(len(result.subsets))
     started = [
-        [run.scorer.start("generator", subset, row) for subset in picks]
+        [
+            run.scorer.start("generator", run.data.asked("validation", subset, row))
+            for subset in picks
+        ]
         for row, picks in _affordable_picks(run, result, tried).items()
     ]
     holdout.start_early(run, batch=1)

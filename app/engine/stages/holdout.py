@@ -20,7 +20,9 @@ async def probe_target(run: JobRun) -> None:
     """Find a wrong `target_llm` before the search is paid for, with a call the holdout needs."""
     rows = run.data.plan.holdout_rows
     if rows and run.data.job.spec.target_llm:
-        [each] = await run.wait_for([run.scorer.start("holdout", (), rows[0])])
+        [each] = await run.wait_for(
+            [run.scorer.start("holdout", run.data.asked("holdout", (), rows[0]))]
+        )
         if each.inherited:
             await run.scorer.try_target()
 
@@ -32,7 +34,7 @@ def start_early(run: JobRun, batch: int) -> None:
     rows = data.plan.holdout_rows
     for row in rows[: len(rows) // 2][batch * size : (batch + 1) * size]:
         for subset in _baselines(data, row).values():
-            run.scorer.start("holdout", subset, row)
+            run.scorer.start("holdout", run.data.asked("holdout", subset, row))
 
 
 async def run_holdout(run: JobRun, result: Result) -> Result:
@@ -43,9 +45,9 @@ async def run_holdout(run: JobRun, result: Result) -> Result:
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
         chosen.append(data.routed(result.routing, ranked, "holdout", row))
-        ours.append(run.scorer.start("holdout", chosen[-1], row))
+        ours.append(run.scorer.start("holdout", run.data.asked("holdout", chosen[-1], row)))
         for name, subset in _baselines(data, row).items():
-            theirs[name].append(run.scorer.start("holdout", subset, row))
+            theirs[name].append(run.scorer.start("holdout", run.data.asked("holdout", subset, row)))
         await run.signal.sleep(0)
 
     selected = [each.score for each in await run.wait_for(ours)]

@@ -86,7 +86,10 @@ class SubsetSearch:
             self._data.pool.row_numbers(pull.subset),
             self._data.plan.search_rows,
         )
-        return [self._run.scorer.start("search", subset, rows[row]) for row in pull.rows]
+        return [
+            self._run.scorer.start("search", self._run.data.asked("validation", subset, rows[row]))
+            for row in pull.rows
+        ]
 
     def _outcome(self, pull: Pull, results: Sequence[CallResult]) -> Outcome:
         labels = self._data.task.labels
