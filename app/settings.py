@@ -2,7 +2,7 @@
 
 import socket
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     allowed_llm_hosts: Annotated[list[str], NoDecode] = []
     endpoints: dict[str, NamedEndpoint] = {}
     local_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    local_precision: Literal["float32", "bfloat16"] = "float32"
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
 
     worker_slots: Annotated[int, Field(ge=1)] = 8

@@ -62,7 +62,8 @@ def connect(llm: LlmSpec, settings: Settings, dialect: dict[str, Any] | None) ->
         llm = llm.model_copy(update={name: getattr(named, name) for name in _OPERATORS_OWN})
     if llm.base_url:
         return OpenAIModel(llm, Dialect(**dialect or {}))
-    return LocalModel(llm.model or settings.local_model, llm.max_output_tokens, llm.context_tokens)
+    name = llm.model or settings.local_model
+    return LocalModel(name, llm.max_output_tokens, llm.context_tokens, settings.local_precision)
 
 
 def dialect_of(model: LanguageModel) -> dict[str, Any]:

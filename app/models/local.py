@@ -41,8 +41,9 @@ class _Call:
 
 
 class _Batcher:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, precision: str) -> None:
         self._name = name
+        self._precision = precision
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="local-model")
         self._waiting: deque[_Call] = deque()
         self._running: dict[_Call, Generation] = {}
@@ -70,7 +71,7 @@ class _Batcher:
     def _load(self) -> "Decoder":
         from app.models.local_decoder import Decoder
 
-        self._decoder = self._decoder or Decoder(self._name)
+        self._decoder = self._decoder or Decoder(self._name, self._precision)
         return self._decoder
 
     def _admit(self, decoder: "Decoder") -> None:
@@ -112,20 +113,24 @@ class _Batcher:
         return CallFailed(Fault.SETTINGS, message, billed=False)
 
 
-_batchers: dict[str, _Batcher] = {}
+_batchers: dict[tuple[str, str], _Batcher] = {}
 _batchers_lock = threading.Lock()
 
 
 class LocalModel:
     def __init__(
-        self, name: str, max_output_tokens: int | None = None, context_tokens: int | None = None
+        self,
+        name: str,
+        max_output_tokens: int | None = None,
+        context_tokens: int | None = None,
+        precision: str = "float32",
     ) -> None:
         self._max_output_tokens = max_output_tokens
         self._context_tokens = context_tokens
         with _batchers_lock:
-            if name not in _batchers:
-                _batchers[name] = _Batcher(name)
-            self._batcher = _batchers[name]
+            if (name, precision) not in _batchers:
+                _batchers[name, precision] = _Batcher(name, precision)
+            self._batcher = _batchers[name, precision]
 
     async def complete(self, prompt: Prompt, temperature: float) -> Reply:
         call = _Call(prompt, temperature, self._max_output_tokens, self._context_tokens)

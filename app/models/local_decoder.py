@@ -12,6 +12,7 @@ from transformers.utils import logging
 
 from app.domain.prompt import Prompt, Reply
 from app.models.language_model import CallFailed, Fault
+from app.models.local_precision import use_bfloat16
 from app.models.local_tree import TokenTree
 
 CACHED_TOKENS = 8192
@@ -34,7 +35,7 @@ class Generation:
 
 
 class Decoder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, precision: str) -> None:
         logging.disable_progress_bar()
         self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         added = self._tokenizer.added_tokens_decoder.values()
@@ -43,6 +44,8 @@ class Decoder:
         network = AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.float32, trust_remote_code=False
         )
+        if precision == "bfloat16":
+            use_bfloat16(network)
         self._tree = TokenTree(network, CACHED_TOKENS)
         ends = network.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}

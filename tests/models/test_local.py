@@ -9,9 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt
+from app.models.endpoints import connect
 from app.models.language_model import CallFailed, Fault
 from app.models.local import LocalModel
+from app.models.local_precision import use_bfloat16
 from app.models.local_tree import TokenTree
 from app.settings import Settings
 
@@ -210,3 +213,23 @@ def test_making_a_model_does_not_import_torch():
         "local.LocalModel('m'); embeddings.Embedder('m'); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_bfloat16_gives_nearly_the_same_logits_and_keeps_them_in_float32(kind):
+    network, sequences = tiny_network(kind), [[3, 4, 5, 6], [3, 4, 7]]
+    exact = TokenTree(network, capacity=8).next_logits(sequences)
+    use_bfloat16(network)
+    rounded = TokenTree(network, capacity=8).next_logits(sequences)
+    assert rounded.dtype == network.get_input_embeddings().weight.dtype == torch.float32
+    assert 0 < (rounded - exact).norm() < 0.1 * exact.norm()
+
+
+def test_the_precision_setting_reaches_the_model(tiny, monkeypatch):
+    converted = []
+    monkeypatch.setattr("app.models.local_decoder.use_bfloat16", converted.append)
+    complete(connect(LlmSpec(endpoint="local"), Settings(local_model=tiny), None), text("Once"))
+    assert not converted
+    monkeypatch.setenv("CASEBOOK_LOCAL_PRECISION", "bfloat16")
+    complete(connect(LlmSpec(endpoint="local"), Settings(local_model=tiny), None), text("Once"))
+    assert len(converted) == 1
