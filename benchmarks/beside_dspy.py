@@ -1,16 +1,8 @@
-"""`case` beside DSPy's optimisers, on the same model, rows and prompt text.
+"""DSPy's methods on the same model, rows, embeddings and prompt text as a job."""
 
-    python -m benchmarks.beside_dspy TABLE... [--seeds 2] [--plot docs/img/dspy.png]
-
-Replies are kept under .cache/, so a run can be stopped, and a rerun is free.
-"""
-
-import argparse
 import contextlib
 import sys
-from collections import defaultdict
-from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import dspy
@@ -19,41 +11,45 @@ from dspy import lm15
 from dspy.adapters.base import Prompt as DspyPrompt
 
 from app.domain.prompt import Prompt
-from app.domain.result import Routing
+from app.domain.task import Task
+from app.models.embeddings import Embedder
+from app.prompting.answers import extract_answer
 from app.prompting.render import render
-from app.selection import registry
-from benchmarks import live_report
-from benchmarks.live_trial import SHOTS, LiveTask, Run, Trial
+from app.settings import Settings
+from benchmarks.live_jobs import SHOTS
+from benchmarks.live_model import CONCURRENCY, StoredModel
+from benchmarks.live_runs import DSPY, Key, Run
+from benchmarks.live_tasks import LiveTask, Row
 
-THREADS = 50
-Optimiser = Callable[[dspy.Module, list[dspy.Example], list[dspy.Example], int], dspy.Module]
+NO_ANSWER = "?"
+"""DSPy takes an empty reply for an error. Here, as in a job, it is a wrong answer."""
 
 
 class SamePrompt(dspy.Adapter):
-    """Writes Casebook's prompt for DSPy's demos, and is the engine that answers it."""
+    """Writes Casebook's prompt for DSPy's demos, answers it, and reads the reply as a job does."""
 
-    def __init__(self, task: LiveTask) -> None:
+    def __init__(self, model: StoredModel, task: LiveTask) -> None:
         super().__init__()
-        self._task = task
+        self._model = model
+        self._task = Task(**task.spec)
         self._written: dict[str, Prompt] = {}
         self.sent: set[str] = set()
         """What reached the model. A repeat is free, as DSPy's cache would make it."""
 
     def format(self, signature: Any, demos: list[Any], inputs: dict[str, Any]) -> DspyPrompt:
-        prompt = render(self._task.task, [dict(demo) for demo in demos], inputs)
+        prompt = render(self._task, [dict(demo) for demo in demos], inputs)
         self._written[prompt.text] = prompt
         return DspyPrompt((lm15.Message.user(prompt.text),))
 
     def complete(self, request: lm15.Request) -> lm15.Response:
-        text = request.messages[-1].text
-        self.sent.add(text)
-        [reply] = self._task.model.replies([self._written[text]])
-        # DSPy takes an empty reply for an error. Here, as in a job, it is a wrong answer.
-        message = lm15.Message.assistant(reply or "?")
+        prompt = self._written[request.messages[-1].text]
+        self.sent.add(prompt.text)
+        reply = self._model.reply(prompt.text, prompt.stop, prompt.reply_tokens)
+        message = lm15.Message.assistant(reply.text or NO_ANSWER)
         return lm15.Response(None, request.model, message, "stop", lm15.Usage())
 
     def parse(self, signature: Any, completion: str) -> dict[str, str]:
-        return {"label": completion.lower()}
+        return {"label": extract_answer(self._task, completion, {}) or NO_ANSWER}
 
 
 class FixedInstruction(dspy.MIPROv2):
@@ -63,76 +59,80 @@ class FixedInstruction(dspy.MIPROv2):
         return {0: [program.predictors()[0].signature.instructions]}
 
 
-def is_right(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> bool:
-    return prediction.label == example.label.lower()
+@dataclass(frozen=True)
+class Sizes:
+    """DSPy has no cap on calls, so these are what spend about that many."""
+
+    programs: int
+    validation_rows: int
+    bootstrapped: int
+
+    @classmethod
+    def of(cls, task: LiveTask, calls: int) -> "Sizes":
+        # A bootstrapped demo takes calls until the model is right, which in free text is rare.
+        share, bootstrapped = (0.9, SHOTS) if task.setup.has_labels else (0.6, 1)
+        # Four rows to a program: fewer rows rank by luck, and fewer programs leave no choice.
+        programs = max(4, round((share * calls / 4) ** 0.5))
+        return cls(programs, round(share * calls / programs), bootstrapped)
 
 
-_SHARED = {"max_bootstrapped_demos": SHOTS, "max_labeled_demos": SHOTS, "num_threads": THREADS}
-OPTIMISERS: dict[str, Optimiser] = {
-    "BootstrapFewShotWithRandomSearch": lambda program, pool, rows, _: (
-        dspy.BootstrapFewShotWithRandomSearch(is_right, max_errors=1, **_SHARED).compile(
-            program, trainset=pool, valset=rows
-        )
-    ),
-    "MIPROv2": lambda program, pool, rows, seed: FixedInstruction(
-        is_right, auto="medium", seed=seed, max_errors=1, **_SHARED
-    ).compile(program, trainset=pool, valset=rows),
-}
-
-
-def optimise(optimiser: Optimiser, trial: Trial) -> Run:
-    task = trial.task
-    # DSPy's own shuffles have fixed seeds, so the pool's order is what varies its draws.
-    order = np.random.default_rng(trial.seed).permutation(len(task.pool))
-    pool = [dspy.Example(**task.pool[exemplar]).with_inputs("text") for exemplar in order]
-    rows = [dspy.Example(**task.items[item]).with_inputs("text") for item in trial.validation]
-    adapter = SamePrompt(task)
+def run(model: StoredModel, task: LiveTask, key: Key, calls: int) -> Run:
+    adapter, sizes = SamePrompt(model, task), Sizes.of(task, calls)
     lm = dspy.BaseLM("casebook", engine=adapter, cache=False, num_retries=0)
+    # DSPy's own shuffles have fixed seeds, so the rows' order is what varies its draws.
+    order = np.random.default_rng(key.seed).permutation(len(task.rows))
+    rows = _examples([task.rows[row] for row in order])
+
+    def metric(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
+        score = task.score(prediction.label, example.label)
+        # With a trace, the question is whether the reply may be shown as a demo.
+        return score if trace is None else score == 1
+
+    method = key.method.removeprefix(DSPY).removesuffix(f"-{calls}")
     with dspy.context(lm=lm, adapter=adapter), contextlib.redirect_stdout(sys.stderr):
-        program = optimiser(dspy.Predict("text -> label"), pool, rows, trial.seed)
-    positions = {row["text"]: exemplar for exemplar, row in enumerate(task.pool)}
-    subset = tuple(positions[demo.text] for demo in program.demos)
-    return Run(trial.routed_accuracy(Routing(), [subset]), len(adapter.sent))
+        program = _compiled(method, rows, metric, sizes, key.seed)
+        spent = len(adapter.sent)
+        tested = dspy.Evaluate(
+            devset=_examples(task.test), metric=metric, num_threads=CONCURRENCY, max_errors=1
+        )(program)
+    details = {"dspy": dspy.__version__, "demos": [demo.text for demo in program.demos]}
+    details |= {} if method == "knn" else vars(sizes)
+    return Run(key, [score for *_, score in tested.results], spent, details=details)
 
 
-def case(trial: Trial, budget: int) -> Run:
-    problem = trial.problem(budget)
-    strategy = registry.start(problem)
-    return Run(trial.routed_accuracy(Routing(), trial.search(strategy, problem)), strategy.spent)
+def _compiled(method: str, rows: list, metric: Any, sizes: Sizes, seed: int) -> dspy.Module:
+    program = dspy.Predict("text -> label")
+    if method == "knn":
+        # By default it would replace the neighbours' true labels with the model's guesses.
+        demos = {"max_bootstrapped_demos": 0, "max_labeled_demos": SHOTS}
+        return dspy.KNNFewShot(SHOTS, rows, _embed, **demos).compile(program)
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    shared = {
+        "metric": metric,
+        "max_bootstrapped_demos": sizes.bootstrapped,
+        "max_labeled_demos": SHOTS,
+        "num_threads": CONCURRENCY,
+        "max_errors": 1,
+    }
+    split = {"valset": rows[: sizes.validation_rows], "trainset": rows[sizes.validation_rows :]}
+    if method == "random-search":
+        # It adds three programs of its own: no demos, labelled ones, and unshuffled ones.
+        search = dspy.BootstrapFewShotWithRandomSearch(
+            num_candidate_programs=sizes.programs - 3, **shared
+        )
+        return search.compile(program, **split)
+    # A repeated trial is free. DSPy's presets also use no minibatches on up to 50 rows.
+    mipro = FixedInstruction(auto=None, num_candidates=sizes.programs, seed=seed, **shared)
+    return mipro.compile(
+        program, num_trials=4 * sizes.programs, minibatch=sizes.validation_rows > 50, **split
     )
-    parser.add_argument("tables", type=Path, nargs="+")
-    parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument(
-        "--shares",
-        type=float,
-        nargs="*",
-        default=[0.1, 0.25],
-        help="the budgets of `case`, as shares of the better optimiser's calls",
-    )
-    parser.add_argument("--plot", type=Path)
-    args = parser.parse_args()
-    tasks = [LiveTask(folder) for folder in args.tables]
-    trials = {(task.name, seed): Trial(task, seed) for seed in range(args.seeds) for task in tasks}
-
-    results: dict[str, live_report.Runs] = defaultdict(dict)
-    for key, trial in trials.items():
-        for name, optimiser in OPTIMISERS.items():
-            results[name][key] = optimise(optimiser, trial)
-            print(key, name, results[name][key], file=sys.stderr)
-    better = max(OPTIMISERS, key=lambda name: sum(run.accuracy for run in results[name].values()))
-    for share in args.shares:
-        for key, trial in trials.items():
-            budget = int(share * results[better][key].calls)
-            results[f"case, {share:.0%} of its calls"][key] = case(trial, budget)
-    print(live_report.table(results, better))
-    if args.plot:
-        live_report.plot(results, better, args.plot)
 
 
-if __name__ == "__main__":
-    main()
+def _examples(rows: list[Row]) -> list[dspy.Example]:
+    return [dspy.Example(text=row["text"], label=row["label"]).with_inputs("text") for row in rows]
+
+
+def _embed(texts: list[str]) -> np.ndarray:
+    """Without the field's name that DSPy puts first, so that the vectors are a job's."""
+    bare = [text.removeprefix("text: ") for text in texts]
+    return Embedder(Settings().embedding_model).embed(bare)

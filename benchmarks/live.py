@@ -1,131 +1,158 @@
-"""Every method on the real model and the rows of replay tables, at one budget.
+"""Real jobs on a real model, scored on rows that they never saw, beside plain KNN and DSPy.
 
-    python -m benchmarks.live TABLE... [--seeds lens=1 promptpg=0] [--plot docs/img/live.png]
+    python -m benchmarks.live knn    --data DIR --sources DIR...
+    python -m benchmarks.live run    --data DIR --sources DIR... --calls 200 --holdout 0
+    python -m benchmarks.live dspy   --data DIR --sources DIR...
+    python -m benchmarks.live report --data DIR --plot docs/img/live.png
 
-Replies are kept under .cache/, so a run can be stopped, and a rerun is free.
+live_tasks.py says which files the sources hold. Replies and scores are kept in the data folder,
+so a run can be stopped, and a rerun is free. OMP_NUM_THREADS=1 suits one process to a core.
 """
 
 import argparse
+import json
 import sys
-from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
-from app.domain.result import Routing
-from app.selection import registry
-from benchmarks import live_report
-from benchmarks.live_trial import LiveTask, Run, Trial
-from benchmarks.peers import SEARCHES, WITHOUT_CALLS
-from benchmarks.peers.promptpg import PromptPg
-from benchmarks.peers.random_examples import random_examples
-from benchmarks.peers.random_search import RandomSearch
+import httpx
 
-EXHAUSTIVE = "exhaustive scoring"
-BEST = {"best": Routing()}
-ROUTED = BEST | {f"knn over {top}": Routing(generator="knn", subsets=top) for top in (3, 5)}
+from app.settings import Settings
+from benchmarks import live_jobs, live_report, live_tasks
+from benchmarks.live_model import StoredModel, serving
+from benchmarks.live_runs import DSPY, KNN, Key, Run, read_all
+from benchmarks.live_tasks import LiveTask
+from benchmarks.rig import service
 
-Method = Callable[[str, Trial, int], dict[str, Run]]
-"""From its name, a trial and the budget, to its rows of the table."""
+DSPY_TASKS = ("trec", "tweet_irony", "sst2", "geoquery")
+DSPY_METHODS = ("knn", "random-search", "mipro")
 
 
-def searched(
-    name: str, trial: Trial, budget: int, *, recorded: bool, routed: bool = False
-) -> dict[str, Run]:
-    problem = trial.problem(budget, "case" if name in SEARCHES else name, recorded=recorded)
-    strategy = SEARCHES.get(name, registry.start)(problem)
-    ranked = trial.search(strategy, problem)
-    rows = {f"{name}, {how}": routing for how, routing in ROUTED.items()}
-    return {
-        row: Run(trial.routed_accuracy(routing, ranked), strategy.spent)
-        for row, routing in (rows if routed else {name: Routing()}).items()
-    }
+class Bench(ExitStack):
+    """Does the runs that the data folder lacks."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        super().__init__()
+        self._args = args
+        model = StoredModel(args.model, args.precision, args.data / "replies.sqlite")
+        self._model = self.enter_context(closing(model))
+        self._llm = self.enter_context(serving(model))
+
+    @cached_property
+    def _api(self) -> httpx.Client:
+        return self.enter_context(service(celery=False)).api
+
+    def complete(self, task: LiveTask, method: str, seed: int) -> None:
+        key = Key(self._model.name, self._model.precision, task.name, method, seed)
+        if self._is_done(task, key):
+            return
+        started, computed = time.process_time(), self._model.computed
+        for run in self._runs(task, key):
+            run.save(self._args.data)
+        computed = self._model.computed - computed
+        pace = f", {(time.process_time() - started) / computed:.2f} CPU s each" if computed else ""
+        print(
+            f"{task.name}, {method}, seed {seed}: {fmean(run.scores):.3f} on {len(run.scores)} "
+            f"rows, for {run.calls} calls. {computed} new replies{pace}",
+            flush=True,
+        )
+
+    def _is_done(self, task: LiveTask, key: Key) -> bool:
+        args = self._args
+        if args.again or not key.path(args.data).exists():
+            return False
+        run = Run.read(key.path(args.data))
+        wanted = live_jobs.entrants(run, args.top, args.entrants)
+        return len(run.scores) >= len(task.test) and run.entrants.keys() >= set(wanted)
+
+    def _runs(self, task: LiveTask, key: Key) -> Iterator[Run]:
+        args = self._args
+        if args.command == "dspy":
+            from benchmarks import beside_dspy  # only the benchmarks extra installs DSPy
+
+            return iter([beside_dspy.run(self._model, task, key, args.calls)])
+        if args.command == "knn":
+            settings = live_jobs.plain_knn(task)
+        else:
+            search = args.search | {"seed": key.seed}
+            settings = {"budget": {"max_calls": args.calls}, "search": search}
+            settings |= {} if args.holdout is None else {"holdout": args.holdout}
+        return live_jobs.run_job(
+            self._api, self._llm, task, key, settings, top=args.top, named=args.entrants
+        )
 
 
-def auto(name: str, trial: Trial, budget: int) -> dict[str, Run]:
-    run, chosen = trial.auto(budget)
-    print(f"auto chose {chosen}", file=sys.stderr)
-    return {"case, auto": run}
+def _methods(args: argparse.Namespace) -> list[str]:
+    if args.command == "knn":
+        return [KNN]
+    if args.command == "dspy":
+        return [f"{DSPY}{method}-{args.calls}" for method in args.methods]
+    holdout = "" if args.holdout is None else f"-holdout{args.holdout}"
+    return [f"{args.name}-{args.calls}{holdout}"]
 
 
-def exhaustive(name: str, trial: Trial, budget: int) -> dict[str, Run]:
-    rows = len(trial.validation)
-    problem = trial.problem(len(trial.task.recorded) * rows, recorded=True)
-    ranked = trial.search(RandomSearch(problem, rows), problem)
-    return {EXHAUSTIVE: Run(trial.routed_accuracy(Routing(), ranked), problem.budget)}
-
-
-def promptpg(name: str, trial: Trial, budget: int) -> dict[str, Run]:
-    problem = trial.problem(budget)
-    policy = PromptPg(problem)
-    trial.search(policy, problem)
-    picks = [policy.pick(query) for query in trial.task.item_vectors[trial.held_out]]
-    return {name: Run(trial.accuracy(picks), policy.spent)}
-
-
-def one_subset(name: str, trial: Trial, budget: int) -> dict[str, Run]:
-    subset = WITHOUT_CALLS[name](trial.problem(budget))
-    return {name: Run(trial.routed_accuracy(Routing(), [subset]), 0)}
-
-
-def from_pool(name: str, trial: Trial, budget: int) -> dict[str, Run]:
-    return {name: Run(trial.routed_accuracy(Routing(generator=name), []), 0)}
-
-
-def at_random(name: str, trial: Trial, budget: int) -> dict[str, Run]:
-    subsets = random_examples(trial.problem(budget, recorded=True), len(trial.held_out))
-    return {name: Run(trial.accuracy(subsets), 0)}
-
-
-_ON_RECORDED = ("case-paper", "random-search-20", "random-search-50", "lingape", "lingifa")
-METHODS: dict[str, tuple[Method, int]] = {
-    "exhaustive": (exhaustive, 5),
-    "case": (partial(searched, recorded=False, routed=True), 5),
-    "auto": (auto, 5),
-    "halving": (partial(searched, recorded=True, routed=True), 5),
-    **dict.fromkeys((*_ON_RECORDED, "one-time", "fit-once"), (partial(searched, recorded=True), 5)),
-    **dict.fromkeys(("explora-10", "lens"), (partial(searched, recorded=False), 2)),
-    "promptpg": (promptpg, 2),
-    "knn-pool": (from_pool, 5),
-    **dict.fromkeys(WITHOUT_CALLS, (one_subset, 5)),
-    "random-examples": (at_random, 5),
-}
-"""With the seeds that each gets. Those whose arms are plain uniform draws take the table's."""
-
-
-def compare(
-    tasks: list[LiveTask], budget: int, seeds: dict[str, int]
-) -> dict[str, live_report.Runs]:
-    results: dict[str, live_report.Runs] = defaultdict(dict)
-    for seed in range(max(seeds.values())):
-        for name in (name for name in METHODS if seed < seeds[name]):
-            for task in tasks:
-                for row, run in METHODS[name][0](name, Trial(task, seed), budget).items():
-                    results[row][task.name, seed] = run
-                    print(f"{task.name}, seed {seed}, {row}: {run.accuracy:.2f}", file=sys.stderr)
-    return results
-
-
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("tables", type=Path, nargs="+")
-    parser.add_argument("--calls", type=int, default=480)
-    parser.add_argument("--seeds", nargs="+", default=[], metavar="METHOD=COUNT")
-    parser.add_argument("--only", nargs="+", default=list(METHODS), choices=list(METHODS))
-    parser.add_argument("--plot", type=Path)
-    args = parser.parse_args()
-    seeds = {name: count * (name in args.only) for name, (_, count) in METHODS.items()}
-    for name, _, count in (each.partition("=") for each in args.seeds):
-        if name not in METHODS or not count.isdigit():
-            parser.error(f"--seeds takes METHOD=COUNT, with a method among {', '.join(METHODS)}")
-        seeds[name] = int(count)
-    seeds["exhaustive"] = max(seeds.values())
-    results = compare([LiveTask(folder) for folder in args.tables], args.calls, seeds)
-    print(live_report.table(results, EXHAUSTIVE))
-    if args.plot:
-        live_report.plot(results, EXHAUSTIVE, args.plot)
+    parser.set_defaults(seeds=[0], top=0, entrants=[])
+    commands = parser.add_subparsers(dest="command", required=True)
+    knn = commands.add_parser("knn", help="the yardstick: five nearest of all the job's rows")
+    run = commands.add_parser("run", help="a job with default settings")
+    dspy = commands.add_parser("dspy", help="DSPy's methods")
+    report = commands.add_parser("report", help="Markdown tables of all the stored runs")
+
+    settings, every_task = Settings(), list(live_tasks.SETUPS)
+    for each in (knn, run, dspy, report):
+        each.add_argument("--data", type=Path, required=True, help="for replies and scores")
+    for each in (knn, run, dspy):
+        each.add_argument("--sources", type=Path, nargs="+", required=True)
+        tasks = DSPY_TASKS if each is dspy else every_task
+        each.add_argument("--tasks", nargs="+", choices=every_task, default=tasks)
+        each.add_argument("--model", default=settings.local_model)
+        each.add_argument(
+            "--precision", choices=("float32", "bfloat16"), default=settings.local_precision
+        )
+        each.add_argument("--rows", type=int, help="score only the first so many test rows")
+        each.add_argument("--again", action="store_true", help="replace stored runs")
+    for each, calls in ((run, 1000), (dspy, 400)):
+        each.add_argument("--calls", type=int, default=calls)
+        each.add_argument("--seeds", type=int, nargs="+", default=[0])
+    run.add_argument("--holdout", type=int)
+    run.add_argument("--search", type=json.loads, default={}, help="the job's `search`, as JSON")
+    run.add_argument("--name", default="auto", help="keeps runs with another --search apart")
+    run.add_argument(
+        "--top",
+        type=int,
+        nargs="?",
+        default=0,
+        const=sys.maxsize,
+        help="also score the race's best so many entrants, or all",
+    )
+    run.add_argument("--entrants", nargs="+", default=[], help="and these, by id or generator")
+    dspy.add_argument("--methods", nargs="+", choices=DSPY_METHODS, default=DSPY_METHODS)
+    report.add_argument("--plot", type=Path)
+    return parser
+
+
+def main(arguments: list[str] | None = None) -> None:
+    args = _parser().parse_args(arguments)
+    if args.command == "report":
+        runs = read_all(args.data)
+        print(live_report.tables(runs))
+        if args.plot:
+            live_report.plot(runs, args.plot)
+        return
+    tasks = [live_tasks.load(name, args.sources, args.rows) for name in args.tasks]
+    with Bench(args) as bench:
+        for seed in args.seeds:
+            for task in tasks:
+                for method in _methods(args):
+                    bench.complete(task, method, seed)
 
 
 if __name__ == "__main__":
