@@ -3,12 +3,13 @@ import json
 import re
 from contextlib import aclosing, closing, contextmanager
 
+import httpx
 import pytest
 
 from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt, Reply
 from app.models.openai import OpenAIModel
-from benchmarks import live, live_model, live_report, live_tasks
+from benchmarks import live, live_jobs, live_model, live_report, live_tasks
 from benchmarks.live_runs import Key, Run, read_all
 from tests.support.service import running
 
@@ -98,6 +99,24 @@ def test_a_job_keeps_to_its_budget_and_a_rerun_is_free(bench, asked):
     [longer] = bench(*words)
     assert (len(longer.scores), len(asked)) == (10, before + 6)
     assert bench(*words) == [longer]
+
+
+def test_the_top_and_the_named_entrants_are_scored_by_their_ids():
+    def service(request):
+        if request.url.path.endswith("/result"):
+            recipes = [{"id": name, "generator": name.upper()} for name in "abcd"]
+            return httpx.Response(200, json={"recipes": recipes})
+        if request.url.path.endswith("/predictions"):
+            said = json.loads(request.content).get("recipe", "a")
+            return httpx.Response(200, json={"predictions": [{"answer": said, "reply": said}]})
+        return httpx.Response(200, json={"id": "1", "status": "succeeded", "usage": {"calls": 1}})
+
+    rows = [{"text": "Which?", "label": "d"}]
+    task = live_tasks.LiveTask("t", live_tasks.Setup(""), rows, rows)
+    key = Key("m", "float32", "t", "auto", 0)
+    with httpx.Client(base_url="http://service", transport=httpx.MockTransport(service)) as api:
+        *_, run = live_jobs.run_job(api, {}, task, key, {}, top=1, named=["b", "D"])
+    assert run.entrants == {"a": [0], "b": [0], "d": [1]}
 
 
 @pytest.mark.parametrize("method", live.DSPY_METHODS)
