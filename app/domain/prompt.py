@@ -1,6 +1,6 @@
 """What is sent to a model, and what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -26,6 +26,8 @@ class Prompt:
     """Where a model that continues `text` has finished its answer."""
     reply_tokens: int
     """The output cap that an answer needs, for callers who set none."""
+    known: tuple[str, ...] = ()
+    """Never sent. Data that an honest reply may repeat, so that it is not taken for a secret."""
 
     @property
     def tokens(self) -> int:
@@ -45,6 +47,8 @@ class Reply:
     """The output cap ended it."""
     prompt_cut: bool = False
     """The server counted so few prompt tokens that it seems to have dropped some."""
+    unmasked: str | None = field(default=None, repr=False)
+    """As the model wrote it, if `text` has a secret masked. To be scored, and never kept."""
 
 
 def estimate_tokens(text: str) -> int:

@@ -22,8 +22,15 @@ class Completion:
 
     @property
     def thought(self) -> bool:
-        hidden = _count(_object(self.usage.get("completion_tokens_details")), "reasoning_tokens")
-        return bool(self.reasoning or hidden or _CLOSE in self.content)
+        stated = _count(_object(self.usage.get("completion_tokens_details")), "reasoning_tokens")
+        read, written, total = self._counts
+        hidden = read and total > read + written
+        return bool(self.reasoning or stated or hidden or _CLOSE in self.content)
+
+    @property
+    def filtered(self) -> bool:
+        """Gemini adds its reason after the name."""
+        return str(self.finish_reason).startswith("content_filter")
 
     @property
     def thought_untagged(self) -> bool:
@@ -41,16 +48,24 @@ class Completion:
         whole = answer = "" if thinking else self.content.rpartition(_CLOSE)[2].lstrip()
         for stop in filter(None, stops):
             answer = answer.partition(stop)[0]
-        read, written = _count(self.usage, "prompt_tokens"), _count(self.usage, "completion_tokens")
+        read, written, total = self._counts
+        prompt_tokens = read or estimate_tokens(prompt)
+        # Gemini and xAI bill thinking that only the total shows.
+        written = max(written, total - prompt_tokens)
         output = self.reasoning + self.content
         return Reply(
             text=answer.rstrip(),
-            prompt_tokens=read or estimate_tokens(prompt),
+            prompt_tokens=prompt_tokens,
             completion_tokens=written or estimate_tokens(output.encode(errors="ignore").decode()),
             estimated=not read or bool(output and not written),
             cut_off=self.finish_reason == "length" and answer == whole,
             prompt_cut=bool(read) and _seems_cut(prompt, read + self._cached_tokens),
         )
+
+    @property
+    def _counts(self) -> tuple[int, ...]:
+        names = "prompt_tokens", "completion_tokens", "total_tokens"
+        return tuple(_count(self.usage, name) for name in names)
 
     @property
     def _cached_tokens(self) -> int:

@@ -10,25 +10,25 @@ Body = dict[str, Any]
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 """In the order tried: a server that does not know the newer name may ignore it silently."""
 SYSTEM_ROLE = "system"
-THINKING_CAPS = (4_096, 32_768)
-"""Each step costs a billed call, so there are few."""
 
 
 class Dialect(Value):
-    """Learnt from replies. Every field moves one way only, so adapting always comes to an end."""
+    """Learnt from replies, and kept with the job."""
 
     refused: tuple[str, ...] = ()
     """Request fields that the server does not take, and `system` if it has no such role."""
     output_cap: int = 0
-    """The least cap under which the model finishes thinking."""
+    """The cap under which the model finishes thinking."""
+    uncapped: bool = False
+    """That cap was refused, and sending none worked."""
     thinks_untagged: bool = False
     """Thinking comes with no opening tag, so a reply that lacks the closing one is no answer."""
 
     def without(self, *names: str) -> "Dialect":
         return self.model_copy(update={"refused": tuple(sorted({*self.refused, *names}))})
 
-    def with_cap(self, cap: int) -> "Dialect":
-        return self.model_copy(update={"output_cap": max(self.output_cap, cap)})
+    def with_cap(self, cap: int | None) -> "Dialect":
+        return self.model_copy(update={"output_cap": cap or self.output_cap, "uncapped": not cap})
 
     def translate(self, body: Body) -> Body:
         """`body` as this server takes it."""

@@ -38,6 +38,7 @@ class CallFailed(Exception):
         status: int | None = None,
         prompt_tokens: int = 0,
         completion_tokens: int = 0,
+        estimated: bool = False,
     ) -> None:
         super().__init__(message)
         self.fault = fault
@@ -48,6 +49,7 @@ class CallFailed(Exception):
         self.status = status
         self.prompt_tokens = prompt_tokens
         self.completion_tokens = completion_tokens
+        self.estimated = estimated
 
 
 class LanguageModel(Protocol):

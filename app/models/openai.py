@@ -5,7 +5,8 @@ import json
 import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 import httpx
@@ -15,11 +16,12 @@ from app.domain.prompt import Prompt, Reply, estimate_tokens
 from app.models.address import check_address, host_fields, proxy_for, request_headers, route_url
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
-from app.models.dialect import CAP_FIELDS, SYSTEM_ROLE, THINKING_CAPS, Body, Dialect
+from app.models.dialect import CAP_FIELDS, SYSTEM_ROLE, Body, Dialect
 from app.models.events import data_of, read_events
 from app.models.language_model import CallFailed, Fault
+from app.models.output_cap import CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
-from app.models.scrubber import Scrubber
+from app.models.scrubber import Scrubber, storable
 
 _CONNECT_SECONDS = 10
 _MOST_STOPS = 4
@@ -29,6 +31,18 @@ _CURES = {
     Fault.SETTINGS: "Check `llm.base_url`, `llm.model` and `llm.api`.",
     Fault.OVERFLOW: "Lower `search.shots` or `llm.max_output_tokens`, or use a longer context.",
 }
+_NO_ROOM_CURE = "Lower `search.shots`, or turn thinking down through `llm.extra_body`."
+
+
+@dataclass(frozen=True)
+class _Sent:
+    """One attempt. It is judged by this, as other calls may have adapted the client meanwhile."""
+
+    prompt: Prompt
+    body: Body
+    room: int | None
+    search: CapSearch | None
+    """None if the output cap is not ours to change."""
 
 
 class OpenAIModel:
@@ -43,70 +57,88 @@ class OpenAIModel:
         self._scrubber = Scrubber(llm)
         self._connections = Connections(proxy_for(self._url))
         self._fixed_cap = _cap_in(llm.extra_body) or llm.max_output_tokens
+        self._caps = OutputCaps()
 
     async def complete(self, prompt: Prompt, temperature: float) -> Reply:
-        chat = self._llm.api == "chat"
-        text = "\n".join(turn["content"] for turn in prompt.messages) if chat else prompt.text
-        room = self._room_for_reply(prompt, text)
-        body = self._body(prompt, temperature, room)
+        sent = self._attempt(prompt, temperature)
         with self._transport_faults():
             async with (
                 asyncio.timeout(self._llm.timeout),
-                self._connections.send(self._request(self._url, body)) as response,
+                self._connections.send(self._request(self._url, sent.body)) as response,
             ):
                 content = await read_body(response)
         document, said = _parse(content)
         if refusal := find_refusal(response, document, said):
-            raise self._refused(refusal, response, body)
+            raise self._minds_cap(refusal, response, sent) or self._refused(refusal, response, sent)
         completion = read_completion(document)
         if completion is None:
             raise self._not_a_completion(document, said)
         if completion.thought_untagged:
             self.dialect = self.dialect.model_copy(update={"thinks_untagged": True})
-        stops = prompt.stop if prompt.format == "text" or not chat else ()
-        reply = completion.reply(text, stops, self.dialect.thinks_untagged)
-        self._check_finished(completion, reply, body, room)
-        return replace(reply, text=self._scrubber.answer(reply.text))
+        stops = prompt.stop if prompt.format == "text" or self._llm.api != "chat" else ()
+        reply = completion.reply(self._text(prompt), stops, self.dialect.thinks_untagged)
+        self._check_finished(completion, reply, sent)
+        if sent.search and sent.search.too_high:
+            # Only now, or one prompt that is too long would lower the cap for all the others.
+            self.dialect = self.dialect.with_cap(sent.search.cap)
+        written = storable(reply.text)
+        text = self._scrubber.answer(written, [prompt.text, *prompt.known])
+        return replace(reply, text=text, unmasked=None if text == written else written)
 
     @asynccontextmanager
-    async def forward(self, body: Body) -> AsyncIterator[httpx.Response]:
+    async def forward(
+        self, body: Body, capped_for: Prompt | None = None
+    ) -> AsyncIterator[httpx.Response]:
         """Post a caller's own chat request, and yield the reply unread. Raises `CallFailed`.
 
-        `llm.timeout` bounds a plain reply in all, and each silence of a stream.
+        `llm.timeout` bounds a plain reply in all, and each silence of a stream. If the cap is the
+        one that `body_for` chose for the prompt `capped_for`, a refusal of it is adapted to.
         """
         asked = {**host_fields(self._url), **self._llm.extra_body, **body, "model": self._llm.model}
         request = self._request(route_url(self._llm, "chat"), self.dialect.translate(asked))
+        sent = self._attempt(capped_for, 0) if capped_for else None
         with self._transport_faults():
             async with AsyncExitStack() as stack:
                 async with asyncio.timeout(self._llm.timeout):
                     response = await stack.enter_async_context(self._connections.send(request))
                     streamed = "event-stream" in response.headers.get("Content-Type", "")
                     if not (streamed and response.is_success and body.get("stream")):
-                        response = await self._checked(response)
+                        response = await self._checked(response, sent)
                 yield response
 
     async def relay(self, response: httpx.Response) -> AsyncIterator[str]:
         """A forwarded reply without secrets: a stream event by event, raising any error in it."""
+        asked = [response.request.content.decode()]
         async for event in read_events(response):
             if b'"error"' in event:
                 document, said = _parse(data_of(event))
                 if refusal := find_refusal(response, document, said):
                     raise self._failure(refusal, response, refusal.fault, cure="")
-            yield self._scrubber.answer(event.decode("utf-8-sig", errors="replace"))
+            yield self._scrubber.answer(event.decode("utf-8-sig", errors="replace"), asked)
 
     def body_for(self, prompt: Prompt, temperature: float) -> Body:
         """The chat request that `complete` would send."""
-        text = "\n".join(turn["content"] for turn in prompt.messages)
-        return self._body(prompt, temperature, self._room_for_reply(prompt, text))
+        return self._attempt(prompt, temperature).body
 
     async def aclose(self) -> None:
         await self._connections.aclose()
 
-    def _room_for_reply(self, prompt: Prompt, text: str) -> int | None:
+    def _text(self, prompt: Prompt) -> str:
+        chat = self._llm.api == "chat"
+        return "\n".join(turn["content"] for turn in prompt.messages) if chat else prompt.text
+
+    def _attempt(self, prompt: Prompt, temperature: float) -> _Sent:
+        room = self._room_for_reply(prompt)
+        search = self._caps.current(prompt, self.dialect, room)
+        body = self._body(prompt, temperature, self._fixed_cap or search.cap)
+        is_ours = not self._fixed_cap and _cap_in(body) == search.cap
+        return _Sent(prompt, body, room, search if is_ours else None)
+
+    def _room_for_reply(self, prompt: Prompt) -> int | None:
         """The tokens that the context leaves after the prompt, if its size is known."""
         if self._llm.context_tokens is None:
             return None
-        read, needed = estimate_tokens(text), self._fixed_cap or prompt.reply_tokens
+        read, needed = estimate_tokens(self._text(prompt)), self._fixed_cap or prompt.reply_tokens
         if read + needed > self._llm.context_tokens:
             message = (
                 f"A prompt of about {read} tokens and a reply of {needed} do not fit "
@@ -115,7 +147,7 @@ class OpenAIModel:
             raise CallFailed(Fault.OVERFLOW, message, billed=False)
         return self._llm.context_tokens - read
 
-    def _body(self, prompt: Prompt, temperature: float, room: int | None) -> Body:
+    def _body(self, prompt: Prompt, temperature: float, cap: int | None) -> Body:
         body = {"model": self._llm.model, "temperature": temperature, **host_fields(self._url)}
         if self._llm.api == "chat":
             # No `stop`: a chat model ends its own turn, and a stop could cut its thinking short.
@@ -123,8 +155,7 @@ class OpenAIModel:
         else:
             body |= {"prompt": prompt.text, "stop": prompt.stop[:_MOST_STOPS] or None}
         if not _cap_in(self._llm.extra_body):
-            cap = self._fixed_cap or max(prompt.reply_tokens, self.dialect.output_cap)
-            body["max_tokens"] = min(cap, room or cap)
+            body["max_tokens"] = cap
         merged = self.dialect.translate(body) | self._llm.extra_body
         return {name: value for name, value in merged.items() if value is not None}
 
@@ -163,22 +194,39 @@ class OpenAIModel:
             message = f"The endpoint's reply broke off ({cause})."
             raise CallFailed(Fault.UNAVAILABLE, message, billed=True) from None
 
-    async def _checked(self, response: httpx.Response) -> httpx.Response:
+    async def _checked(self, response: httpx.Response, sent: _Sent | None) -> httpx.Response:
         """A fresh copy of a plain reply, once it is known to be a completion."""
         content = await read_body(response)
         document, said = _parse(content)
         if refusal := find_refusal(response, document, said):
-            raise self._failure(refusal, response, refusal.fault, cure="")
+            adapted = self._minds_cap(refusal, response, sent) if sent else None
+            raise adapted or self._failure(refusal, response, refusal.fault, cure="")
         if read_completion(document) is None:
             raise self._not_a_completion(document, said)
         headers = {"Content-Type": "application/json"}
         stream = httpx.ByteStream(content)
         return httpx.Response(200, headers=headers, stream=stream, request=response.request)
 
-    def _refused(self, refusal: Refusal, response: httpx.Response, sent: Body) -> CallFailed:
-        """Adapt if we can. Judges by what this call sent: others may have adapted meanwhile."""
+    def _minds_cap(
+        self, refusal: Refusal, response: httpx.Response, sent: _Sent
+    ) -> CallFailed | None:
+        """The failure, if the cap ran out, or if one that we raised may be what was refused."""
+        if refusal.fault is Fault.OUTPUT_CAP:
+            # The model did think until then, so it is taken to be billed.
+            read = estimate_tokens(self._text(sent.prompt))
+            return self._ran_out(sent, Reply("", read, _cap_in(sent.body) or 0, estimated=True))
+        search = sent.search
+        too_high = refusal.too_large or (refusal.out_of_range and refusal.blamed(CAP_FIELDS))
+        if not (search and search.is_raised and too_high):
+            return None
+        if self._caps.move(sent.prompt, search, search.after_refusal(refusal.too_large)):
+            return self._failure(refusal, response, Fault.ADAPTED, "Trying another output cap.")
+        return self._failure(refusal, response, refusal.fault, _CURES.get(refusal.fault, ""))
+
+    def _refused(self, refusal: Refusal, response: httpx.Response, sent: _Sent) -> CallFailed:
+        """Go on without what was refused, if we can."""
         fault = refusal.fault
-        unwanted = self._unwanted(refusal, sent)
+        unwanted = self._unwanted(refusal, sent.body)
         if not unwanted:
             return self._failure(refusal, response, fault, _CURES.get(fault, ""))
         for name in unwanted:
@@ -189,12 +237,6 @@ class OpenAIModel:
         return self._failure(refusal, response, Fault.ADAPTED, f"Going on without `{unwanted[0]}`.")
 
     def _unwanted(self, refusal: Refusal, sent: Body) -> list[str]:
-        cap = _cap_in(sent)
-        if refusal.fault is Fault.OVERFLOW:
-            # The cap that we raised may be what overflows. The server's own limit cannot.
-            raised = not self._fixed_cap and cap in THINKING_CAPS
-            named = any(map(refusal.mentions, (*CAP_FIELDS, "max_new_tokens", "completion")))
-            return list(CAP_FIELDS) if raised and named else []
         roles = (turn["role"] for turn in sent.get("messages", ()))
         if refusal.minds_system_role and SYSTEM_ROLE in roles:
             return [SYSTEM_ROLE]
@@ -235,40 +277,49 @@ class OpenAIModel:
             return CallFailed(Fault.UNAVAILABLE, message, billed=True)
         return CallFailed(Fault.SETTINGS, f"{message} {_CURES[Fault.SETTINGS]}", billed=True)
 
-    def _check_finished(
-        self, completion: Completion, reply: Reply, sent: Body, room: int | None
-    ) -> None:
+    def _check_finished(self, completion: Completion, reply: Reply, sent: _Sent) -> None:
         """Raise if the model never got to give its answer, which must not count as a wrong one."""
-        cap = _cap_in(sent)
-        higher = next((step for step in THINKING_CAPS if cap and step > cap), None)
-        starved = reply.cut_off and (completion.thought or not reply.text)
-        our_stops = "stop" in sent and "stop" not in self._llm.extra_body
-        if completion.finish_reason == "content_filter":
-            fault, message = Fault.FILTERED, "The endpoint's content filter blocked the reply."
-        elif completion.finish_reason == "error":
-            fault, message = Fault.UNAVAILABLE, "The endpoint failed partway through its reply."
-        elif starved and higher and not self._fixed_cap and cap != room:
-            self.dialect = self.dialect.with_cap(higher)
-            fault, message = Fault.ADAPTED, f"The model thinks first. Allowing it {higher} tokens."
-        elif starved and not reply.text:
-            setting = "context_tokens" if cap and cap == room else "max_output_tokens"
-            fault = Fault.OUTPUT_CAP
-            message = (
-                f"The output cap of {cap or reply.completion_tokens} tokens ran out before any "
-                f"answer. Raise `llm.{setting}`, or turn thinking down through `llm.extra_body`."
-            )
-        elif our_stops and completion.still_thinking(self.dialect.thinks_untagged):
+        if completion.filtered:
+            raise _paid(Fault.FILTERED, "The endpoint's content filter blocked the reply.", reply)
+        if completion.finish_reason == "error":
+            raise _paid(Fault.UNAVAILABLE, "The endpoint failed partway through its reply.", reply)
+        if reply.cut_off and (completion.thought or not reply.text):
+            failure = self._ran_out(sent, reply)
+            # An answer that took most of the cap itself is merely too long.
+            is_long = reply.text and 2 * estimate_tokens(reply.text) >= reply.completion_tokens
+            if failure.fault is Fault.ADAPTED or not is_long:
+                raise failure
+        our_stops = "stop" in sent.body and "stop" not in self._llm.extra_body
+        if our_stops and completion.still_thinking(self.dialect.thinks_untagged):
             self.dialect = self.dialect.without("stop")
-            fault, message = Fault.ADAPTED, "A stop cut the thinking short. Going on without it."
-        else:
-            return
-        raise CallFailed(
-            fault,
-            message,
-            billed=True,
-            prompt_tokens=reply.prompt_tokens,
-            completion_tokens=reply.completion_tokens,
-        )
+            raise _paid(Fault.ADAPTED, "A stop cut the thinking short. Going on without it.", reply)
+
+    def _ran_out(self, sent: _Sent, reply: Reply) -> CallFailed:
+        """Thinking used up the output cap. Raise the cap if we can."""
+        search, cap = sent.search, _cap_in(sent.body)
+        step = search and search.after_running_out(reply.completion_tokens, sent.room)
+        if search and self._caps.move(sent.prompt, search, step):
+            if step and step.cap and not step.too_high:
+                self.dialect = self.dialect.with_cap(max(step.cap, self.dialect.output_cap))
+            return _paid(Fault.ADAPTED, "The model thinks first. Allowing it more tokens.", reply)
+        ran_out = f"The output cap of {cap or reply.completion_tokens} tokens ran out on thinking"
+        if search and search.overflowed:
+            message = f"{ran_out}, and no higher one fits beside the prompt. {_NO_ROOM_CURE}"
+            return _paid(Fault.OVERFLOW, message, reply)
+        setting = "context_tokens" if cap and cap >= (sent.room or inf) else "max_output_tokens"
+        cure = f"Raise `llm.{setting}`, or turn thinking down through `llm.extra_body`."
+        return _paid(Fault.OUTPUT_CAP, f"{ran_out}. {cure}", reply)
+
+
+def _paid(fault: Fault, message: str, reply: Reply) -> CallFailed:
+    return CallFailed(
+        fault,
+        message,
+        billed=True,
+        prompt_tokens=reply.prompt_tokens,
+        completion_tokens=reply.completion_tokens,
+        estimated=reply.estimated,
+    )
 
 
 def _cap_in(body: Body) -> int | None:

@@ -30,8 +30,11 @@ _OVERFLOW = _any_of(
     "exceeds the maximum number of tokens",
     "too many (input )?tokens",
     "reduce the length of",
+    r"requested \d+ output tokens",
     "`inputs`.{0,40} must (be <=|have less than)",
 )
+_RAN_OUT = _any_of("(max_\\w*tokens|output limit).{0,40}(was|been) reached")
+_TOO_LARGE = _any_of("request too large")
 _UNWANTED = _any_of(
     "support|unknown|unrecogni[sz]ed|unexpected|invalid|deprecated|extra",
     "not (allowed|permitted|accepted|enabled)|cannot|must|should|only",
@@ -90,6 +93,11 @@ class Refusal:
         return bool(_OUT_OF_RANGE.search(self._said))
 
     @property
+    def too_large(self) -> bool:
+        """The prompt and the cap together are more than the context, or a minute's tokens."""
+        return self.fault is Fault.OVERFLOW or bool(_TOO_LARGE.search(self._said))
+
+    @property
     def minds_system_role(self) -> bool:
         # A chat template that raises comes back as a 500.
         return self.status in (400, 422, 500) and bool(_NO_SYSTEM_ROLE.search(self._said))
@@ -109,6 +117,7 @@ class Refusal:
 
 _WORDINGS = (
     (_FILTERED, Fault.FILTERED),
+    (_RAN_OUT, Fault.OUTPUT_CAP),
     (_OVERFLOW, Fault.OVERFLOW),
     (_NO_CREDIT, Fault.CREDIT),
     (_BAD_KEY, Fault.KEY),

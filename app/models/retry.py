@@ -12,7 +12,7 @@ from app.models.language_model import CallFailed, Fault
 T = TypeVar("T")
 
 LONGEST_WAIT = 10
-ATTEMPTS = {Fault.ADAPTED: 12, Fault.RATE_LIMITED: 6, Fault.UNAVAILABLE: 4}
+ATTEMPTS = {Fault.ADAPTED: 20, Fault.RATE_LIMITED: 6, Fault.UNAVAILABLE: 4}
 """The faults that may pass. An unavailable endpoint gets the fewest, as each may be billed."""
 
 

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from app.domain.llm import LlmSpec
@@ -11,37 +12,57 @@ _MASK = "[secret]"
 _QUOTE_CHARACTERS = 500
 _DISTINCTIVE = 8
 """A shorter secret, such as the key `ollama`, may well be part of an honest answer."""
+_CREDENTIAL = re.compile("auth|key|token|secret|pass|cookie|credential|session|signature", re.I)
+_PLAIN_WORDS = re.compile(r"([A-Z]?[a-z]{1,14}|[A-Z]{1,14})( [A-Za-z]{1,14})*")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Scrubber:
     def __init__(self, llm: LlmSpec) -> None:
-        secrets = [llm.api_key, *llm.headers.values()]
-        values = {secret.get_secret_value().strip() for secret in secrets if secret}
-        # A server may echo `Bearer TOKEN` without its first word, and escaped.
-        values |= {value.rpartition(" ")[2] for value in values}
-        forms = {form for value in values if value for form in _spellings(value)}
-        ordered = sorted(forms, key=len, reverse=True)
-        self._long = [form for form in ordered if len(form) >= _DISTINCTIVE]
-        self._short = [form for form in ordered if len(form) < _DISTINCTIVE]
+        headers = {name: value.get_secret_value().strip() for name, value in llm.headers.items()}
+        key = llm.api_key.get_secret_value().strip() if llm.api_key else ""
+        # Such a header, as `X-Team: shipping`, names something and opens nothing.
+        may_be_keys = (
+            value
+            for name, value in headers.items()
+            if _CREDENTIAL.search(name) or not _PLAIN_WORDS.fullmatch(value)
+        )
+        self._secrets = _forms([key, *headers.values()])
+        self._keys = [form for form in _forms([key, *may_be_keys]) if len(form) >= _DISTINCTIVE]
 
-    def answer(self, text: str) -> str:
-        """`text` without NUL, lone surrogates, or anything that can only be a secret."""
-        text = _UNSTORABLE.sub("", text)
-        for secret in self._long:
-            text = text.replace(secret, _MASK)
+    def answer(self, text: str, known: Iterable[str] = ()) -> str:
+        """`text` without NUL, lone surrogates, or anything that can only be a secret.
+
+        What stands in the `known` texts, such as the prompt, is the caller's own data.
+        """
+        text, known = storable(text), list(known)
+        for key in self._keys:
+            if key in text and not any(key.lower() in each.lower() for each in known):
+                text = text.replace(key, _MASK)
         return text
 
     def message(self, text: str) -> str:
-        """The same, also without short secrets where they stand as words."""
-        text = self.answer(text)
-        for secret in self._short:
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", _MASK, text)
+        """`text` without any secret. A short one counts only where it stands as a word."""
+        text = storable(text)
+        for secret in self._secrets:
+            edges = "{}" if len(secret) >= _DISTINCTIVE else r"(?<!\w){}(?!\w)"
+            text = re.sub(edges.format(re.escape(secret)), _MASK, text)
         return text
 
     def quote(self, text: str) -> str:
         """One short line. It is cut last, since half a secret would not be recognised."""
         return " ".join(self.message(text).split())[:_QUOTE_CHARACTERS]
+
+
+def storable(text: str) -> str:
+    return _UNSTORABLE.sub("", text)
+
+
+def _forms(secrets: list[str]) -> list[str]:
+    """Longest first. A server may echo `Bearer TOKEN` without its first word, and escaped."""
+    values = {*secrets, *(secret.rpartition(" ")[2] for secret in secrets)}
+    forms = {form for value in values if value for form in _spellings(value)}
+    return sorted(forms, key=len, reverse=True)
 
 
 def _spellings(secret: str) -> set[str]:

@@ -17,6 +17,7 @@ from app.domain.prompt import Reply
 from app.models.dialect import CAP_FIELDS, Body
 from app.models.language_model import CallFailed, Fault
 from app.models.openai import OpenAIModel
+from app.models.retry import with_retries
 from app.serving import catalogue, prompts
 from app.serving.chat import ChatRequest
 from app.serving.chat_replies import as_completion, as_events, stopped_at
@@ -82,15 +83,21 @@ class Exchange:
 
     @asynccontextmanager
     async def _forwarded(self, client: Client, model: OpenAIModel) -> AsyncIterator[httpx.Response]:
+        is_capped_by_us = not any(self.options.get(name) for name in CAP_FIELDS)
+        prompt = self.built.prompt if is_capped_by_us else None
         async with AsyncExitStack() as stack:
+
+            async def send() -> httpx.Response:
+                return await stack.enter_async_context(model.forward(self._body(model), prompt))
+
             try:
-                response = await stack.enter_async_context(model.forward(self._body(model)))
+                response = await with_retries(send, 0, [Fault.ADAPTED])
             except CallFailed as failure:
                 if client.knows_dialect or failure.status not in _OF_SETTINGS:
                     raise
                 # A call with none of the caller's parameters, so that they teach it nothing wrong.
                 await self._complete(client, as_in_job=True)
-                response = await stack.enter_async_context(model.forward(self._body(model)))
+                response = await send()
             yield response
 
     def _body(self, model: OpenAIModel) -> Body:

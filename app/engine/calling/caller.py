@@ -79,7 +79,7 @@ class Caller:
             prompt_tokens=outcome.prompt_tokens,
             completion_tokens=outcome.completion_tokens,
             cost=self.llm.cost(outcome.prompt_tokens, outcome.completion_tokens),
-            estimated=isinstance(outcome, Reply) and outcome.estimated,
+            estimated=outcome.estimated,
         )
 
     async def _call(self, attempt: Attempt, stage: Stage, is_hopeless: Callable[[], bool]) -> Reply:

@@ -1,0 +1,86 @@
+"""Behaviours for the mock that follow what users report of real providers."""
+
+from dataclasses import replace
+
+from app.domain.prompt import estimate_tokens
+from tests.support.mock_llm import Behaviour, Request, Response, completion, error
+
+THINKING = 700
+
+LIMIT_REACHED = error(
+    400,
+    "Could not finish the message because max_tokens or model output limit was reached. "
+    "Please try again with higher max_tokens.",
+    type="invalid_request_error",
+)
+
+
+def cap_of(body: dict) -> int | None:
+    return body.get("max_tokens") or body.get("max_completion_tokens")
+
+
+def hidden_thinker(answer: Behaviour) -> Behaviour:
+    """Gemini: thinking shows only in `total_tokens`, and a low cap leaves part of the answer."""
+
+    def behaviour(request: Request) -> Response:
+        cap = cap_of(request.body) or 65_536
+        starved = cap < THINKING + 10
+        text = answer(request)
+        body = completion(request, text[:2] if starved else text, "length" if starved else "stop")
+        usage = body["usage"]
+        usage["total_tokens"] += cap - usage["completion_tokens"] if starved else THINKING
+        return Response(body=body)
+
+    return behaviour
+
+
+def openai_reasoner(answer: Behaviour) -> Behaviour:
+    def behaviour(request: Request) -> str | Response:
+        for name in ("max_tokens", "temperature"):
+            if name in request.body:
+                return error(400, f"Unsupported parameter: '{name}'", param=name)
+        if cap_of(request.body) < 16:
+            return error(400, "Invalid 'max_output_tokens': integer below minimum value.")
+        return LIMIT_REACHED if cap_of(request.body) < THINKING else answer(request)
+
+    return behaviour
+
+
+def vllm(model: Behaviour, context: int) -> Behaviour:
+    """With no cap, the reply may take what the prompt leaves."""
+
+    def behaviour(request: Request) -> str | Response:
+        read, cap = estimate_tokens(request.text), cap_of(request.body) or 0
+        if read + cap >= context:
+            return error(
+                400,
+                f"This model's maximum context length is {context} tokens. However, you requested "
+                f"{cap} output tokens and your prompt contains {read} input tokens.",
+            )
+        return model(replace(request, body=request.body | {"max_tokens": cap or context - read}))
+
+    return behaviour
+
+
+def groq(model: Behaviour, limit: int) -> Behaviour:
+    """The cap counts against the tokens a minute, and with none the model's largest does."""
+
+    def behaviour(request: Request) -> str | Response:
+        asked = estimate_tokens(request.text) + (cap_of(request.body) or 32_768)
+        words = f"Request too large on tokens per minute (TPM): Limit {limit}, Requested {asked}"
+        return error(413, words, code="rate_limit_exceeded") if asked > limit else model(request)
+
+    return behaviour
+
+
+def ollama(model: Behaviour, context: int) -> Behaviour:
+    """It drops the oldest turns until the prompt fits, and counts only what is left."""
+
+    def behaviour(request: Request) -> str | Response:
+        turns = list(request.body["messages"])
+        while estimate_tokens("\n".join(turn["content"] for turn in turns)) > context:
+            del turns[1]
+        left = replace(request, body=request.body | {"messages": turns})
+        return Response(body=completion(left, model(left)))
+
+    return behaviour
