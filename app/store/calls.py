@@ -73,6 +73,7 @@ def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterabl
 
 def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
     columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited", "prompt_tokens"]
+    oldest_first = select(*columns).where(calls.c.job_id == job_id).order_by(calls.c.id)
     with db.reading() as connection:
         return {
             CallKey(
@@ -84,7 +85,7 @@ def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
                 row.inherited,
                 row.prompt_tokens,
             )
-            for row in connection.execute(select(*columns).where(calls.c.job_id == job_id))
+            for row in connection.execute(oldest_first)
         }
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,10 @@ from app.domain.plan import Split
 from app.domain.prompt import Prompt, Reply
 from app.domain.values import Notice
 from app.engine.calling.caller import Caller
-from app.engine.calling.grading import Read, grader_for
+from app.engine.calling.failure_streak import FailureStreak
+from app.engine.calling.grading import Read, Reading, grader_for
 from app.engine.calling.ledger import Ledger, OutOfBudget, Stage
+from app.engine.calling.prompt_growth import PromptGrowth
 from app.engine.calling.stop_signal import StopSignal
 from app.engine.job_data import JobData
 from app.models.endpoints import dialect_of
@@ -42,6 +45,8 @@ class Scorer:
         self._signal = signal
         self._dialects = dialects
         self._grader = grader_for(data.task, signal)
+        self._streak = FailureStreak(results.values(), signal)
+        self._growth = {role: PromptGrowth() for role in callers}
         self._running: dict[CallKey, asyncio.Task[CallResult]] = {}
 
     def start(self, stage: Stage, asked: Composed) -> asyncio.Task[CallResult]:
@@ -74,7 +79,9 @@ class Scorer:
 
     async def _vote_and_grade(self, key: CallKey, stage: Stage, asked: Composed) -> CallResult:
         role: Role = "target_llm" if key.split == "holdout" else "llm"
-        prompt, read = asked.prompt, partial(self._grader.read, asked.query.row)
+        row = asked.query.row
+        prompt = replace(asked.prompt, known=(*self._task.labels, *map(str, row.values())))
+        read = partial(self._grader.read, row)
         samples = await asyncio.gather(
             *(
                 self._call(key._replace(sample=n), stage, role, prompt, read)
@@ -88,7 +95,7 @@ class Scorer:
             return results[0]
         voted = answered[vote(self._task, [each.answer for each in answered])]
         ask_judge = partial(self._call, key._replace(judge=True), stage, "judge_llm")
-        return await self._grader.grade(asked.query.row, voted, ask_judge)
+        return await self._grader.grade(row, voted, ask_judge)
 
     async def _call(
         self,
@@ -105,7 +112,7 @@ class Scorer:
 
         async def keep(outcome: Reply | CallFailed) -> None:
             if isinstance(outcome, Reply):
-                reading = await read(outcome.text) | {"reply": outcome.text}
+                reading = await _read_safely(read, outcome) | {"reply": outcome.text}
                 usage = caller.usage_of(outcome)
             else:
                 reading = {"error": Notice(code=outcome.fault, message=outcome.message)}
@@ -114,8 +121,11 @@ class Scorer:
             call = Call.model_validate(key._asdict() | reading | tokens)
             await self._ledger.settle(usage, call)
             self.results[key] = CallResult.of(call)
+            self._streak.add(call)
             await self._keep_dialect(role)
             await self._warn(call, outcome)
+            if isinstance(outcome, Reply) and not key.judge:
+                await self._watch_for_cuts(role, key, prompt, outcome)
 
         temperature = caller.llm.temperature_for(1 if key.judge else self._task.samples)
         await caller.call(prompt, temperature, stage, keep, lambda: self._is_hopeless(key))
@@ -143,19 +153,31 @@ class Scorer:
                 else "Some calls failed, and their rows count as unscored, not as wrong."
             )
             await self._ledger.warn(call.error.code, f"{effect} The first: {call.error.message}")
-        if isinstance(outcome, CallFailed):
-            return
-        if outcome.prompt_cut:
-            await self._ledger.warn(
-                "prompt_cut",
-                "The server counted far fewer prompt tokens than were sent, so it seems to drop "
-                "examples. Raise its context size, or state it in `llm.context_tokens`.",
-            )
-        if outcome.cut_off and call.score == 0 and not self._task.labels:
+        cut_off = isinstance(outcome, Reply) and outcome.cut_off
+        if cut_off and call.score == 0 and not self._task.labels:
             await self._ledger.warn(
                 "replies_cut_off",
                 "Some wrong replies were ended by the output cap. Raise `llm.max_output_tokens`.",
             )
+
+    async def _watch_for_cuts(self, role: Role, key: CallKey, prompt: Prompt, reply: Reply) -> None:
+        examples = frozenset(key.subset)
+        growth = self._growth[role]
+        if reply.prompt_cut or growth.has_stopped(examples, prompt.tokens, reply.prompt_tokens):
+            await self._ledger.warn(
+                "prompt_cut",
+                "The server's token counts do not keep up with the length of the prompts, so it "
+                "seems to drop examples. Raise its context size, or state it in "
+                f"`{role}.context_tokens` (`--context-tokens`).",
+            )
+
+
+async def _read_safely(read: Read, reply: Reply) -> Reading:
+    """The score is that of the reply as written. All that is stored comes from the masked one."""
+    masked = await read(reply.text)
+    if reply.unmasked is None or (score := (await read(reply.unmasked)).get("score")) is None:
+        return masked
+    return {"answer": masked.get("answer"), "score": score}
 
 
 def _unwrapped(sample: CallResult | BaseException) -> CallResult:

@@ -8,7 +8,6 @@ from app.domain.task import Task
 from app.domain.values import Notice
 from app.engine.calling.stop_signal import Stop
 from app.engine.stages.job_run import JobRun
-from app.models.language_model import Fault
 from app.prompting.answers import gold
 from app.store import calls
 from app.store.calls import CallKey, CallResult
@@ -47,12 +46,11 @@ class SetupCheck:
             )
 
     def _results(self) -> dict[CallKey, CallResult]:
-        """The search's scored and failed replies. Overflows cost nothing, and are expected."""
+        """The search's scored replies. A call that failed is no wrong answer."""
         return {
             key: each
             for key, each in self._run.scorer.results.items()
-            if key.split == "validation"
-            and (each.score is not None or each.fault not in (None, Fault.OVERFLOW))
+            if key.split == "validation" and each.score is not None
         }
 
     async def _diagnosis(self, results: dict[CallKey, CallResult]) -> str:
@@ -60,13 +58,12 @@ class SetupCheck:
         stored = await asyncio.to_thread(
             calls.of_subset, self._run.db, data.job.id, key.split, key.subset, key.row
         )
+        call = next(each for each in stored if each.reply is not None and not each.judge)
         opening = f"None of the first {len(results)} replies scored above 0."
-        if error := stored[-1].error:
-            return f"{opening} Calls are failing: {error.message}"
         expected = gold(data.task, data.rows[key.split][key.row])
         return (
             f"{opening} For row {key.row}, whose answer is {expected[:200]!r}, the model replied "
-            f"{(stored[0].reply or '')[:300]!r}. {_likely_cause(data.task, stored[0])}"
+            f"{(call.reply or '')[:300]!r}. {_likely_cause(data.task, call)}"
         )
 
 
