@@ -1,0 +1,1 @@
+"""Rankers that are fitted on the pool and stored as plain arrays. Pure."""
