@@ -1,4 +1,4 @@
-"""How often the verdict and its intervals are wrong, on simulated holdouts whose truth is known.
+"""How often the advice, the verdict and their intervals are wrong, on simulated holdouts.
 
 python benchmarks/verdict.py
 """
@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.evaluation.verdict import judge_holdout
+from app.evaluation.verdict import Trial, judge_holdout
+
+RIVALS = ("random", "knn_pool", "zero_shot")
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class World:
     partial_credit: bool = False
 
     def draw(self, rows: int, rng: np.random.Generator) -> list[list[float]]:
+        """Our scores, then those of three rivals."""
         difficulty, scores = rng.random(rows), []
-        for accuracy in (self.ours, self.theirs):
+        for accuracy in (self.ours, *[self.theirs] * len(RIVALS)):
             luck = np.where(rng.random(rows) < self.shared, difficulty, rng.random(rows))
             # For uniform u, both 1[u < p] and u^(1/p − 1) have the mean p.
             drawn = luck ** (1 / accuracy - 1) if self.partial_credit else luck < accuracy
@@ -32,6 +35,7 @@ class World:
 
 @dataclass(frozen=True)
 class Rates:
+    ahead: float
     better: float
     gain_covered: float
     score_covered: float
@@ -49,13 +53,14 @@ WORLDS = {
 
 
 def simulate(world: World, rows: int, jobs: int, seed: int = 0) -> Rates:
-    rng, counts = np.random.default_rng(seed), np.zeros(3)
+    rng, counts = np.random.default_rng(seed), np.zeros(4)
     for _ in range(jobs):
-        ours, theirs = world.draw(rows, rng)
-        holdout = judge_holdout(ours, {"random": theirs}, None, "best")
+        ours, *theirs = world.draw(rows, rng)
+        holdout = judge_holdout(Trial(ours), dict(zip(RIVALS, map(Trial, theirs), strict=True)))
         assert holdout is not None
         gain, score = holdout.baselines["random"].interval, holdout.selected.interval
         counts += [
+            holdout.advice.outcome == "ahead",
             holdout.verdict == "better",
             gain[0] <= world.ours - world.theirs <= gain[1],
             score[0] <= world.ours <= score[1],
@@ -67,9 +72,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=10_000)
     jobs = parser.parse_args().jobs
-    print(
-        "| Truth | Rows | Verdict `better` | Gain covered | Score covered |\n|---|---|---|---|---|"
-    )
+    print("| Truth | Rows | Advice `ahead` | Verdict `better` | Gain covered | Score covered |")
+    print("|---" * 6 + "|")
     for name, world in WORLDS.items():
         for rows in (25, 100):
             rates = vars(simulate(world, rows, jobs)).values()

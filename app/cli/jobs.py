@@ -29,7 +29,7 @@ def jobs(url: Url = None, as_json: AsJson = False) -> None:
 
 
 def show(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
-    """Show a job's state, its examples and its verdict."""
+    """Show a job's state, its advice and its examples."""
     with connect(url) as client:
         job = with_result(client, client.get(job_path(job_id)))
     if as_json:

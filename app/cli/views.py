@@ -6,11 +6,12 @@ from textwrap import indent
 from app.cli.client import Json
 from app.cli.model_keys import OWN_KEY
 from app.cli.terminal import table
-from app.evaluation.verdict import BASELINE_NAMES
+from app.evaluation.summary import BASELINE_NAMES
 from app.models.language_model import Fault
 from app.prompting.fields import as_text, find_field
 
 _VALUE_WIDTH = 160
+_RECIPES_SHOWN = 8
 _SEARCH_ENDED = {
     "converged": "The search converged.",
     "budget": "The search used its share of the budget.",
@@ -25,9 +26,10 @@ def estimate(estimate: Json) -> str:
     tokens = f"about {estimate['prompt_tokens']:,} in, {estimate['completion_tokens']:,} out"
     labels = f", {len(task['labels'])} labels" if task["labels"] else ""
     fields = f"{', '.join(task['input_fields'])} -> {task['answer_field']}"
+    shots = spec["search"]["shots"]
     lines = [
         ["Model", _model(spec)],
-        ["Task", f"{fields} ({task['metric']}{labels}), {spec['search']['shots']} shots"],
+        ["Task", f"{fields} ({task['metric']}{labels}), {shots} shots"],
         ["Instruction", _short(task["instruction"])],
         ["Rows", rows],
         ["Calls", f"at most {estimate['calls']:,}: {phases}"],
@@ -77,15 +79,17 @@ def state(job: Json) -> str:
 
 def result(job: Json) -> str:
     found, task = job["result"], job["spec"]["task"]
-    best, generator = found["subsets"][0], found["generator"]
+    best, recipe = found["subsets"][0], found["recipe"]
     heading = "The chosen examples" if job["status"] == "succeeded" else "The best examples so far"
-    if generator != "best":
-        heading = f"The generator `{generator}` picks examples for each input. The best fixed ones"
+    if recipe["generator"] != "best":
+        heading = "The best fixed examples, which are not what is served"
     exemplars = [
         _exemplar(task, row, exemplar)
         for row, exemplar in zip(best["rows"], best["exemplars"], strict=True)
     ]
-    return "\n\n".join([f"{heading}:", "\n".join(exemplars), _verdict(found)])
+    served = f"Each input is shown {recipe['description']} (recipe `{recipe['id']}`)."
+    parts = [_verdict(found), served, _race(found), f"{heading}:", "\n".join(exemplars)]
+    return "\n\n".join(filter(None, parts))
 
 
 def prompt(spec: Json, prompt: Json) -> str:
@@ -101,11 +105,12 @@ def jobs(listed: Sequence[Json]) -> str:
             job["created_at"][:16].replace("T", " "),
             job["status"],
             f"{job['usage']['calls']}/{job['spec']['budget']['max_calls']}",
+            _advice(job),
             _model(job["spec"]),
         ]
         for job in listed
     ]
-    return table([["ID", "CREATED (UTC)", "STATUS", "CALLS", "MODEL"], *rows])
+    return table([["ID", "CREATED (UTC)", "STATUS", "CALLS", "ADVICE", "MODEL"], *rows])
 
 
 def _exemplar(task: Json, row: int, exemplar: Json) -> str:
@@ -115,24 +120,49 @@ def _exemplar(task: Json, row: int, exemplar: Json) -> str:
     return f"  Row {row}\n{indent(lines, '    ')}"
 
 
+def _advice(job: Json) -> str:
+    if (advice := job.get("advice")) is None:
+        return "-"
+    return f"{advice['outcome']} ({100 * advice['gain']:+.0f} on {advice['rival']})"
+
+
 def _verdict(found: Json) -> str:
-    holdout, best = found["holdout"], found["subsets"][0]
+    holdout, recipe, best = found["holdout"], found["recipe"], found["subsets"][0]
     if holdout is None:
+        scored = best if recipe["generator"] == "best" and recipe["score"] is None else recipe
+        if scored["score"] is None:
+            return "There is no verdict."
         return (
-            f"There is no verdict. They scored {best['score']:.0%} on the {best['scored_on']} "
-            "rows that they were chosen on, which flatters them."
+            f"There is no verdict. The prompt scored {scored['score']:.0%} on the "
+            f"{scored['scored_on']} rows that it was chosen on, which flatters it."
         )
+    selected = holdout["selected"]
     rows = [
-        ["Held out", "Score", "Our gain, in points (95% interval)"],
-        ["the chosen prompt", f"{holdout['selected']['score']:.0%}", ""],
+        ["Held out", "Score", "Tokens", "Our gain, in points (95% interval)"],
+        ["the chosen prompt", f"{selected['score']:.0%}", _tokens(selected), ""],
     ]
     for key, name in BASELINE_NAMES.items():
         if baseline := holdout["baselines"].get(key):
             gain, low, high = (100 * x for x in (baseline["gain"], *baseline["interval"]))
-            rows.append(
-                [name, f"{baseline['score']:.0%}", f"{gain:+.0f} ({low:+.1f} to {high:+.1f})"]
-            )
-    return f"{indent(table(rows), '  ')}\n\n{holdout['summary']}"
+            gained = f"{gain:+.0f} ({low:+.1f} to {high:+.1f})"
+            rows.append([name, f"{baseline['score']:.0%}", _tokens(baseline), gained])
+    if classifier := holdout["classifier"]:
+        rows.append(["a classifier, with no model", f"{classifier['score']:.0%}", "0", ""])
+    return f"{holdout['summary']}\n\n{indent(table(rows), '  ')}"
+
+
+def _race(found: Json) -> str:
+    rows = [
+        [each["id"], f"{each['score']:.0%}", str(each["scored_on"]), _tokens(each)]
+        for each in found["recipes"]
+        if each["score"] is not None
+    ]
+    heading = ["In the race", "Score", "Rows", "Tokens"]
+    return indent(table([heading, *rows[:_RECIPES_SHOWN]]), "  ") if rows else ""
+
+
+def _tokens(prompt: Json) -> str:
+    return "" if prompt["prompt_tokens"] is None else f"{prompt['prompt_tokens']:,.0f}"
 
 
 def _model(spec: Json) -> str:

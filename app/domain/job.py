@@ -8,6 +8,7 @@ from pydantic import Field
 
 from app.domain.llm import LlmSpec
 from app.domain.plan import Spend, Split
+from app.domain.result import Advice
 from app.domain.spec import Budget, SearchSpec
 from app.domain.task import Task
 from app.domain.values import Notice, Value
@@ -84,6 +85,8 @@ class Job(Value):
     warnings: list[Notice]
     error: Notice | None
     """Why the job is paused or failed."""
+    advice: Advice | None = None
+    """As in its result's holdout."""
     spec: JobSpec
     created_at: datetime
     finished_at: datetime | None

@@ -13,6 +13,7 @@ REQUEST_BYTES = 32 * MB
 """For a request that cannot hold a dataset."""
 
 SHOTS = 32
+SHOT_COUNTS = 6
 TOP_M = 50
 CANDIDATES = 10_000
 SCORED_ROWS = 5_000

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from app.domain.recipe import GeneratorName
 from app.domain.values import Value
 
 Split = Literal["validation", "holdout"]
@@ -51,16 +52,33 @@ class Plan(Value):
     """The rows of the pool's dataset that may not be exemplars."""
     search_rows: list[int]
     generator_rows: list[int]
-    """Validation rows that the search never sees, for `generator: auto`."""
+    """Validation rows that the search is not scored on, for the race."""
     holdout_rows: list[int]
+    cross_fitted: bool
+    """Validation rows are pool rows too. Each is scored with a pool that lacks it."""
+    generators: list[GeneratorName]
+    shot_counts: list[int]
+    """With `generators`, what the race chooses among."""
+    opening_pairs: int | None
+    """What the search scores before it must earn more. None if it needs to earn nothing."""
+    screen_pairs: int
+    """For the start of the race, which decides how much more the search gets."""
     generator_pairs: int
+    """Kept for the end of the race, which also gets whatever the search leaves."""
     rates: Rates
     inherited_pairs: int = 0
     """What earlier jobs' searches scored, under `continue_from`."""
+    digests: dict[Split, str]
+    """Of all that shapes a split's replies beside the exemplars and the row."""
     embedding_model: str
 
     def dataset_of(self, split: Split) -> str:
         return self.validation_dataset if split == "validation" else self.holdout_dataset
+
+    @property
+    def race_rows(self) -> list[int]:
+        """The search's rows come last, and its last first, as it used those least."""
+        return self.generator_rows + self.search_rows[::-1]
 
     def pool_rows(self, row_count: int) -> list[int]:
         outside = set(self.outside_pool)

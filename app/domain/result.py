@@ -1,26 +1,23 @@
 """What a job found."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from pydantic import Field
 
-from app.domain.spec import GeneratorName
+from app.domain.errors import Invalid
+from app.domain.recipe import Entrant, GeneratorName
 from app.domain.values import Interval, Row, Value
 
 Baseline = Literal["zero_shot", "random", "knn_pool", "current"]
 
 
-class Routing(Value):
-    """How exemplars are picked for an input."""
+class GeneratorTrial(Value):
+    """How one entrant did in the race."""
 
-    generator: GeneratorName = "best"
-    subsets: int = 1
+    generator: GeneratorName
+    subsets: int
     """How many of the top subsets `knn` and `mmr` pick from."""
-
-
-class GeneratorTrial(Routing):
-    """How one routing did on validation rows that the search did not use."""
-
     score: float
     scored_on: int
 
@@ -43,6 +40,8 @@ class Selected(Value):
     """Wilson's 95% interval, with continuity correction."""
     recall: dict[str, float] = Field(default_factory=dict)
     """The score on the rows of each label."""
+    prompt_tokens: float | None = None
+    """The mean length of its prompts."""
 
 
 class Comparison(Value):
@@ -51,6 +50,25 @@ class Comparison(Value):
     """The chosen prompt's score minus this baseline's, on the same rows."""
     interval: Interval
     """The gain's 95% interval, by Bonett and Price's method for paired proportions."""
+    prompt_tokens: float | None = None
+    """The mean length of its prompts."""
+
+
+class Advice(Value):
+    """The chosen prompt against every prompt that can be had without a search."""
+
+    outcome: Literal["ahead", "level", "behind"]
+    """`ahead` if its gain's interval is above zero against all, `behind` if below against any."""
+    rival: Baseline
+    """The strongest of those that decide the outcome."""
+    gain: float
+    interval: Interval
+
+
+class Classifier(Value):
+    """The classifier that was fitted on the pool's labels. It needs no model call."""
+
+    score: float
 
 
 class Mistake(Value):
@@ -66,12 +84,15 @@ class Holdout(Value):
     rows: int
     selected: Selected
     baselines: dict[Baseline, Comparison]
+    advice: Advice
+    classifier: Classifier | None = None
+    """Only where the answers are labels."""
     verdict: Literal["better", "worse", "inconclusive"]
     against: Baseline
     rows_needed: int | None = None
     """If inconclusive: about how many holdout rows would tell a gain of this size from zero."""
     summary: str
-    """The verdict in words."""
+    """The advice and the verdict in words."""
     mistakes: list[Mistake] = Field(default_factory=list)
     """The first 50."""
 
@@ -84,15 +105,47 @@ class ExemplarEffect(Value):
 
 class Result(Value):
     subsets: list[RankedSubset]
+    recipe: Entrant
+    """The one that is served."""
+    recipes: list[Entrant]
+    """Every entrant, best first."""
     generator: GeneratorName
     routed_subsets: int
     """How many of the top subsets `knn` and `mmr` pick from."""
     generator_trials: list[GeneratorTrial] = Field(default_factory=list)
-    """What `generator: auto` compared."""
+    """The entrants that the race scored."""
     holdout: Holdout | None = None
     effects: list[ExemplarEffect] = Field(default_factory=list)
     """The exemplars that helped and hurt most, best first."""
 
-    @property
-    def routing(self) -> Routing:
-        return Routing(generator=self.generator, subsets=self.routed_subsets)
+    def entrant(self, recipe_id: str | None) -> Entrant:
+        """By default, the one that is served."""
+        by_id = {each.id: each for each in self.recipes}
+        if recipe_id is not None and recipe_id not in by_id:
+            message = f"This job has no recipe {recipe_id!r}. It has {', '.join(by_id)}."
+            raise Invalid("unknown_recipe", message, "recipe")
+        return by_id[recipe_id] if recipe_id else self.recipe
+
+
+def serving(recipe: Entrant) -> dict[str, Any]:
+    """The fields of a `Result` that say what is served."""
+    return {
+        "recipe": recipe,
+        "generator": recipe.generator,
+        "routed_subsets": len(recipe.subsets) or 1,
+    }
+
+
+def race_fields(entrants: Sequence[Entrant]) -> dict[str, Any]:
+    """The fields of a `Result` that are read off the race, given its entrants, best first."""
+    trials = [
+        GeneratorTrial(
+            generator=each.generator,
+            subsets=len(each.subsets) or 1,
+            score=each.score,
+            scored_on=each.scored_on,
+        )
+        for each in entrants
+        if each.score is not None
+    ]
+    return serving(entrants[0]) | {"recipes": list(entrants), "generator_trials": trials}

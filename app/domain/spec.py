@@ -2,23 +2,37 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, StrictInt
+from pydantic import AfterValidator, Field, SecretStr, StrictInt
 
 from app.domain import limits
 from app.domain.llm import LlmSpec, Name
+from app.domain.recipe import GeneratorName
 from app.domain.task import TaskSpec
 from app.domain.values import Row, Value
 
 StrategyName = Literal["case", "case-paper", "halving"]
-GeneratorName = Literal["best", "knn", "mmr", "knn-pool", "mmr-pool"]
 RowNumbers = Annotated[list[StrictInt], Field(min_length=1, max_length=limits.SHOTS)]
 RowCount = Annotated[StrictInt, Field(ge=0, le=limits.SCORED_ROWS)]
+USUAL_SHOTS = 5
+
+
+def _has_examples(counts: list[int]) -> list[int]:
+    if not any(counts):
+        raise ValueError("Give a count above 0 too. For no examples, use the generator zero-shot")
+    return counts
+
+
+ShotCounts = Annotated[
+    list[Annotated[StrictInt, Field(ge=0, le=limits.SHOTS)]],
+    Field(min_length=1, max_length=limits.SHOT_COUNTS),
+    AfterValidator(_has_examples),
+]
 
 
 class SearchSpec(Value):
     strategy: StrategyName = "case"
-    shots: Annotated[int, Field(ge=1, le=limits.SHOTS)] = 5
-    """Exemplars in a subset."""
+    shots: Annotated[int, Field(ge=1, le=limits.SHOTS)] | ShotCounts = USUAL_SHOTS
+    """Exactly this many exemplars, or a list of counts to choose among. Left out, up to 5."""
     top_m: Annotated[int, Field(ge=1, le=limits.TOP_M)] = 5
     """Subsets to keep."""
     challengers: Annotated[int, Field(ge=1, le=limits.TOP_M)] = 5
@@ -28,13 +42,25 @@ class SearchSpec(Value):
     width: Literal["paired", "printed"] = "paired"
     """For `case-paper`: the confidence width of its authors' code, or the one in their paper."""
     generator: GeneratorName | Literal["auto"] = "auto"
-    """How a prompt's exemplars are picked for an input. `auto` tries each on validation rows."""
+    """How a prompt's exemplars are picked for an input. `auto` races them all."""
+    max_prompt_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
+    """No recipe whose mean prompt is longer is chosen."""
     candidates: (
         Annotated[list[RowNumbers], Field(min_length=1, max_length=limits.CANDIDATES)] | None
     ) = None
     """Search only these subsets: lists of row numbers, in prompt order."""
     current: RowNumbers | None = None
     """The subset in use today. It is tried first, and the verdict is against it."""
+
+    @property
+    def subset_size(self) -> int:
+        """The shots of the searched subsets and of the baselines: of a list, the nearest to 5."""
+        counts = [self.shots] if isinstance(self.shots, int) else self.shots
+        return min(filter(None, counts), key=lambda count: (abs(count - USUAL_SHOTS), count))
+
+    @property
+    def most_shots(self) -> int:
+        return self.shots if isinstance(self.shots, int) else max(self.shots)
 
 
 class Budget(Value):

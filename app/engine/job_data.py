@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -9,18 +11,18 @@ from numpy.typing import NDArray
 
 from app.domain.job import Job
 from app.domain.plan import Plan, Split
-from app.domain.result import Routing
+from app.domain.recipe import Recipe
 from app.domain.task import Task
-from app.domain.values import Row, Subset, Vectors
+from app.domain.values import Row, Vectors
 from app.prompting.answers import gold
-from app.prompting.compose import Composed, Query
-from app.prompting.pool import Pool, surplus
-from app.prompting.render import renderer
+from app.prompting.compose import Query, compose
+from app.prompting.pool import Pool
 from app.selection.strategy import Problem
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
 
 SPLITS: tuple[Split, ...] = ("validation", "holdout")
+_ROWS_MEASURED = 24
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,19 @@ class JobData:
     job: Job
     plan: Plan
     pool: Pool
+    """As it is served."""
     rows: dict[Split, Sequence[Row]]
     """The whole dataset behind each split, by row number."""
     vectors: dict[Split, Vectors]
 
     @classmethod
-    def load(cls, db: Database, job: Job, plan: Plan) -> Self:
+    def load(cls, db: Database, job: Job, plan: Plan, ranked: bool = False) -> Self:
+        """`ranked` asks for the pool's ranker too, which is fitted if it is not stored."""
         sources = {split: plan.dataset_of(split) for split in SPLITS}
         return cls(
             job,
             plan,
-            pools.load(db, job, plan),
+            pools.load(db, job, plan, ranked),
             {split: datasets.all_rows(db, source) for split, source in sources.items()},
             {
                 split: embeddings.all_vectors(db, pools.embedding_of(job, plan, source))
@@ -50,39 +54,42 @@ class JobData:
     def task(self) -> Task:
         return self.job.spec.task
 
+    @property
+    def concurrency(self) -> int:
+        """In pairs. A pair is several calls when replies are voted over."""
+        return -(-self.job.spec.llm.concurrency // self.task.samples)
+
+    @cached_property
+    def search_pool(self) -> Pool:
+        """What subsets are drawn from: none of the rows that they are scored on."""
+        return self.pool.without(self.plan.search_rows if self.plan.cross_fitted else ())
+
+    def query(self, split: Split, row: int) -> Query:
+        return Query(self.rows[split][row], self.vectors[split][row], row)
+
+    def mean_tokens(self, recipe: Recipe) -> float:
+        """An estimate of its prompts' length, from a few validation rows."""
+        queries = (self.query("validation", row) for row in self.plan.race_rows[:_ROWS_MEASURED])
+        llm = self.job.spec.llm
+        return fmean(compose(recipe, self.pool, query, llm).prompt.tokens for query in queries)
+
     def problem(self, budget: int) -> Problem:
-        search, positions = self.job.spec.search, self.pool.positions
+        search, pool = self.job.spec.search, self.search_pool
+        positions = pool.positions
         in_pool = {
             "candidates": search.candidates and [list(positions(s)) for s in search.candidates],
             "current": search.current and list(positions(search.current)),
         }
         searched = [self.rows["validation"][row] for row in self.plan.search_rows]
         return Problem(
-            pool_vectors=self.pool.vectors,
+            pool_vectors=pool.vectors[pool.numbers],
             row_vectors=self.vectors["validation"][self.plan.search_rows],
-            pool_labels=self._label_numbers(self.pool.exemplars(self.pool.numbers.tolist())),
+            pool_labels=self._label_numbers(pool.exemplars(pool.numbers.tolist())),
             row_labels=self._label_numbers(searched),
             search=search.model_copy(update=in_pool),
             budget=budget,
-            # A pair is several calls when replies are voted over.
-            concurrency=-(-self.job.spec.llm.concurrency // self.task.samples),
+            concurrency=self.concurrency,
         )
-
-    def asked(self, split: Split, subset: Subset, row: int) -> Composed:
-        query = Query(self.rows[split][row], self.vectors[split][row], row)
-        return Composed(subset, query, renderer(self.task, self.pool.exemplars(subset)))
-
-    def routed(
-        self, routing: Routing, ranked: Sequence[Sequence[int]], split: Split, row: int
-    ) -> Subset:
-        """The exemplars that this row would be served."""
-        shots = self.job.spec.search.shots
-        subset = self.pool.route(routing, ranked, self.vectors[split][row], shots)
-        return self.fitted(subset, split, row)
-
-    def fitted(self, subset: Subset, split: Split, row: int) -> Subset:
-        llm = self.job.spec.llm if split == "validation" else self.job.spec.target
-        return subset[surplus(self.task, llm, self.pool.exemplars(subset), self.rows[split][row]) :]
 
     def _label_numbers(self, rows: Sequence[Row]) -> NDArray[np.int64] | None:
         if not self.task.labels:

@@ -1,19 +1,24 @@
-"""How a budget splits over the phases: the holdout first, then the generator, then the search."""
+"""How a budget splits over the phases: the holdout first, then the race, then the search."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from math import floor
+from typing import NamedTuple
 
 from app.domain.plan import Plan, Spend
+from app.domain.recipe import SEARCHED, GeneratorName
 from app.domain.spec import Budget
-from app.evaluation.routing import PAIRS_PER_ROW
 
 DEFAULT_ROWS = 100
 FEWEST_HOLDOUT_ROWS = 5
 """A default holdout that would shrink below this is skipped."""
 
-_FEWEST_GENERATOR_ROWS = 10
 _HOLDOUT_SHARE = 0.5
-_GENERATOR_SHARE = 0.15
+_OPENING_SHARE, _MOST_OPENING_PAIRS = 0.1, 64
+_SCREEN_SHARE, _MOST_SCREEN_PAIRS = 0.22, 200
+_GENERATOR_SHARE, _MOST_GENERATOR_PAIRS = 0.25, 2000
+_FEWEST_PAIRS_TO_EARN = 48
+"""A search that could get fewer than this after its opening would gain little from a screen."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Allocation:
     generator: Spend
     holdout: Spend
     search_pairs: int
+    """The screen's among them."""
 
     @property
     def total(self) -> Spend:
@@ -51,19 +57,39 @@ def default_holdout(budget: Budget, row: Spend, least_search: Spend) -> int:
     )
 
 
-def generator_size(budget: Budget, pair: Spend, owed: Spend, most_rows: int) -> tuple[int, int]:
-    """The rows and pairs for `generator: auto`, or none if too few can be spared."""
-    pairs = min(affordable(budget, pair, share=_GENERATOR_SHARE), affordable(budget, pair, owed))
-    rows = min(pairs // PAIRS_PER_ROW, most_rows)
-    return (
-        (rows, min(pairs, rows * (PAIRS_PER_ROW + 1))) if rows >= _FEWEST_GENERATOR_ROWS else (0, 0)
-    )
+class Shares(NamedTuple):
+    """As in a `Plan`."""
+
+    opening_pairs: int | None
+    screen_pairs: int
+    generator_pairs: int
+
+
+def share_out(
+    pairs: int, least: int, generators: Collection[GeneratorName], has_race: bool, has_listed: bool
+) -> Shares:
+    """Divides the pairs that the holdout leaves, of which the search needs at least `least`.
+
+    `has_listed` says that the caller listed the subsets to search, and so wants them searched.
+    """
+    opening = max(least, min(round(_OPENING_SHARE * pairs), _MOST_OPENING_PAIRS))
+    rest = max(pairs - opening, 0)
+    last = min(round(_GENERATOR_SHARE * pairs), _MOST_GENERATOR_PAIRS, rest) * has_race
+    searched = [generator in SEARCHED for generator in generators]
+    if all(searched) or has_listed:
+        return Shares(None, 0, last)
+    screen = min(round(_SCREEN_SHARE * pairs), _MOST_SCREEN_PAIRS)
+    if any(searched) and rest - screen - last >= _FEWEST_PAIRS_TO_EARN:
+        return Shares(opening, screen, last)
+    return Shares(opening, 0, rest * has_race)
 
 
 def allocate(budget: Budget, plan: Plan) -> Allocation:
     holdout = plan.rates.holdout_row * len(plan.holdout_rows)
     generator = plan.rates.pair * plan.generator_pairs
     pairs = affordable(budget, plan.rates.pair, after=holdout + generator)
+    if plan.opening_pairs is not None and not plan.screen_pairs:
+        pairs = min(pairs, plan.opening_pairs)
     return Allocation(plan.rates.pair * pairs, generator, holdout, pairs)
 
 

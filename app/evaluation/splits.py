@@ -1,10 +1,12 @@
 """Seeded, stratified orders, from which every split is a prefix."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+_FOLDS = 5
 
 
 def stratified_order(labels: Sequence[Hashable], rng: np.random.Generator) -> list[int]:
@@ -51,17 +53,33 @@ class Splitter:
 
     def take(self, rows: Rows, count: int | None = None) -> list[int]:
         """Up to `count` rows whose inputs no part has yet, in stratified order."""
-        rng = np.random.default_rng(self._seed)
-        free = [row for row in rows.usable if rows.inputs[row] not in self._taken]
         dealt: list[int] = []
-        for position in stratified_order([rows.labels[row] for row in free], rng):
+        for row in self._in_order(rows, rows.usable):
             if len(dealt) == count:
                 break
-            if (key := rows.inputs[free[position]]) not in self._taken:
+            if (key := rows.inputs[row]) not in self._taken:
                 self._taken.add(key)
-                dealt.append(free[position])
+                dealt.append(row)
         return dealt
+
+    def lend(self, count: int) -> list[int]:
+        """Up to `count` pool rows to score on, which stay in the pool. No other has their input."""
+        dataset, repeats = self._dataset, Counter(self._dataset.inputs)
+        single = [row for row in dataset.usable if repeats[dataset.inputs[row]] == 1]
+        return self._in_order(dataset, single)[:count]
 
     def pool(self) -> list[int]:
         rest = (row for row in self._dataset.usable if self._dataset.inputs[row] not in self._taken)
         return sorted([*self._pinned, *rest])
+
+    def _in_order(self, rows: Rows, among: Sequence[int]) -> list[int]:
+        free = [row for row in among if rows.inputs[row] not in self._taken]
+        rng = np.random.default_rng(self._seed)
+        return [free[at] for at in stratified_order([rows.labels[row] for row in free], rng)]
+
+
+def folds(rows: Sequence[int], pool_size: int) -> list[Sequence[int]]:
+    """Runs of `rows`, each so short that the pool without it is nearly the whole pool."""
+    size = max(1, pool_size // _FOLDS)
+    count = -(-len(rows) // size)
+    return [rows[n * len(rows) // count : (n + 1) * len(rows) // count] for n in range(count)]

@@ -1,52 +1,58 @@
-"""A job's pool, and the exemplars that an input gets from it."""
+"""A job's pool: the rows that may be exemplars, with all that picking among them needs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.llm import LlmSpec
-from app.domain.result import Routing
+from app.domain.prompt import Prompt
 from app.domain.task import Task
 from app.domain.values import Row, Subset, Vectors
-from app.prompting.generators import pick
-from app.prompting.render import render
+from app.prompting.render import renderer
+from app.retrieval.ranker import Ranker
+
+Rows = Sequence[Row] | Mapping[int, Row]
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Callers speak of row numbers. Strategies and generators speak of positions in the pool."""
+    """Callers speak of row numbers. Strategies and rankers speak of positions in the pool.
 
-    rows: Sequence[Row]
-    """The whole dataset, by row number."""
-    numbers: NDArray[np.intp]
+    A fixed recipe needs only the task and its own rows.
+    """
+
+    task: Task
+    rows: Rows
+    """By row number."""
+    numbers: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     """The row number at each position, ascending."""
-    vectors: Vectors
+    vectors: Vectors = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    """By row number, so that the pools of one dataset share them."""
+    seed: int = 0
+    ranker: Ranker | None = None
 
     def positions(self, subset: Sequence[int]) -> Subset:
         return tuple(np.searchsorted(self.numbers, subset).tolist())
 
-    def row_numbers(self, positions: Sequence[int]) -> Subset:
+    def row_numbers(self, positions: Sequence[int] | NDArray[np.intp]) -> Subset:
         return tuple(self.numbers[list(positions)].tolist())
 
     def exemplars(self, subset: Sequence[int]) -> list[Row]:
         return [self.rows[number] for number in subset]
 
-    def route(
-        self, routing: Routing, ranked: Sequence[Sequence[int]], query: Vectors, shots: int
-    ) -> Subset:
-        subsets = [self.positions(subset) for subset in ranked]
-        return self.row_numbers(pick(routing, subsets, self.vectors, query, shots))
+    def cosines(self, query: Vectors) -> Vectors:
+        """By position."""
+        return (self.vectors @ query)[self.numbers]
 
+    def without(self, rows: Collection[int]) -> Self:
+        """It has no ranker, since ours was fitted on those rows too."""
+        return replace(self, numbers=self.numbers[~np.isin(self.numbers, list(rows))], ranker=None)
 
-def surplus(task: Task, llm: LlmSpec, exemplars: Sequence[Row], query: Row) -> int:
-    """How many leading exemplars, the least like the query, must go for the prompt to fit."""
-    if llm.context_tokens is None:
-        return 0
-    for dropped in range(len(exemplars)):
-        prompt = render(task, exemplars[dropped:], query)
-        reply_tokens = llm.max_output_tokens or prompt.reply_tokens
-        if prompt.tokens + reply_tokens <= llm.context_tokens:
-            return dropped
-    return len(exemplars)
+    @cached_property
+    def renderer(self) -> Callable[[Subset], Callable[[Row], Prompt]]:
+        """Many inputs get the same few subsets, whose text is then made once."""
+        task, rows = self.task, self.rows
+        return lru_cache(8)(lambda subset: renderer(task, [rows[number] for number in subset]))

@@ -132,7 +132,7 @@ class Case(Search):
 
     def effects(self) -> dict[int, float]:
         quality = self._fit()
-        return quality.effects(self.problem.search.shots) if quality else {}
+        return quality.effects(self.problem.search.subset_size) if quality else {}
 
     def belief(self) -> Belief:
         quality = self._fit()

@@ -132,7 +132,7 @@ class CasePaper(Search):
         if search.width == "paired":
             widths = ridge.paired_widths(inner, self.round)
         else:
-            widths = ridge.printed_widths(inner, self.round, self._tried, search.shots)
+            widths = ridge.printed_widths(inner, self.round, self._tried, search.subset_size)
         gaps = means[:, None] - means + widths
         b, s = ridge.most_ambiguous(gaps, len(self._top))
         gap = float(gaps[s, b])

@@ -63,7 +63,7 @@ class Features:
         rows = problem.row_vectors[:SAMPLE_ROWS]
         if problem.pool_labels is None or problem.row_labels is None:
             self.kind = "cluster"
-            self._centres = cluster_centres(rows, max(problem.search.shots, 2))
+            self._centres = cluster_centres(rows, max(problem.search.subset_size, 2))
             row_labels, self.count = (rows @ self._centres.T).argmax(axis=1), len(self._centres)
         else:
             self.kind = "label"
@@ -92,7 +92,7 @@ class Features:
         return Described(shares, last, labels, balance, typicality)
 
     def _label_columns(self, raw: Array) -> Array:
-        units = np.repeat([self._problem.search.shots, 1], self.count)
+        units = np.repeat([self._problem.search.subset_size, 1], self.count)
         columns: Array = raw[..., :-2] * units
         return columns
 

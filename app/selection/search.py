@@ -42,7 +42,9 @@ class Search(ABC):
         self.stop_reason: StopReason | None = None
         self._rows = len(problem.row_vectors)
         self._current = tuple(search.current or ())
-        self._space = Space(len(problem.pool_vectors), search.shots, search.candidates, search.seed)
+        self._space = Space(
+            len(problem.pool_vectors), search.subset_size, search.candidates, search.seed
+        )
         self._arms: dict[Subset, Arm] = {}
         self._pending: list[Pull] = []
         self._tried = 0

@@ -24,8 +24,12 @@ class ServedModel(Value):
     job: str
 
 
-def job_behind(db: Database, tenant: str, name: str) -> str:
-    return name if name.startswith(JOB_PREFIX) else aliases.get(db, tenant, name).job
+def behind(db: Database, tenant: str, name: str) -> tuple[str, str | None]:
+    """The job, and the recipe's id if it is not the job's own choice."""
+    if name.startswith(JOB_PREFIX):
+        return name, None
+    alias = aliases.get(db, tenant, name)
+    return alias.job, alias.recipe
 
 
 def find(db: Database, tenant: str, name: str) -> ServedModel:

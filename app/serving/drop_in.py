@@ -49,7 +49,7 @@ class Exchange:
     @classmethod
     def prepare(cls, context: Context, tenant: str, any_host: bool, request: ChatRequest) -> Self:
         """Reads the database and may embed, so call it off the event loop."""
-        job_id = catalogue.job_behind(context.db, tenant, request.model)
+        job_id, recipe_id = catalogue.behind(context.db, tenant, request.model)
         served = prompts.load(context.db, tenant, job_id)
         target = target_of(context, served, None, any_host)
         named = context.settings.endpoints.get(target.llm.endpoint or "")
@@ -57,7 +57,8 @@ class Exchange:
 
         cap = request.cap or target.llm.max_output_tokens
         capped = target.llm.model_copy(update={"max_output_tokens": cap})
-        (built,) = served.prompts([request.query(served.job.spec.task)], capped)
+        query = request.query(served.job.spec.task)
+        (built,) = served.prompts([query], capped, served.recipe(recipe_id))
         if capped.api != "chat" or not (named or capped).base_url:
             _check_plain(request)
             target = replace(target, llm=capped)

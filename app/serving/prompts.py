@@ -1,8 +1,9 @@
 """Prompts for new inputs, from a job's result."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from cachetools import LRUCache, cached
@@ -12,13 +13,14 @@ from app.domain.errors import CasebookError, Invalid
 from app.domain.job import Job
 from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt
-from app.domain.result import Result, Routing
-from app.domain.spec import GeneratorName
-from app.domain.values import Row, Subset
+from app.domain.recipe import FITTED, GeneratorName, Recipe
+from app.domain.result import Result
+from app.domain.task import Task
+from app.domain.values import Row
 from app.models.embeddings import Embedder
+from app.prompting.compose import Query, compose
 from app.prompting.fields import input_text
-from app.prompting.pool import surplus
-from app.prompting.render import renderer
+from app.prompting.pool import Pool
 from app.store import checkpoints, jobs, pools
 from app.store.database import Database
 
@@ -41,34 +43,31 @@ class Served:
     inputs: jobs.JobInputs
     result: Result
 
-    def prompts(
-        self, queries: Sequence[Row], llm: LlmSpec, generator: Choice = None
-    ) -> list[Built]:
-        """Each fits `llm`'s context, if its size is known."""
-        task, built = self.job.spec.task, []
-        renderers: dict[Subset, Callable[[Row], Prompt]] = {}
-        for query, (rows, exemplars) in zip(queries, self._picks(queries, generator), strict=True):
-            first = surplus(task, llm, exemplars, query)
-            if (shown := tuple(rows[first:])) not in renderers:
-                renderers[shown] = renderer(task, exemplars[first:])
-            built.append(Built(renderers[shown](query), list(shown)))
-        return built
+    def recipe(self, recipe_id: str | None, generator: Choice = None) -> Recipe:
+        """An entrant by its id, a generator on the result's subsets, or else the job's choice."""
+        result = self.result
+        if (
+            generator is None
+            or generator == "auto"
+            or (generator == result.generator and not recipe_id)
+        ):
+            return result.entrant(recipe_id)
+        if recipe_id:
+            raise Invalid("invalid_field", "Give `recipe` or `generator`, not both.", "recipe")
+        ranked = [subset.rows for subset in result.subsets]
+        return Recipe.of(generator, self.job.spec.search.subset_size, ranked)
 
-    def _picks(
-        self, queries: Sequence[Row], generator: Choice
-    ) -> list[tuple[list[int], list[Row]]]:
-        texts = [self._text(number, query) for number, query in enumerate(queries)]
-        routing, subsets = self.result.routing, self.result.subsets
-        if generator and generator != "auto" and generator != routing.generator:
-            routing = Routing(generator=generator, subsets=len(subsets))
-        if routing.generator == "best":
-            return [(subsets[0].rows, subsets[0].exemplars)] * len(queries)
-        pool, ranked = pools.load(self.db, self.job, self.inputs.plan), [s.rows for s in subsets]
-        picked = (
-            pool.route(routing, ranked, vector, self.job.spec.search.shots)
-            for vector in Embedder(self.inputs.plan.embedding_model).embed(texts)
-        )
-        return [(list(subset), pool.exemplars(subset)) for subset in picked]
+    def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Built]:
+        """Each fits `llm`'s context, if its size is known."""
+        texts = [self._text(number, row) for number, row in enumerate(inputs)]
+        if recipe.fixed_rows is not None:
+            pool, queries = subsets_pool(self.job.spec.task, self.result), map(Query, inputs)
+        else:
+            plan = self.inputs.plan
+            pool = pools.load(self.db, self.job, plan, recipe.generator in FITTED)
+            queries = map(Query, inputs, Embedder(plan.embedding_model).embed(texts))
+        composed = (compose(recipe, pool, query, llm) for query in queries)
+        return [Built(each.prompt, list(each.rows)) for each in composed]
 
     def _text(self, number: int, query: Row) -> str:
         try:
@@ -81,6 +80,12 @@ class Served:
         except Invalid as error:
             param = f"inputs.{number}.{error.param}"
             raise Invalid(error.code, f"Input {number}: {error.message}", param) from error
+
+
+def subsets_pool(task: Task, result: Result) -> Pool:
+    """All that a fixed recipe needs, without reading the dataset."""
+    shown = (zip(each.rows, each.exemplars, strict=True) for each in result.subsets)
+    return Pool(task, dict(chain.from_iterable(shown)))
 
 
 def load(db: Database, tenant: str, job_id: str) -> Served:

@@ -11,18 +11,22 @@ from app.store.database import Database
 from app.store.paging import Page, Window, read_page
 from app.store.tables import aliases
 
-_SHOWN = select(aliases.c.name, aliases.c.job_id.label("job"), aliases.c.updated_at)
+_SHOWN = select(
+    aliases.c.name, aliases.c.job_id.label("job"), aliases.c.recipe, aliases.c.updated_at
+)
 _NAMED = _SHOWN.where(aliases.c.tenant == bindparam("tenant"), aliases.c.name == bindparam("name"))
 
 
 class Alias(Value):
     name: str
     job: str
+    recipe: str | None = None
+    """The entrant that it serves, if not the one that the job chose."""
     updated_at: datetime
 
 
-def put(db: Database, tenant: str, name: str, job_id: str) -> Alias:
-    moved = {"job_id": job_id, "updated_at": db.now}
+def put(db: Database, tenant: str, name: str, job_id: str, recipe: str | None) -> Alias:
+    moved = {"job_id": job_id, "recipe": recipe, "updated_at": db.now}
     statement = db.upsert(aliases).values(tenant=tenant, name=name, **moved)
     try:
         with db.writing() as connection:

@@ -1,11 +1,11 @@
 """Stored replies. The unique key on them is what stops a pair from being paid for twice."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Executable, RowMapping, insert, literal, select, true
+from sqlalchemy import Connection, Executable, RowMapping, insert, literal, select, true, tuple_
 
 from app.domain.job import Call
 from app.domain.plan import Split
@@ -47,10 +47,10 @@ def _call(row: RowMapping) -> Call:
     return Call(**fields | {"subset": json.loads(row["subset"])})
 
 
-def add(db: Database, connection: Connection, job_id: str, call: Call) -> bool:
+def add(db: Database, connection: Connection, job_id: str, call: Call, digest: str) -> bool:
     """False if it was already there."""
-    values = call.model_dump() | {"job_id": job_id, "subset": _subset_text(call.subset)}
-    return connection.execute(_insert(db), values).first() is not None
+    key = {"job_id": job_id, "subset": _subset_text(call.subset), "digest": digest}
+    return connection.execute(_insert(db), call.model_dump() | key).first() is not None
 
 
 @lru_cache(maxsize=1)
@@ -59,12 +59,20 @@ def _insert(db: Database) -> Executable:
     return db.upsert(calls).on_conflict_do_nothing().returning(calls.c.id)
 
 
-def inherit(connection: Connection, job_id: str, parent_id: str, splits: Iterable[Split]) -> None:
-    """Holdout calls that failed are left behind, so that the verdict gets another try at them."""
-    names = [name for name in Call.model_fields if name != "inherited"]
+def inherit(
+    connection: Connection, job_id: str, parent_id: str, digests: Mapping[Split, str]
+) -> None:
+    """Copies the replies to requests that this job would send too.
+
+    Holdout calls that failed are left behind, so that the verdict gets another try at them.
+    """
+    names = [*(name for name in Call.model_fields if name != "inherited"), "digest"]
     source = (
         select(literal(job_id), true(), *calls.c[*names])
-        .where(calls.c.job_id == parent_id, calls.c.split.in_(splits))
+        .where(
+            calls.c.job_id == parent_id,
+            tuple_(calls.c.split, calls.c.digest).in_(list(digests.items())),
+        )
         .where((calls.c.split != "holdout") | calls.c.error.is_(None))
         .order_by(calls.c.id)
     )

@@ -7,9 +7,9 @@ from sqlalchemy import select
 from app.domain.errors import Conflict
 from app.domain.job import ACTIVE, Job
 from app.domain.result import Result
-from app.store import datasets
+from app.store import datasets, documents
 from app.store.database import Database
-from app.store.tables import checkpoints
+from app.store.tables import checkpoints, job_inputs
 
 
 def _read(db: Database, job_id: str, column: str) -> dict[str, Any] | None:
@@ -24,10 +24,18 @@ def state(db: Database, job_id: str) -> dict[str, Any] | None:
     return _read(db, job_id, "state")
 
 
+def race(db: Database, job_id: str) -> dict[str, Any] | None:
+    return _read(db, job_id, "race")
+
+
 def bare_result(db: Database, job_id: str) -> Result | None:
     """As stored: its subsets have row numbers but no exemplars."""
-    stored = _read(db, job_id, "result")
-    return Result(**stored) if stored else None
+    query = select(checkpoints.c.result, job_inputs.c.spec).where(
+        checkpoints.c.job_id == job_id, job_inputs.c.job_id == checkpoints.c.job_id
+    )
+    with db.reading() as connection:
+        row = connection.execute(query).first()
+    return documents.read_result(row.result, row.spec) if row and row.result else None
 
 
 def result(db: Database, job: Job) -> Result:

@@ -8,6 +8,7 @@ from sqlalchemy import (
     Connection,
     RowMapping,
     bindparam,
+    case,
     delete,
     exists,
     func,
@@ -19,15 +20,18 @@ from sqlalchemy.exc import IntegrityError
 
 from app.domain.errors import Conflict, NotFound
 from app.domain.job import FINISHED, Job, JobSpec, Status, Usage
-from app.domain.plan import Plan, Split
+from app.domain.plan import Plan
 from app.domain.values import Notice
-from app.store import calls, events, tables
+from app.store import calls, documents, events, tables
 from app.store.database import Database, new_id
 from app.store.datasets import Packed, write
 from app.store.paging import Page, Window, read_page
 from app.store.tables import aliases, checkpoints, job_datasets, job_endpoints, job_inputs, jobs
 
-_SHOWN = select(jobs, job_inputs.c.spec).join(job_inputs)
+_HOLDOUT = case((jobs.c.status == "succeeded", checkpoints.c.result["holdout"])).label("holdout")
+_SHOWN = (
+    select(jobs, job_inputs.c.spec, _HOLDOUT).select_from(jobs).join(job_inputs).join(checkpoints)
+)
 _STATUS = select(jobs.c.status).where(
     jobs.c.tenant == bindparam("tenant"), jobs.c.id == bindparam("id")
 )
@@ -50,14 +54,14 @@ class NewJob:
     warnings: list[Notice]
     inline: Sequence[Packed] = ()
     state: dict[str, Any] | None = None
-    inherits: Sequence[Split] = ()
-    """The splits whose replies are copied from `spec.continue_from`."""
 
 
 def _job(row: RowMapping) -> Job:
     usage = Usage(**{name: row[name] for name in Usage.model_fields})
     left = row["seconds_left"] if row["status"] == "running" else None
     shown = {**row, "usage": usage, "progress": row["progress"] | {"seconds_left": left}}
+    shown["spec"] = documents.read_spec(row["spec"])
+    shown["advice"] = row["holdout"] and documents.read_advice(row["holdout"], row["spec"])
     return Job(**{name: shown[name] for name in Job.model_fields})
 
 
@@ -96,8 +100,8 @@ def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -
     connection.execute(
         insert(job_inputs).values(
             job_id=job_id,
-            spec=new.spec.model_dump(mode="json"),
-            plan=new.inputs.plan.model_dump(mode="json"),
+            spec=documents.written(new.spec),
+            plan=documents.written(new.inputs.plan),
             secrets=new.inputs.secrets,
             dialects=new.inputs.dialects,
         )
@@ -106,7 +110,7 @@ def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -
     for endpoint in {llm.endpoint for llm in new.spec.llms.values() if llm.endpoint}:
         connection.execute(insert(job_endpoints).values(job_id=job_id, endpoint=endpoint))
     if new.spec.continue_from:
-        calls.inherit(connection, job_id, new.spec.continue_from, new.inherits)
+        calls.inherit(connection, job_id, new.spec.continue_from, new.inputs.plan.digests)
     events.add(db, connection, job_id, "status", status="queued")
     for warning in new.warnings:
         events.add(db, connection, job_id, "warning", **warning.model_dump())
@@ -151,14 +155,14 @@ def is_leased(db: Database, job_id: str) -> bool:
 
 
 def inputs(db: Database, job_id: str) -> JobInputs:
-    query = select(*job_inputs.c["plan", "secrets", "dialects"]).where(
+    query = select(*job_inputs.c["spec", "plan", "secrets", "dialects"]).where(
         job_inputs.c.job_id == job_id
     )
     with db.reading() as connection:
         row = connection.execute(query).first()
     if row is None:
         raise _missing(job_id)
-    return JobInputs(Plan(**row.plan), row.secrets, row.dialects)
+    return JobInputs(documents.read_plan(row.plan, row.spec), row.secrets, row.dialects)
 
 
 def page(db: Database, tenant: str, window: Window, status: Status | None = None) -> Page[Job]:
@@ -209,7 +213,7 @@ def requeue(db: Database, job_id: str, spec: JobSpec, secrets: str) -> bool:
         connection.execute(
             update(job_inputs)
             .where(job_inputs.c.job_id == job_id)
-            .values(spec=spec.model_dump(mode="json"), secrets=secrets)
+            .values(spec=documents.written(spec), secrets=secrets)
         )
     return True
 

@@ -11,7 +11,7 @@ from app.domain.plan import Spend
 from app.domain.result import Result
 from app.domain.spec import Budget
 from app.domain.values import Notice
-from app.store import calls, events
+from app.store import calls, documents, events
 from app.store.database import Database
 from app.store.jobs import set_status
 from app.store.queue import Claim
@@ -92,14 +92,14 @@ class Lease:
             self._check_running(connection)
         return False
 
-    def settle(self, more: Usage, call: Call | None = None) -> None:
+    def settle(self, more: Usage, call: Call | None = None, digest: str = "") -> None:
         """Add to the usage, together with the call that it paid for. That is safe to repeat."""
         amounts = {f"more_{name}": amount for name, amount in more}
         with self._db.writing() as connection:
             statement = _PROGRESSED if call else _SETTLE
             if not connection.execute(statement, self._held | amounts).rowcount:
                 raise LeaseLost
-            if call and not calls.add(self._db, connection, self._job_id, call):
+            if call and not calls.add(self._db, connection, self._job_id, call, digest):
                 connection.rollback()
 
     def usage(self) -> Usage:
@@ -120,15 +120,19 @@ class Lease:
         values = {"job": self._job_id, "round": progress.round, "progress": progress.model_dump()}
         with self._fenced() as connection:
             if connection.execute(_NEXT_ROUND, values).rowcount:
-                self._save(connection, state=state, result=result.model_dump(mode="json"))
+                self._save(connection, state=state, result=documents.written(result))
                 events.add(self._db, connection, self._job_id, "round", **round_)
+
+    def checkpoint_race(self, state: dict[str, Any]) -> None:
+        with self._fenced() as connection:
+            self._save(connection, race=state)
 
     def enter(self, phase: Phase, result: Result | None = None, **values: Any) -> None:
         """Move on to a phase, with what the last one found."""
         with self._fenced(phase=phase, **values) as connection:
             self._check_running(connection)
             if result:
-                self._save(connection, result=result.model_dump(mode="json"))
+                self._save(connection, result=documents.written(result))
             events.add(self._db, connection, self._job_id, "phase", phase=phase)
 
     def _save(self, connection: Connection, **values: Any) -> None:
@@ -165,4 +169,4 @@ class Lease:
         with self._fenced(lease_until=None) as connection:
             ended = set_status(self._db, connection, self._job_id, ["running"], status, why)
             if ended and result:
-                self._save(connection, result=result.model_dump(mode="json"))
+                self._save(connection, result=documents.written(result))

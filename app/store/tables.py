@@ -143,6 +143,15 @@ checkpoints = Table(
     _part_of("job"),
     Column("state", _Json),
     Column("result", _Json),
+    Column("race", _Json),
+)
+
+rankers = Table(
+    "rankers",
+    metadata,
+    _part_of("job"),
+    Column("fold", Integer, primary_key=True),
+    _required("arrays", LargeBinary),
 )
 
 job_datasets = Table(
@@ -176,7 +185,9 @@ calls = Table(
     _required("prompt_tokens", BigInteger),
     _required("completion_tokens", BigInteger),
     _required("inherited", Boolean),
-    UniqueConstraint("job_id", "split", "subset", "row", "sample", "judge"),
+    # Of the rest of what was sent: the task, the model and its settings.
+    Column("digest", Text, nullable=False, server_default=""),
+    UniqueConstraint("job_id", "split", "subset", "row", "sample", "judge", "digest"),
     Index(None, "job_id", "id"),
 )
 
@@ -198,4 +209,5 @@ aliases = Table(
     Column("name", Text, primary_key=True),
     Column("job_id", Text, ForeignKey("jobs.id"), nullable=False, index=True),
     _required("updated_at", Double),
+    Column("recipe", Text),
 )

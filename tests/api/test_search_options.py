@@ -33,7 +33,7 @@ def test_decisions_do_not_depend_on_the_order_of_replies(api, dataset, llm, stra
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_only_the_candidates_are_searched_in_their_own_order(api, dataset, llm, strategy):
     candidates = [[9, 2, 5], [0, 1, 2], [119, 3, 4]]
-    search = {"strategy": strategy, "candidates": candidates}
+    search = {"strategy": strategy, "candidates": candidates, "generator": "best"}
 
     job = api.run(job_body(llm, dataset=dataset, holdout=0, validation=20, search=search))
 
@@ -62,21 +62,15 @@ def test_the_current_subset_is_tried_first_and_is_the_yardstick(api, dataset, ll
     assert api.result(job["id"])["holdout"]["against"] == "current"
 
 
-def test_auto_serves_plain_knn_when_that_is_best_and_says_so(api, llm):
-    labels = {row["text"]: row["label"] for row in ROWS}
-    # This model copies the last example's label, which only a near neighbour gets right.
-    llm.behaviour = lambda request: labels[shown(request)[0][-1]] if shown(request)[0] else "?"
+def test_the_top_subset_is_raced_on_rows_that_it_was_not_chosen_on(api, dataset, llm):
+    search = {"generator": "best", "shots": [0, 5]}
+    job = api.run(job_body(llm, dataset=dataset, search=search, holdout=0))
 
-    job = api.run(job_body(llm, validation=60, budget={"max_calls": 700}))
-
-    result = api.result(job["id"])
-    assert result["generator"] == "knn-pool"
-    assert "is plain KNN" in result["holdout"]["summary"]
-    rounds = {tuple(subset) for _, subset, _ in api.decisions(job["id"])}
-    calls = [c for c in api.every(f"/v1/jobs/{job['id']}/calls") if c["split"] == "validation"]
-    compared_on = {call["row"] for call in calls if tuple(call["subset"]) not in rounds}
-    assert len(compared_on) == result["generator_trials"][0]["scored_on"] >= 15
-    assert len({call["row"] for call in calls} - compared_on) <= 40
+    result, calls = api.result(job["id"]), api.every(f"/v1/jobs/{job['id']}/calls")
+    top = result["subsets"][0]
+    [raced] = [each for each in result["recipes"] if each["id"] == "best"]
+    of_top = [call for call in calls if call["subset"] == top["rows"]]
+    assert len(of_top) == top["scored_on"] + raced["scored_on"] > top["scored_on"]
 
 
 def test_a_job_whose_first_replies_are_all_wrong_pauses_until_resumed(api, dataset, llm):
@@ -119,4 +113,4 @@ def test_a_long_poll_ends_at_its_deadline_and_a_finished_job_cannot_be_steered(a
         assert "succeeded" in refusal(api.post(f"{path}/{action}"), 409)["message"]
     events = api.every(f"{path}/events", limit=7)
     changes = [e["data"][e["type"]] for e in events if e["type"] in ("status", "phase")]
-    assert changes == ["queued", "running", "search", "holdout", "succeeded"]
+    assert changes == ["queued", "running", "search", "generator", "holdout", "succeeded"]

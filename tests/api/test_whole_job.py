@@ -24,7 +24,8 @@ def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     holdout = result["holdout"]
     assert (holdout["rows"], holdout["verdict"], holdout["against"]) == (100, "better", "random")
     assert set(holdout["baselines"]) == {"zero_shot", "random", "knn_pool"}
-    assert len(result["generator_trials"]) == 7
+    assert result["generator"] in ("best", "knn") and holdout["advice"]["outcome"] == "ahead"
+    assert len(result["generator_trials"]) == len(result["recipes"]) == 14
 
     calls = api.every(f"/v1/jobs/{job['id']}/calls", limit=300)
     assert len(calls) == job["usage"]["calls"]
@@ -32,7 +33,15 @@ def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     rows = {s: {c["row"] for c in calls if c["split"] == s} for s in ("validation", "holdout")}
     exemplars = {row for call in calls for row in call["subset"]}
     assert not rows["validation"] & rows["holdout"]
-    assert not exemplars & (rows["validation"] | rows["holdout"])
+    assert not exemplars & rows["holdout"]
+    assert not any(call["row"] in call["subset"] for call in calls)
+
+
+def test_validation_rows_that_the_caller_sets_aside_are_never_exemplars(api, dataset, llm):
+    job = api.run(job_body(llm, dataset=dataset))
+
+    calls = api.every(f"/v1/jobs/{job['id']}/calls")
+    assert not {call["row"] for call in calls} & {row for call in calls for row in call["subset"]}
 
 
 def test_the_checkpoint_shows_the_model_of_the_top_subsets(api, dataset, llm):

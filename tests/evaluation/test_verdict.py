@@ -3,12 +3,16 @@ from math import comb, sqrt
 import pytest
 
 from app.evaluation.intervals import gain_interval, score_interval
-from app.evaluation.verdict import judge_holdout
+from app.evaluation.verdict import Trial, judge_holdout
 from benchmarks.verdict import WORLDS, simulate
 
 
 def scores(right, rows=100):
     return [1.0] * right + [0.0] * (rows - right)
+
+
+def judged(ours, baselines, labels=None):
+    return judge_holdout(Trial(ours), {name: Trial(s) for name, s in baselines.items()}, labels)
 
 
 def test_wilsons_interval_matches_a_worked_case():
@@ -44,6 +48,7 @@ def test_verdicts_and_intervals_keep_their_promise(name):
 
     rates = simulate(world, rows=100, jobs=1500, seed=1)
 
+    assert rates.ahead <= (0.05 if world.ours == world.theirs else rates.better)
     assert rates.gain_covered >= 0.93
     assert rates.score_covered >= 0.93
     assert rates.better <= 0.05 if world.ours == world.theirs else rates.better > 0.15
@@ -55,7 +60,7 @@ def test_verdicts_and_intervals_keep_their_promise(name):
 def test_the_verdict_is_against_the_current_examples_if_given(right, verdict):
     baselines = {"random": scores(10), "current": scores(50)}
 
-    holdout = judge_holdout(scores(right), baselines, None, "best")
+    holdout = judged(scores(right), baselines)
 
     assert (holdout.verdict, holdout.against) == (verdict, "current")
     assert holdout.baselines["current"].gain == pytest.approx(right / 100 - 0.5)
@@ -64,31 +69,18 @@ def test_the_verdict_is_against_the_current_examples_if_given(right, verdict):
 
 def test_the_rows_needed_do_settle_the_verdict():
     ours, theirs = [1, 1, 1, 0, 0, 1, 1, 1, 0, 0], [0, 0, 0, 1, 1, 1, 1, 1, 0, 0]
-    needed = judge_holdout(ours * 4, {"random": theirs * 4}, None, "best").rows_needed
+    needed = judged(ours * 4, {"random": theirs * 4}).rows_needed
 
     times = needed // 10 + 1
-    assert judge_holdout(ours * times, {"random": theirs * times}, None, "best").verdict == "better"
-
-
-def test_the_summary_names_a_cheaper_or_better_baseline():
-    def summary(zero_shot, knn, generator="best"):
-        baselines = {"random": scores(40), "zero_shot": scores(zero_shot), "knn_pool": scores(knn)}
-        return judge_holdout(scores(70), baselines, None, generator).summary
-
-    assert "zero-shot" not in summary(40, 60) and "KNN" not in summary(40, 60)
-    assert "zero-shot prompt (69%) does as well" in summary(69, 60)
-    assert "zero-shot prompt (67%) scores lower, but" in summary(67, 60)
-    assert "zero-shot prompt (90%) does better" in summary(90, 60)
-    assert "KNN over the pool (90%) did better" in summary(40, 90)
-    assert "is plain KNN" in summary(40, 70, "knn-pool")
+    assert judged(ours * times, {"random": theirs * times}).verdict == "better"
 
 
 def test_a_failed_call_drops_its_row_and_a_failed_baseline_drops_only_itself():
     baselines = {"random": [0, None, 0, 0], "current": [None] * 4}
 
-    holdout = judge_holdout([None, 1, 1, 0], baselines, ["a", "a", "a", "b"], "best")
+    holdout = judged([None, 1, 1, 0], baselines, ["a", "a", "a", "b"])
 
     assert (holdout.rows, holdout.against) == (2, "random")
     assert holdout.summary.endswith("answered to compare it with your current examples.")
     assert holdout.selected.recall == {"a": 1, "b": 0}
-    assert judge_holdout([None] * 4, baselines, None, "best") is None
+    assert judged([None] * 4, baselines) is None

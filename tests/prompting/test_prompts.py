@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from app.domain.errors import Invalid
-from app.domain.result import Routing
+from app.domain.llm import LlmSpec
+from app.domain.recipe import Recipe
 from app.domain.task import Task
-from app.prompting.generators import pick
+from app.prompting.compose import Query, compose
+from app.prompting.pool import Pool
 from app.prompting.render import render
 
 ROW = {"text": "{a}", "label": " GOOD", "why": "Because."}
@@ -36,6 +38,11 @@ def test_a_missing_field_is_named():
         render(task(), [], {})
 
 
+ANGLES = np.radians([30, 32, -35, 120])
+POOL = Pool(task(), [ROW] * 4, np.arange(4), np.float32([np.cos(ANGLES), np.sin(ANGLES)]).T)
+QUERY = Query(ROW, np.float32([1, 0]))
+
+
 @pytest.mark.parametrize(
     ("generator", "picked"),
     [
@@ -47,7 +54,16 @@ def test_a_missing_field_is_named():
     ],
 )
 def test_generators(generator, picked):
-    angles = np.radians([30, 32, -35, 120])
-    pool = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
-    routing = Routing(generator=generator, subsets=2)
-    assert pick(routing, [(3, 2), (0, 1)], pool, np.float32([1, 0]), 2) == picked
+    recipe = Recipe.of(generator, 2, [(3, 2), (0, 1)])
+
+    assert compose(recipe, POOL, QUERY).rows == picked
+
+
+@pytest.mark.parametrize(("order", "kept"), [("best-last", (1, 0)), ("best-first", (0, 1))])
+def test_a_prompt_that_would_overflow_loses_its_least_useful_exemplars(order, kept):
+    room = compose(Recipe.of("knn-pool", 2), POOL, QUERY).prompt.tokens
+    llm = LlmSpec(context_tokens=room + 10, max_output_tokens=10)
+
+    assert (
+        compose(Recipe(generator="knn-pool", shots=4, order=order), POOL, QUERY, llm).rows == kept
+    )

@@ -12,7 +12,7 @@ with FILE.open(encoding="utf-8") as _file:
     ALL_ROWS = list(csv.DictReader(_file))
 ROWS = ALL_ROWS[:120]
 LABELS = sorted({row["label"] for row in ALL_ROWS})
-_LABEL_OF = {row["text"]: row["label"] for row in ALL_ROWS}
+LABEL_OF = {row["text"]: row["label"] for row in ALL_ROWS}
 
 
 def chance(*parts: object) -> float:
@@ -36,7 +36,7 @@ def shown(request: Request) -> tuple[list[str], str]:
 
 def label_of(request: Request) -> str:
     """A model that is always right."""
-    return _LABEL_OF.get(shown(request)[1], LABELS[0])
+    return LABEL_OF.get(shown(request)[1], LABELS[0])
 
 
 def learner(request: Request, base: float = 0.2, step: float = 0.16) -> str:

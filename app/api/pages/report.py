@@ -9,7 +9,7 @@ from app.api.pages.charts import SCORES, Axis, Curve
 from app.api.pages.html import page
 from app.domain.job import ACTIVE, Job
 from app.domain.result import Result
-from app.evaluation.verdict import BASELINE_NAMES
+from app.evaluation.summary import BASELINE_NAMES
 from app.prompting.answers import gold
 from app.prompting.fields import input_text
 from app.store import checkpoints, datasets, events, jobs

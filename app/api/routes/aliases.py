@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Path
 
 from app.api.deps import Ctx, Paging, Who, router_for
-from app.domain.errors import Invalid
+from app.domain.errors import Conflict, Invalid
+from app.domain.job import FINISHED
 from app.domain.llm import Name
 from app.domain.values import Value
 from app.serving.catalogue import JOB_PREFIX
@@ -18,6 +19,8 @@ router = router_for("Aliases", "/v1/aliases")
 
 class AliasTarget(Value):
     job: Name
+    recipe: Name | None = None
+    """An entrant's id. By default, the recipe that the job chose."""
 
 
 @router.put("/{name}")
@@ -33,8 +36,11 @@ def put_alias(
             "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
         )
     job = jobs.get(context.db, who.tenant, body.job, "job")
-    checkpoints.result(context.db, job)
-    return aliases.put(context.db, who.tenant, name, job.id)
+    checkpoints.result(context.db, job).entrant(body.recipe)
+    if body.recipe and job.status not in FINISHED:
+        message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
+        raise Conflict("job_not_finished", message, "recipe")
+    return aliases.put(context.db, who.tenant, name, job.id, body.recipe)
 
 
 @router.get("")

@@ -9,7 +9,7 @@ from pydantic import Field
 from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
 from app.domain import limits
-from app.domain.llm import LlmSpec
+from app.domain.llm import LlmSpec, Name
 from app.domain.prompt import Message
 from app.domain.result import Result
 from app.domain.values import Row, Value
@@ -27,6 +27,8 @@ class PromptRequest(Value):
     """Each with the task's input fields. Other fields are ignored."""
     generator: prompts.Choice = None
     """By default the result's own."""
+    recipe: Name | None = None
+    """In place of `generator`: the id of one of the result's `recipes`."""
 
 
 class PredictionRequest(PromptRequest):
@@ -53,20 +55,22 @@ class Predictions(Value):
 
 @router.get("/result")
 def read_result(job_id: JobId, context: Ctx, who: Who) -> Result:
-    """The best subsets so far and, once the job has succeeded, the verdict. 409 before any."""
+    """The best subsets so far and, in the end, the recipes and the advice. 409 before any."""
     return prompts.load(context.db, who.tenant, job_id).result
 
 
 @router.get("/export")
 def export_result(
-    job_id: JobId, context: Ctx, who: Who, format: ExportFormat = "json"
+    job_id: JobId, context: Ctx, who: Who, format: ExportFormat = "json", recipe: Name | None = None
 ) -> dict[str, Any] | list[Any]:
-    """The top subset's prompt as a file that needs neither Casebook nor the model."""
+    """A fixed recipe's prompt, or else the top subset's, as a file that needs no Casebook."""
     served = prompts.load(context.db, who.tenant, job_id)
     spec = served.job.spec
     # A base model was scored on the text, whatever the task's format.
     as_text = spec.task.model_copy(update={"format": "text"})
-    return export(format, spec.task if spec.target.api == "chat" else as_text, served.result)
+    return export(
+        format, spec.task if spec.target.api == "chat" else as_text, served.result, recipe
+    )
 
 
 @router.post("/prompts")
@@ -78,7 +82,9 @@ async def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: W
 
 def _prompts(db: Database, tenant: str, job_id: str, body: PromptRequest) -> Prompts:
     served = prompts.load(db, tenant, job_id)
-    built = served.prompts(body.inputs, served.job.spec.target, body.generator)
+    built = served.prompts(
+        body.inputs, served.job.spec.target, served.recipe(body.recipe, body.generator)
+    )
     return Prompts(
         prompts=[
             ServedPrompt(messages=list(each.prompt.messages), text=each.prompt.text, rows=each.rows)
@@ -99,7 +105,8 @@ async def make_predictions(
     """Send each input's prompt to the model and read its answer. Outside the job's budget."""
     served = await run_in_threadpool(prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
-    built = await run_in_threadpool(served.prompts, body.inputs, target.llm, body.generator)
+    recipe = served.recipe(body.recipe, body.generator)
+    built = await run_in_threadpool(served.prompts, body.inputs, target.llm, recipe)
     task, client = served.job.spec.task, await clients.get(target)
     async with while_connected(request.receive):
         found = await predict(client, task, body.inputs, built, body.samples or task.samples)

@@ -41,6 +41,7 @@ class Ledger:
         """Until it has, a slice does not make way, or a job that is slow to load would starve."""
         self._budget = job.spec.budget
         self._pair = plan.rates.pair
+        self._digests = plan.digests
         self._warnings = list(job.warnings)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
         self._calls_before = job.usage.calls
@@ -64,7 +65,7 @@ class Ledger:
             await self._in_order(partial(self._give_back, stage))
 
     async def settle(self, tokens: Usage, call: Call | None = None) -> None:
-        await self.write(self.lease.settle, tokens, call)
+        await self.write(self.lease.settle, tokens, call, self._digests[call.split] if call else "")
 
     def has_warned(self, code: str) -> bool:
         return any(warning.code == code for warning in self._warnings)
@@ -75,13 +76,13 @@ class Ledger:
             self._warnings.append(Notice(code=code, message=message))
             await self.write(self.lease.warn, list(self._warnings))
 
-    async def spare_pairs(self) -> int:
-        """The pairs that the search could still pay for, at what calls have really cost."""
+    async def spare_pairs(self, stage: Stage) -> int:
+        """The pairs that the stage could still pay for, at what calls have really cost."""
 
         def count() -> int:
             usage = self.lease.usage()
             pair = usage * (self._pair.calls / usage.calls) if usage.calls else self._pair
-            return affordable(self._ceiling("search"), pair, after=usage)
+            return affordable(self._ceiling(stage), pair, after=usage)
 
         return await self.write(count)
 

@@ -59,7 +59,7 @@ def describe(db: Database, job: Job) -> Checkpoint:
         raise checkpoints.nothing_yet(job)
     data = JobData.load(db, job, jobs.inputs(db, job.id).plan)
     strategy = strategy_for(data, saved.budget, saved.strategy)
-    belief, pool = strategy.belief(), data.pool
+    belief, pool = strategy.belief(), data.search_pool
     return Checkpoint(
         round=strategy.round,
         features=[

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 
-import numpy as np
-
-from app.domain.result import Baseline, Mistake, Result, Routing
-from app.domain.values import Subset
+from app.domain.recipe import Recipe
+from app.domain.result import Baseline, Mistake, Result
 from app.engine.job_data import JobData
 from app.engine.stages.job_run import JobRun
-from app.evaluation.verdict import judge_holdout
+from app.evaluation.verdict import Trial, judge_holdout
 from app.prompting.answers import gold
+from app.prompting.compose import Composed, compose
+from app.prompting.fields import input_text
 from app.store.calls import CallResult
 
 _MISTAKES_SHOWN = 50
@@ -20,10 +21,9 @@ async def probe_target(run: JobRun) -> None:
     """Find a wrong `target_llm` before the search is paid for, with a call the holdout needs."""
     rows = run.data.plan.holdout_rows
     if rows and run.data.job.spec.target_llm:
-        [each] = await run.wait_for(
-            [run.scorer.start("holdout", run.data.asked("holdout", (), rows[0]))]
-        )
-        if each.inherited:
+        zero_shot = _composed(run.data, Recipe.fixed(()), rows[0])
+        [probe] = await run.wait_for([run.scorer.start("holdout", zero_shot)])
+        if probe.inherited:
             await run.scorer.try_target()
 
 
@@ -33,28 +33,33 @@ def start_early(run: JobRun, batch: int) -> None:
     size = data.job.spec.target.concurrency // 2
     rows = data.plan.holdout_rows
     for row in rows[: len(rows) // 2][batch * size : (batch + 1) * size]:
-        for subset in _baselines(data, row).values():
-            run.scorer.start("holdout", run.data.asked("holdout", subset, row))
+        for recipe in _baselines(data).values():
+            run.scorer.start("holdout", _composed(data, recipe, row))
 
 
 async def run_holdout(run: JobRun, result: Result) -> Result:
-    data, rows = run.data, run.data.plan.holdout_rows
-    ranked = [subset.rows for subset in result.subsets]
-    chosen, ours = [], []
+    data, rows, recipe = run.data, run.data.plan.holdout_rows, result.recipe
+    baselines, chosen, ours = _baselines(data), [], []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
-        chosen.append(data.routed(result.routing, ranked, "holdout", row))
-        ours.append(run.scorer.start("holdout", run.data.asked("holdout", chosen[-1], row)))
-        for name, subset in _baselines(data, row).items():
-            theirs[name].append(run.scorer.start("holdout", run.data.asked("holdout", subset, row)))
+        chosen.append(_composed(data, recipe, row))
+        ours.append(run.scorer.start("holdout", chosen[-1]))
+        for name, baseline in baselines.items():
+            theirs[name].append(run.scorer.start("holdout", _composed(data, baseline, row)))
         await run.signal.sleep(0)
 
-    selected = [each.score for each in await run.wait_for(ours)]
-    baselines = {name: [each.score for each in await run.wait_for(theirs[name])] for name in theirs}
+    selected = _trial(await run.wait_for(ours))
     labels = [gold(data.task, data.rows["holdout"][row]) for row in rows]
+    alike = (
+        n for n, b in baselines.items() if (b.name, b.subsets) == (recipe.name, recipe.subsets)
+    )
     holdout = judge_holdout(
-        selected, baselines, labels if data.task.labels else None, result.generator
+        selected,
+        {name: _trial(await run.wait_for(tasks)) for name, tasks in theirs.items()},
+        labels if data.task.labels else None,
+        await asyncio.to_thread(_classifier_scores, data, labels),
+        same_as=next(alike, None),
     )
     if (scored := holdout.rows if holdout else 0) < len(rows):
         await run.ledger.warn(
@@ -65,23 +70,44 @@ async def run_holdout(run: JobRun, result: Result) -> Result:
     if holdout is None:
         return result
     mistakes = [
-        Mistake(row=row, subset=list(subset))
-        for row, subset, score in zip(rows, chosen, selected, strict=True)
+        Mistake(row=composed.query.number, subset=list(composed.rows))
+        for composed, score in zip(chosen, selected.scores, strict=True)
         if score is not None and score < 1
     ]
     holdout = holdout.model_copy(update={"mistakes": mistakes[:_MISTAKES_SHOWN]})
     return result.model_copy(update={"holdout": holdout})
 
 
-def _baselines(data: JobData, row: int) -> dict[Baseline, Subset]:
-    search, pool = data.job.spec.search, data.pool
-    rng = np.random.default_rng([search.seed, row])
-    drawn = pool.row_numbers(rng.choice(len(pool.numbers), search.shots, replace=False).tolist())
-    baselines: dict[Baseline, Subset] = {
-        "zero_shot": (),
-        "random": data.fitted(drawn, "holdout", row),
-        "knn_pool": data.routed(Routing(generator="knn-pool"), [], "holdout", row),
+def _baselines(data: JobData) -> dict[Baseline, Recipe]:
+    search = data.job.spec.search
+    baselines: dict[Baseline, Recipe] = {
+        "zero_shot": Recipe.fixed(()),
+        "random": Recipe(generator="random", shots=search.subset_size),
+        "knn_pool": Recipe.of("knn-pool", search.subset_size),
     }
     if search.current:
-        baselines["current"] = data.fitted(tuple(search.current), "holdout", row)
+        baselines["current"] = Recipe.fixed(search.current)
     return baselines
+
+
+def _composed(data: JobData, recipe: Recipe, row: int) -> Composed:
+    return compose(recipe, data.pool, data.query("holdout", row), data.job.spec.target)
+
+
+def _trial(results: Sequence[CallResult]) -> Trial:
+    return Trial([each.score for each in results], [each.prompt_tokens for each in results])
+
+
+def _classifier_scores(data: JobData, labels: Sequence[str]) -> list[float] | None:
+    pool, ranker = data.pool, data.pool.ranker
+    if ranker is None or not ranker.has_labels:
+        return None
+    guessed = [
+        ranker.classify(
+            input_text(data.task, data.rows["holdout"][row]),
+            pool.cosines(data.vectors["holdout"][row]),
+        )
+        for row in data.plan.holdout_rows
+    ]
+    like = pool.exemplars(pool.row_numbers(guessed))
+    return [float(gold(data.task, row) == label) for row, label in zip(like, labels, strict=True)]

@@ -3,10 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from math import inf
 from statistics import fmean
 
 from app.domain.job import Progress
-from app.domain.result import ExemplarEffect, RankedSubset, Result
+from app.domain.recipe import SEARCHED, Entrant, Recipe
+from app.domain.result import ExemplarEffect, RankedSubset, Result, race_fields
 from app.domain.values import Notice
 from app.engine.calling.scorer import UNPAID
 from app.engine.calling.stop_signal import Stop
@@ -16,8 +18,10 @@ from app.engine.stages.job_run import JobRun
 from app.engine.stages.setup_check import SetupCheck
 from app.evaluation.intervals import score_interval
 from app.models.language_model import Fault
+from app.prompting.compose import compose
 from app.prompting.labels import label_set
 from app.prompting.render import render
+from app.selection.race import PULL_ROWS
 from app.selection.strategy import Outcome, Pull, StopReason
 from app.store.calls import CallResult
 
@@ -28,35 +32,55 @@ _MOST_EXTENDED = 20
 
 
 class SubsetSearch:
-    def __init__(self, run: JobRun) -> None:
+    def __init__(self, run: JobRun, setup_check: SetupCheck) -> None:
         """Reads the checkpoint, so make it off the event loop."""
         self._run = run
         self._data = data = run.data
-        self._planned = data.plan.inherited_pairs + run.ledger.allocation.search_pairs
+        allocated = run.ledger.allocation.search_pairs
+        # A budget that was lowered on resuming may leave nothing beside the screen.
+        self.most_pairs = max(allocated - data.plan.screen_pairs, min(allocated, PULL_ROWS))
+        self._planned = data.plan.inherited_pairs + self.most_pairs
         saved = load_saved(run.db, data.job.id)
         self._budget = max(self._planned, saved.budget if saved else 0)
         self._pairs_told = saved.pairs_told if saved else 0
         self._strategy = strategy_for(data, self._budget, saved.strategy if saved else None)
-        self._setup_check = SetupCheck(run)
+        self._setup_check = setup_check
         self._broke = False
+        # With other generators in the race, a subset that is too long just cannot win.
+        is_served = all(generator in SEARCHED for generator in data.plan.generators)
+        self._most_tokens = data.job.spec.search.max_prompt_tokens if is_served else None
 
-    async def run(self) -> tuple[Result, StopReason]:
-        await self._pull_until_stopped()
-        while await self._extend_budget():
-            await self._pull_until_stopped()
+    async def spend(self, pairs: int | None) -> None:
+        """Search until this job has paid for that many pairs in all, or for as many as it may.
+
+        It goes on past them while no subset has a score, since a result needs one.
+        """
+        limit = self._data.plan.inherited_pairs + pairs if pairs else inf
+        while True:
+            await self._pull_until_stopped(int(min(limit, self._budget)))
+            if self._broke or self._strategy.stop_reason != "budget":
+                return
+            if pairs and self._strategy.ranking():
+                return
+            if limit >= self._budget and not await self._extend_budget():
+                return
+            limit += pairs or 0
+
+    def conclude(self) -> tuple[Result, StopReason]:
         result = self._result()
         if not result.subsets:
             message = "No subset could be scored within the budget. Raise it, or see the warnings."
+            if self._most_tokens:
+                message += " Those longer than `search.max_prompt_tokens` were left out."
             raise Stop("failed", Notice(code="nothing_scored", message=message))
-        await self._setup_check.conclude()
         return result, self._strategy.stop_reason or "budget"
 
-    async def _pull_until_stopped(self) -> None:
+    async def _pull_until_stopped(self, allowance: int) -> None:
         strategy = self._strategy
         started = deque(self._start(pull) for pull in strategy.pending)
         while True:
             self._run.signal.check()
-            while pull := strategy.ask(strategy.spent if self._broke else self._budget):
+            while pull := strategy.ask(strategy.spent if self._broke else allowance):
                 started.append(self._start(pull))
                 if strategy.spent >= self._budget:
                     holdout.start_early(self._run, batch=0)
@@ -71,9 +95,7 @@ class SubsetSearch:
 
     async def _extend_budget(self) -> bool:
         """Search on if calls came cheaper than estimated, or were refused unbilled."""
-        if self._broke or self._strategy.stop_reason != "budget":
-            return False
-        spare = await self._run.ledger.spare_pairs()
+        spare = await self._run.ledger.spare_pairs("search")
         budget = min(self._strategy.spent + spare, _MOST_EXTENDED * self._planned)
         if budget < self._budget + _LEAST_EXTENSION:
             return False
@@ -82,16 +104,17 @@ class SubsetSearch:
         return True
 
     def _start(self, pull: Pull) -> list[asyncio.Task[CallResult]]:
-        subset, rows = (
-            self._data.pool.row_numbers(pull.subset),
-            self._data.plan.search_rows,
-        )
-        return [
-            self._run.scorer.start("search", self._run.data.asked("validation", subset, rows[row]))
-            for row in pull.rows
-        ]
+        """No calls for a subset that is too long to be served."""
+        data = self._data
+        recipe = Recipe.fixed(data.search_pool.row_numbers(pull.subset))
+        if self._most_tokens and data.mean_tokens(recipe) > self._most_tokens:
+            return []
+        queries = (data.query("validation", data.plan.search_rows[row]) for row in pull.rows)
+        return [self._run.scorer.start("search", compose(recipe, data.pool, q)) for q in queries]
 
     def _outcome(self, pull: Pull, results: Sequence[CallResult]) -> Outcome:
+        if not results:
+            return Outcome((), (), usable=False)
         labels = self._data.task.labels
         given = [label_set(labels).match(each.answer) if each.answer else None for each in results]
         return Outcome(
@@ -107,7 +130,7 @@ class SubsetSearch:
         """One very long validation row would otherwise condemn every subset that met it."""
         data = self._data
         query = data.rows["validation"][data.plan.search_rows[row]]
-        exemplars = data.pool.exemplars(data.pool.row_numbers(pull.subset))
+        exemplars = data.pool.exemplars(data.search_pool.row_numbers(pull.subset))
         without_query = render(data.task, exemplars, dict.fromkeys(query, "")).tokens
         return 2 * without_query >= render(data.task, exemplars, query).tokens
 
@@ -121,7 +144,7 @@ class SubsetSearch:
         )
         scores = [score for score in outcome.scores if score is not None]
         event = progress.model_dump(exclude={"seconds_left"}) | {
-            "subset": self._data.pool.row_numbers(pull.subset),
+            "subset": self._data.search_pool.row_numbers(pull.subset),
             "rows": len(scores),
             "score": fmean(scores) if scores else None,
             "calls": self._pairs_told * self._data.plan.rates.pair.calls,
@@ -131,7 +154,7 @@ class SubsetSearch:
         await ledger.write(ledger.lease.checkpoint, dict(saved), result, progress, event)
 
     def _result(self) -> Result:
-        pool, generator = self._data.pool, self._data.job.spec.search.generator
+        pool, search = self._data.search_pool, self._data.job.spec.search
         subsets = [
             RankedSubset(
                 rank=rank,
@@ -145,9 +168,14 @@ class SubsetSearch:
         ]
         effects = sorted(self._strategy.effects().items(), key=lambda item: -item[1])
         del effects[_EFFECTS_SHOWN:-_EFFECTS_SHOWN]
+        # Until the race ends, the result serves the caller's generator, or else the top subset.
+        recipe = Recipe.of(
+            "best" if search.generator == "auto" else search.generator,
+            search.subset_size,
+            [subset.rows for subset in subsets] or [[]],
+        )
         return Result(
             subsets=subsets,
-            generator="best" if generator == "auto" else generator,
-            routed_subsets=len(subsets) if generator in ("knn", "mmr") else 1,
             effects=[ExemplarEffect(row=int(pool.numbers[at]), effect=by) for at, by in effects],
+            **race_fields([Entrant.entered(recipe)]),
         )

@@ -6,24 +6,31 @@ from app.datasets.inference import infer_task
 from app.domain.errors import Conflict, Invalid
 from app.domain.job import FINISHED, ROLES, Job, JobSpec, Role
 from app.domain.llm import LlmSpec
-from app.domain.plan import Plan, Split
+from app.domain.plan import Plan
 from app.domain.result import Result
 from app.domain.spec import JobRequest
 from app.domain.values import Notice
+from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
 from app.engine.submission.draft import Draft, check_budget
-from app.engine.submission.rates import estimate_rates
+from app.engine.submission.racing import digest, race_plan, shot_counts
+from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
-from app.evaluation.allocation import generator_size
-from app.evaluation.verdict import BASELINE_NAMES
+from app.evaluation.summary import BASELINE_NAMES
 from app.models.endpoints import admit, check_host
+from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
 from app.store.context import Context
 
 _FIXED_SEARCH = {"strategy", "shots", "seed", "width", "candidates", "current"}
 _PLACE = {"endpoint", "base_url", "model"}
 _SHAPES_REPLIES = {"endpoint", "model", "api", "temperature", "extra_body"}
+_STARTS_AGAIN = Notice(
+    code="replies_not_inherited",
+    message="`max_output_tokens` differs from the earlier job's, so its replies may have been cut "
+    "off elsewhere. They are not used, and the search starts again.",
+)
 
 
 def draft_continued(
@@ -59,19 +66,26 @@ def draft_continued(
     )
     _check_unchanged(request, spec, parent.spec, sources)
 
-    same_target = _replies_of(spec.target) == _replies_of(parent.spec.target)
-    inherits: list[Split] = ["validation", "holdout"] if same_target else ["validation"]
-    result, saved = checkpoints.bare_result(db, parent.id), load_saved(db, parent.id)
-    plan = _replanned(plan, spec, sources["dataset"], same_target and _is_whole(result, plan, spec))
-    plan = plan.model_copy(update={"inherited_pairs": saved.pairs_told if saved else 0})
+    # A digest from an earlier release is kept while nothing that it stood for has changed.
+    changed = {split for split in SPLITS if digest(spec, split) != digest(parent.spec, split)}
+    digests = plan.digests | {split: digest(spec, split) for split in changed}
+    result = checkpoints.bare_result(db, parent.id)
+    saved = None if "validation" in changed else load_saved(db, parent.id)
+    paid = "holdout" not in changed and _is_whole(result, plan, spec)
+    counts = plan.shot_counts
+    if spec.search.generator != parent.spec.search.generator:
+        counts = shot_counts(spec.search, shots_given=True)
+    plan = _replanned(plan, spec, counts, sources["dataset"], paid).model_copy(
+        update={"inherited_pairs": saved.pairs_told if saved else 0, "digests": digests}
+    )
+    warnings = [_seen_before(parent)] if plan.holdout_rows else []
     return Draft(
         spec,
         plan,
-        [_seen_before(parent)] if plan.holdout_rows else [],
+        [*warnings, _STARTS_AGAIN] if "validation" in changed else warnings,
         {source.id: source for source in sources.values()},
         # The parent's budget is dropped from the checkpoint: this job plans its own.
         state=dict(saved.model_copy(update={"budget": 0})) if saved else None,
-        inherits=inherits,
     )
 
 
@@ -100,16 +114,17 @@ def _is_whole(result: Result | None, plan: Plan, spec: JobSpec) -> bool:
     return holdout is not None and (holdout.rows, len(holdout.baselines)) == wanted
 
 
-def _replanned(plan: Plan, spec: JobSpec, dataset: Source, baselines_paid: bool) -> Plan:
+def _replanned(
+    plan: Plan, spec: JobSpec, counts: list[int], dataset: Source, baselines_paid: bool
+) -> Plan:
     pool = plan.pool_rows(len(dataset.rows))
     rates = estimate_rates(spec.task, spec.search, spec.llms, dataset.rows, pool, baselines_paid)
     for_holdout = rates.holdout_row * len(plan.holdout_rows)
     check_budget(spec.budget, for_holdout, rates.pair)
-    pairs = 0
-    if spec.search.generator == "auto":
-        owed = for_holdout + rates.pair
-        _, pairs = generator_size(spec.budget, rates.pair, owed, len(plan.generator_rows))
-    return plan.model_copy(update={"rates": rates, "generator_pairs": pairs})
+    check_length(spec.task, spec.search, counts[0], dataset.rows, pool)
+    least = minimum_budget(spec.search, len(plan.search_rows))
+    racing = race_plan(spec.search, counts, spec.budget, rates.pair, for_holdout, least)
+    return plan.model_copy(update={"rates": rates, **racing})
 
 
 def _check_unchanged(

@@ -31,7 +31,7 @@ class Divider:
     def __init__(self, task: Task, search: SearchSpec, dataset: Source) -> None:
         self.warnings: list[Notice] = []
         self._task = task
-        self._shots = search.shots
+        self._shots = search.most_shots
         self._dataset = self._inspect(dataset)
         self._pinned = pinned_rows(search, task, dataset.rows, self._dataset.inputs)
         self._splitter = Splitter(self._dataset, self._pinned, search.seed)
@@ -58,6 +58,9 @@ class Divider:
                 "validation",
             )
         return Division(pool, validated, held)
+
+    def lend(self, count: int) -> list[int]:
+        return self._splitter.lend(count)
 
     def _counts(self, validation: Wanted, holdout: Wanted, affordable: int) -> dict[str, int]:
         wanted = {"validation": validation, "holdout": holdout}

@@ -1,13 +1,13 @@
 """A job that has been checked and planned, but not stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 from app.domain.errors import Invalid
 from app.domain.job import ROLES, JobSpec, Role
 from app.domain.llm import LOCAL, LlmSpec
-from app.domain.plan import Plan, Spend, Split
+from app.domain.plan import Plan, Spend
 from app.domain.spec import Budget, JobRequest
 from app.domain.values import Notice
 from app.engine.submission.sources import Source
@@ -25,7 +25,6 @@ class Draft:
     sources: dict[str, Source]
     """By dataset id."""
     state: dict[str, Any] | None = None
-    inherits: list[Split] = field(default_factory=list)
 
 
 def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dict[Role, LlmSpec]:

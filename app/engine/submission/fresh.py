@@ -4,16 +4,29 @@ from app.datasets.inference import infer_task
 from app.domain.errors import Invalid
 from app.domain.job import JobSpec
 from app.domain.plan import Plan, Spend
+from app.domain.recipe import SEARCHED
 from app.domain.spec import JobRequest, SearchSpec
-from app.domain.values import Notice, Row
+from app.domain.values import Row
+from app.engine.job_data import SPLITS
 from app.engine.submission.division import Divider, Wanted
 from app.engine.submission.draft import Draft, admit_models, check_budget
-from app.engine.submission.rates import estimate_rates
+from app.engine.submission.racing import (
+    LENT_ROWS,
+    digest,
+    has_race,
+    race_plan,
+    race_warnings,
+    shot_counts,
+)
+from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
-from app.evaluation.allocation import DEFAULT_ROWS, default_holdout, generator_size
+from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
 from app.selection.registry import minimum_budget
 from app.store.context import Context
+
+_RACED_SHARE = 0.4
+"""Of validation rows that are set aside: what is kept from the search, to race its subsets on."""
 
 
 def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bool) -> Draft:
@@ -46,26 +59,6 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
     least_search = _least(search, rates.pair, len(parts.validation))
     check_budget(budget, for_holdout, least_search)
 
-    warnings, kept, pairs = divider.warnings, 0, 0
-    if search.generator == "auto":
-        owed = for_holdout + least_search
-        kept, pairs = generator_size(budget, rates.pair, owed, len(parts.validation) // 3)
-        if not kept:
-            warnings.append(_NO_AUTO)
-    searched = len(parts.validation) - kept
-    sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
-    plan = Plan(
-        pool_dataset=dataset.id,
-        validation_dataset=sources[0].id,
-        holdout_dataset=sources[1].id,
-        outside_pool=sorted(set(range(len(dataset.rows))) - set(parts.pool)),
-        search_rows=parts.validation[:searched],
-        generator_rows=parts.validation[searched:],
-        holdout_rows=parts.holdout,
-        generator_pairs=pairs,
-        rates=rates,
-        embedding_model=context.settings.embedding_model,
-    )
     spec = JobSpec(
         dataset=dataset.id,
         validation=validation.id if isinstance(validation, Source) else len(parts.validation),
@@ -75,6 +68,34 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         budget=budget,
         llm=llms["llm"],
     ).with_llms(llms)
+    counts = shot_counts(search, shots_given="shots" in request.search.model_fields_set)
+    check_length(task, search, counts[0], dataset.rows, divider.usable)
+
+    # Rows that the caller set aside stay aside. Otherwise no row need be lost to the pool.
+    cross_fitted, pool, searched = validation is None, parts.pool, parts.validation
+    if cross_fitted:
+        pool, raced = pool + searched, divider.lend(LENT_ROWS)
+    else:
+        has_subsets = search.generator in ("auto", *SEARCHED) and has_race(search, counts)
+        kept = len(searched) - int(_RACED_SHARE * len(searched)) * has_subsets
+        searched, raced = searched[:kept], searched[kept:]
+    least = minimum_budget(search, len(searched))
+    sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
+    plan = Plan(
+        pool_dataset=dataset.id,
+        validation_dataset=sources[0].id,
+        holdout_dataset=sources[1].id,
+        outside_pool=sorted(set(range(len(dataset.rows))) - set(pool)),
+        search_rows=searched,
+        generator_rows=raced,
+        holdout_rows=parts.holdout,
+        cross_fitted=cross_fitted,
+        rates=rates,
+        digests={split: digest(spec, split) for split in SPLITS},
+        embedding_model=context.settings.embedding_model,
+        **race_plan(search, counts, budget, rates.pair, for_holdout, least),
+    )
+    warnings = divider.warnings + race_warnings(search, counts, plan.generator_pairs)
     return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *sources)})
 
 
@@ -86,7 +107,3 @@ _WHAT_TO_GIVE = {
     "dataset": "Give the id from POST /v1/datasets, or a list of rows.",
     "llm": 'Give {"base_url", "model", "api_key"}, or {"endpoint": "local"}.',
 }
-_NO_AUTO = Notice(
-    code="generator_not_compared",
-    message="There are too few calls or validation rows to compare generators, so `best` is used.",
-)

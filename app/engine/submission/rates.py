@@ -1,14 +1,17 @@
-"""What a job's calls are expected to cost, from a sample of its prompts."""
+"""How long a job's prompts are and what its calls cost, from a sample of its prompts."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 from statistics import fmean
 
 import numpy as np
 
+from app.domain.errors import Invalid
 from app.domain.job import Role
 from app.domain.llm import LlmSpec
 from app.domain.plan import Rates, Spend
 from app.domain.prompt import Prompt, estimate_tokens
+from app.domain.recipe import SEARCHED
 from app.domain.spec import SearchSpec
 from app.domain.task import Task
 from app.domain.values import Row
@@ -29,7 +32,7 @@ def sample_prompts(
         if search.candidates:
             subset = search.candidates[number % len(search.candidates)]
         else:
-            drawn = rng.choice(len(pool), min(search.shots, len(pool)), replace=False)
+            drawn = rng.choice(len(pool), min(search.most_shots, len(pool)), replace=False)
             subset = [pool[position] for position in drawn]
         prompts.append(render(task, [rows[row] for row in subset], query))
     return prompts
@@ -44,7 +47,7 @@ def estimate_rates(
     baselines_paid: bool = False,
 ) -> Rates:
     """Replies are taken to be as long as the dataset's own answers."""
-    queries = [rows[row] for row in usable[:: len(usable) // _SAMPLE + 1]]
+    queries = _queries(rows, usable)
     few_shot = fmean(
         prompt.tokens for prompt in sample_prompts(task, search, rows, usable, queries)
     )
@@ -71,6 +74,32 @@ def estimate_rates(
         pair=pair(llms["llm"], few_shot),
         holdout_row=chosen if baselines_paid else chosen + baselines,
     )
+
+
+def check_length(
+    task: Task, search: SearchSpec, fewest_shots: int, rows: Sequence[Row], usable: Sequence[int]
+) -> None:
+    """Refuse a `max_prompt_tokens` that even the shortest recipe would pass."""
+    if search.max_prompt_tokens is None:
+        return
+    subsets = search.candidates if fewest_shots else None
+    fewest = search.model_copy(update={"shots": fewest_shots, "candidates": subsets})
+    prompts = sample_prompts(task, fewest, rows, usable, _queries(rows, usable))
+    # A search can keep to the shorter subsets. Retrieval takes the rows as they come.
+    can_choose = fewest_shots and search.generator in SEARCHED
+    tokens = (min if can_choose else fmean)([prompt.tokens for prompt in prompts])
+    if tokens > search.max_prompt_tokens:
+        cure = "allow fewer shots" if fewest_shots else "shorten the instruction or the inputs"
+        raise Invalid(
+            "no_recipe_fits",
+            f"`search.max_prompt_tokens` is {search.max_prompt_tokens:,}, but prompts with "
+            f"{fewest_shots} examples have about {ceil(tokens):,} tokens. Raise it, or {cure}.",
+            "search.max_prompt_tokens",
+        )
+
+
+def _queries(rows: Sequence[Row], usable: Sequence[int]) -> list[Row]:
+    return [rows[row] for row in usable[:: len(usable) // _SAMPLE + 1]]
 
 
 def _call(llm: LlmSpec, prompt_tokens: float, completion_tokens: float) -> Spend:

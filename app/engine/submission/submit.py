@@ -55,7 +55,6 @@ def submit(
         warnings=draft.warnings,
         inline=[source.inline for source in draft.sources.values() if source.inline],
         state=draft.state,
-        inherits=draft.inherits,
     )
     return jobs.create(context.db, tenant, new, key, digest)
 
@@ -69,19 +68,21 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
         all_pairs = (len(spec.search.candidates) + bool(spec.search.current)) * len(
             plan.search_rows
         )
-        allocation = replace(
-            allocation, search=plan.rates.pair * min(all_pairs, allocation.search_pairs)
-        )
+        pair, pairs = plan.rates.pair, min(all_pairs, allocation.search_pairs)
+        # What the search cannot use goes to the race, if there is one.
+        left = pair * (allocation.search_pairs - pairs) * bool(plan.generator_pairs)
+        allocation = replace(allocation, search=pair * pairs, generator=allocation.generator + left)
     query = draft.sources[plan.validation_dataset].rows[plan.search_rows[0]]
-    [prompt] = sample_prompts(spec.task, spec.search, rows, pool, [query])
+    others = [row for row in pool if rows[row] is not query]
+    [prompt] = sample_prompts(spec.task, spec.search, rows, others, [query])
     total = allocation.total
     return Estimate(
         **total.model_dump(exclude={"cost"}),
         cost=total.cost if any(llm.price for llm in spec.llms.values()) else None,
         phases={name: getattr(allocation, name) for name in ("search", "generator", "holdout")},
         rows={
-            "pool": len(pool),
-            "validation": len(plan.search_rows) + len(plan.generator_rows),
+            "pool": len(pool) - len(plan.search_rows) * plan.cross_fitted,
+            "validation": len(plan.search_rows if plan.cross_fitted else plan.race_rows),
             "holdout": len(plan.holdout_rows),
         },
         sample_prompt=SamplePrompt(messages=list(prompt.messages), text=prompt.text),

@@ -11,7 +11,7 @@ from app.prompting.answers import gold
 
 def settle_shots(search: SearchSpec) -> SearchSpec:
     """Candidates say how many shots there are, unless the caller does."""
-    if not search.candidates:
+    if not search.candidates or isinstance(search.shots, list):
         return search
     lengths = {len(subset) for subset in search.candidates}
     if "shots" in search.model_fields_set and lengths != {search.shots}:

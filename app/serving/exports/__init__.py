@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from app.domain.result import Result
+from app.domain.result import Result, serving
 from app.domain.task import Task
 from app.serving.exports.dspy import dspy_state
 from app.serving.exports.langchain import langchain_prompt
@@ -24,6 +24,11 @@ _WRITERS: dict[ExportFormat, Callable[[Task, Result], Document]] = {
 }
 
 
-def export(format: ExportFormat, task: Task, result: Result) -> Document:
-    """The top subset's prompt. The result must hold at least one subset."""
+def export(
+    format: ExportFormat, task: Task, result: Result, recipe_id: str | None = None
+) -> Document:
+    """A fixed recipe's prompt, or else the top subset's. The result must hold a subset."""
+    if (recipe := result.entrant(recipe_id)) != result.recipe:
+        # The holdout says nothing of another recipe.
+        result = result.model_copy(update=serving(recipe) | {"holdout": None})
     return _WRITERS[format](task, result)

@@ -8,13 +8,14 @@ from app.domain.values import Row
 from app.prompting.answers import gold, working
 from app.prompting.fields import input_values
 from app.prompting.render import full_instruction
-from app.serving.exports.template import omission, variables
+from app.serving.exports.template import exported, omission, variables
 
 _LAYOUT = "DSPy lays the prompt out in its own way, so its score may differ from the job's."
 
 
 def dspy_state(task: Task, result: Result) -> dict[str, Any]:
-    exemplars = result.subsets[0].exemplars
+    composed = exported(task, result)
+    exemplars = composed.pool.exemplars(composed.rows)
     worked = bool(task.rationale_field) or any(working(task, row) for row in exemplars)
     steps = [task.rationale_field or "reasoning"] if worked else []
     fields = [*task.input_fields, *steps, task.answer_field]

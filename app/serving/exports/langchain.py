@@ -4,13 +4,13 @@ from typing import Any
 
 from app.domain.result import Result
 from app.domain.task import Task
-from app.serving.exports.template import omission, open_prompt, template, variables
+from app.serving.exports.template import exported, omission, template, variables
 
 _MESSAGE_CLASSES = {"system": "SystemMessage", "user": "HumanMessage", "assistant": "AIMessage"}
 
 
 def langchain_prompt(task: Task, result: Result) -> dict[str, Any]:
-    *fixed, query = open_prompt(task, result).messages
+    *fixed, query = exported(task, result).prompt.messages
     names = dict(zip(task.input_fields, variables(task.input_fields), strict=True))
     slots = {field: f"{{{name}}}" for field, name in names.items()}
     # Pairs, since LangChain reads any object with a key "lc" as one of its own.

@@ -4,11 +4,11 @@ from typing import Any
 
 from app.domain.result import Result
 from app.domain.task import Task
-from app.serving.exports.template import Slot, omission, open_prompt, parts
+from app.serving.exports.template import Slot, exported, omission, parts
 
 
 def plain_document(task: Task, result: Result) -> dict[str, Any]:
-    prompt = open_prompt(task, result)
+    prompt = exported(task, result).prompt
     *fixed, query = prompt.messages
     return {
         "version": 1,

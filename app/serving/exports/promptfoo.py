@@ -4,7 +4,7 @@ import re
 
 from app.domain.result import Result
 from app.domain.task import Task
-from app.serving.exports.template import omission, open_prompt, template, variables
+from app.serving.exports.template import exported, omission, template, variables
 
 # What opens a tag or closes a comment, and what promptfoo would load as a file.
 _SPECIAL = re.compile(r"\{(?=[{%#]|\Z)|(?<=#)\}|(?<=file):(?=//)")
@@ -15,7 +15,7 @@ def promptfoo_prompt(task: Task, result: Result) -> list[dict[str, str]]:
     slots = {field: f"{{{{ {name} }}}}" for field, name in names}
     messages = [
         {"role": turn["role"], "content": template(turn["content"], _escaped, slots)}
-        for turn in open_prompt(task, result).messages
+        for turn in exported(task, result).prompt.messages
     ]
     if note := omission(result):
         # A comment, because any other key would be sent to the model.

@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from app.domain.prompt import Prompt
+from app.domain.recipe import Recipe
 from app.domain.result import Result
 from app.domain.task import Task
-from app.prompting.render import render
+from app.prompting.compose import Composed, Query, compose
+from app.serving.prompts import subsets_pool
 
 _SLOT = "\0"
 """Goes around a field's name. It is refused in all users' text, so it marks slots alone."""
@@ -26,10 +27,12 @@ class Slot:
     field: str
 
 
-def open_prompt(task: Task, result: Result) -> Prompt:
-    """The top subset's prompt, from the renderer that the search used."""
+def exported(task: Task, result: Result) -> Composed:
+    """The served recipe if it is fixed, or else the top subset, on an input of slots."""
+    rows = result.recipe.fixed_rows
+    recipe = Recipe.fixed(result.subsets[0].rows if rows is None else rows)
     slots = {field: f"{_SLOT}{field}{_SLOT}" for field in task.input_fields}
-    return render(task, result.subsets[0].exemplars, slots)
+    return compose(recipe, subsets_pool(task, result), Query(slots))
 
 
 def parts(content: str) -> list[str | Slot]:
@@ -60,7 +63,7 @@ def variables(fields: Sequence[str]) -> list[str]:
 
 def omission(result: Result) -> str | None:
     """What an export leaves out of a result that picks its exemplars for each input."""
-    if result.generator == "best" or (result.generator == "knn" and result.routed_subsets == 1):
+    if result.recipe.fixed_rows is not None:
         return None
     from_pool = result.generator.endswith("-pool")
     source = "the whole pool" if from_pool else f"its top {result.routed_subsets} subsets"

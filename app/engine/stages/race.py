@@ -1,0 +1,201 @@
+"""Pays for the race's pulls, and checkpoints after each.
+
+The race starts as a screen, in the search phase, which decides how much the search gets. It ends
+in the generator phase, when the search's subsets have joined it.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from app.domain.recipe import FITTED, SEARCHED, Entrant, Recipe
+from app.domain.result import Result, race_fields
+from app.domain.values import Notice, Value
+from app.engine.calling.ledger import Stage
+from app.engine.calling.scorer import UNPAID
+from app.engine.calling.stop_signal import Stop
+from app.engine.stages import holdout
+from app.engine.stages.job_run import JobRun
+from app.engine.stages.setup_check import SetupCheck
+from app.evaluation.splits import folds
+from app.prompting.compose import compose
+from app.prompting.pool import Pool
+from app.selection import race_priors
+from app.selection.race import PULL_ROWS, Contender, Pull, Race
+from app.store import checkpoints, pools
+from app.store.calls import CallResult
+
+_CALLS_MEASURED = 16
+
+
+class SavedRace(Value):
+    allowance: int = 0
+    """The pairs that the race may ask for in all. 0 until the search has ended."""
+    search_gain: float = 0.0
+    token_scale: float | None = None
+    """The tokens that the endpoint counts for each one that we estimate."""
+    race: dict[str, Any] | None = None
+
+
+class RecipeRace:
+    def __init__(self, run: JobRun, setup_check: SetupCheck) -> None:
+        """Reads the checkpoint and may fit rankers, so make it off the event loop."""
+        self._run = run
+        self._data = data = run.data
+        self._setup_check = setup_check
+        self._saved = SavedRace.model_validate(
+            checkpoints.race(run.db, data.job.id) or {}, extra="ignore"
+        )
+        self._rows = data.plan.race_rows
+        self._pools = self._pools_by_row() if data.plan.generator_pairs else {}
+        self._recipes: dict[str, Recipe] = {}
+        self._broke = False
+
+    @property
+    def has_started(self) -> bool:
+        return self._saved.race is not None
+
+    async def screen(self, search_pairs: int) -> float:
+        """The share of these pairs that the search has earned. Random examples stand in for it."""
+        race = await asyncio.to_thread(self._enter, [], race_priors.headroom(search_pairs))
+        await self._pull_until_stopped(race, "search", self._data.plan.screen_pairs)
+        await self._checkpoint(race)
+        chance = race.chance_to_lead("random", race_priors.DOUBT_OF_HEADROOM)
+        return race_priors.search_share(chance)
+
+    async def finish(self, result: Result) -> Result:
+        """The search's result, with the winner and every entrant."""
+        plan, ledger = self._data.plan, self._run.ledger
+        if not self._saved.allowance:
+            allowance, gain = plan.screen_pairs + plan.generator_pairs, self._search_gain(result)
+            self._save(allowance=allowance, search_gain=gain)
+        race = await asyncio.to_thread(self._enter, [each.rows for each in result.subsets], None)
+        while plan.generator_pairs:
+            await self._checkpoint(race)
+            await self._pull_until_stopped(race, "generator", self._saved.allowance)
+            # The search may have left some, and recipes that agree on a row share its call.
+            spare = await ledger.spare_pairs("generator")
+            if self._broke or race.spent < self._saved.allowance or spare < PULL_ROWS:
+                break
+            self._save(allowance=race.spent + spare)
+        return result.model_copy(update=race_fields(self._entrants(race)))
+
+    def _pools_by_row(self) -> dict[int, Pool]:
+        """No row is scored with a pool that holds it, or with a ranker that was fitted on it."""
+        data, by_row = self._data, dict[int, Pool]()
+        if not data.plan.cross_fitted:
+            return dict.fromkeys(self._rows, data.pool)
+        for number, fold in enumerate(folds(self._rows, len(data.pool.numbers)), 1):
+            pool = data.pool.without(fold)
+            if any(generator in FITTED for generator in data.plan.generators):
+                pool = pools.with_ranker(self._run.db, data.job.id, number, pool)
+            by_row |= dict.fromkeys(fold, pool)
+        return by_row
+
+    def _enter(self, ranked: Sequence[Sequence[int]], headroom: float | None) -> Race:
+        """Random examples run only in the screen, which is when there is a `headroom`."""
+        data, plan, search = self._data, self._data.plan, self._data.job.spec.search
+        size, ranker = search.subset_size, data.pool.ranker
+        recipes = race_priors.entrants(plan.generators, plan.shot_counts, size, ranked)
+        recipes.append(Recipe(generator="random", shots=size))
+        self._recipes = {recipe.name: recipe for recipe in recipes}
+        self._save(token_scale=(scale := self._saved.token_scale or self._token_scale()))
+        has_signal = ranker is not None and ranker.has_signal
+        # The search's subsets flatter themselves on its own rows.
+        unsearched = len(plan.generator_rows) or len(self._rows)
+        contenders = [
+            Contender(
+                recipe.name,
+                race_priors.effects_of(recipe, has_signal, self._saved.search_gain),
+                tokens=scale * data.mean_tokens(recipe),
+                rows=unsearched if recipe.generator in SEARCHED else len(self._rows),
+                headroom=(headroom or 0) * (recipe.generator == "random"),
+                is_running=recipe.generator != "random" or headroom is not None,
+            )
+            for recipe in recipes
+        ]
+        first_rows, most = race_priors.first_rows(plan.generator_pairs), search.max_prompt_tokens
+        return Race(contenders, data.concurrency, most, first_rows, self._saved.race)
+
+    def _token_scale(self) -> float:
+        data, results = self._data, dict(self._run.scorer.results)
+        counted = (key for key, each in results.items() if each.prompt_tokens and not key.judge)
+        keys = sorted(key for key in counted if key.split == "validation")[:_CALLS_MEASURED]
+        sent = (
+            compose(Recipe.fixed(k.subset), data.pool, data.query(k.split, k.row)) for k in keys
+        )
+        estimated = sum(each.prompt.tokens for each in sent)
+        return sum(results[key].prompt_tokens for key in keys) / estimated if keys else 1.0
+
+    def _search_gain(self, result: Result) -> float:
+        searched, top = set(self._data.plan.search_rows), result.subsets[0]
+        scores = [
+            each.score
+            for key, each in self._run.scorer.results.items()
+            if key.split == "validation" and key.row in searched and each.score is not None
+        ]
+        return race_priors.search_gain(top.score, top.scored_on, fmean(scores or [top.score]))
+
+    async def _pull_until_stopped(self, race: Race, stage: Stage, allowance: int) -> None:
+        started = deque([await self._start(pull, stage) for pull in race.pending])
+        while True:
+            self._run.signal.check()
+            while not self._broke and (pull := race.ask(allowance)):
+                started.append(await self._start(pull, stage))
+                if stage == "generator" and race.spent >= allowance:
+                    holdout.start_early(self._run, batch=1)
+            if not started:
+                return
+            tasks = started.popleft()
+            found = iter(await self._run.wait_for(filter(None, tasks)))
+            results = [next(found) if task else None for task in tasks]
+            self._broke |= UNPAID in results
+            paid = [each for each in results if each and each != UNPAID]
+            race.tell(
+                [each.score if each else None for each in results],
+                tokens=sum(each.prompt_tokens for each in paid if each.score is not None),
+                failures=sum(each.score is None for each in paid),
+            )
+            await self._checkpoint(race)
+            await self._setup_check.look()
+
+    async def _start(self, pull: Pull, stage: Stage) -> list[asyncio.Task[CallResult] | None]:
+        """None for a row that a searched subset would show as its own example."""
+        data, recipe, tasks = self._data, self._recipes[pull.name], []
+        for row in (self._rows[at] for at in pull.rows):
+            query = data.query("validation", row)
+            composed = compose(recipe, self._pools[row], query, data.job.spec.llm)
+            is_shown = data.plan.cross_fitted and row in composed.rows
+            tasks.append(None if is_shown else self._run.scorer.start(stage, composed))
+            await asyncio.sleep(0)
+        return tasks
+
+    def _save(self, **changes: object) -> None:
+        self._saved = self._saved.model_copy(update=changes)
+
+    async def _checkpoint(self, race: Race) -> None:
+        self._save(race=race.dump())
+        ledger = self._run.ledger
+        await ledger.write(ledger.lease.checkpoint_race, dict(self._saved))
+
+    def _entrants(self, race: Race) -> list[Entrant]:
+        standings = [each for each in race.standings() if each.name != "random"]
+        most = self._data.job.spec.search.max_prompt_tokens
+        if most and standings[0].tokens > most:
+            message = (
+                f"No recipe that worked keeps to `search.max_prompt_tokens`, {most:,}: the "
+                f"shortest has {min(each.tokens for each in standings):,.0f}. Raise it in a "
+                "job with `continue_from`, which keeps these replies."
+            )
+            raise Stop("failed", Notice(code="no_recipe_fits", message=message))
+        return [
+            Entrant.entered(
+                self._recipes[each.name],
+                score=each.score,
+                scored_on=each.scored_on,
+                prompt_tokens=round(each.tokens, 1),
+            )
+            for each in standings
+        ]

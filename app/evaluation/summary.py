@@ -1,0 +1,76 @@
+"""A holdout in words: the advice first."""
+
+from collections.abc import Collection
+
+from app.domain.result import Baseline, Comparison, Holdout
+
+BASELINE_NAMES: dict[Baseline, str] = {
+    "current": "your current examples",
+    "random": "random examples",
+    "knn_pool": "plain KNN over the pool",
+    "zero_shot": "no examples",
+}
+"""In the order in which they are preferred as the verdict's yardstick."""
+
+_AS_GOOD = 0.02
+
+
+def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline | None) -> str:
+    """`same_as` is the rival that the chosen prompt is, if it is one."""
+    sentences = [_advice(holdout, same_as)]
+    if holdout.against not in (holdout.advice.rival, same_as):
+        how = {"better": "is better than", "worse": "is worse than"}
+        name, yardstick = BASELINE_NAMES[holdout.against], holdout.baselines[holdout.against]
+        compared = how.get(holdout.verdict, "cannot be told apart from")
+        sentences.append(f"It {compared} {name} ({yardstick.score:.0%}; {_gain(yardstick)}).")
+    if holdout.rows_needed and holdout.against != same_as:
+        name = BASELINE_NAMES[holdout.against]
+        sentences.append(
+            f"It would take about {holdout.rows_needed:,} rows to tell it from {name}."
+        )
+    zero_shot = holdout.baselines.get("zero_shot")
+    if zero_shot and zero_shot.interval[0] <= 0 and same_as != "zero_shot":
+        sentences.append(f"The cheaper zero-shot prompt ({zero_shot.score:.0%}) {_how(zero_shot)}.")
+    if holdout.classifier and holdout.classifier.score >= holdout.selected.score - _AS_GOOD:
+        sentences.append(
+            f"A classifier fitted on your rows scored {holdout.classifier.score:.0%} with no model "
+            "call, so this task may not need a language model."
+        )
+    if missing := [
+        n for key, n in BASELINE_NAMES.items() if key in {*rivals} - {*holdout.baselines}
+    ]:
+        sentences.append(f"Too few calls were answered to compare it with {' or '.join(missing)}.")
+    return " ".join(sentences)
+
+
+def _advice(holdout: Holdout, same_as: Baseline | None) -> str:
+    advice, score = holdout.advice, f"{holdout.selected.score:.0%}"
+    rival, name = holdout.baselines[advice.rival], BASELINE_NAMES[advice.rival]
+    rows = f"on {holdout.rows} held-out rows"
+    figures = f"{score} against {rival.score:.0%} {rows} ({_gain(rival)})"
+    if advice.outcome == "ahead":
+        return f"The chosen prompt is ahead of every free one. The strongest is {name}: {figures}."
+    if advice.outcome == "behind":
+        return f"The chosen prompt is behind {name}: {figures}. Use {name} instead."
+    if same_as:
+        plain = f"Use {BASELINE_NAMES[same_as]}: the search found nothing better."
+        if same_as == advice.rival:
+            return f"{plain} It scored {score} {rows}."
+        return f"{plain} It is level with {name}: {figures}."
+    if advice.interval[0] > 0:
+        return f"The chosen prompt beat {name}, but not every free prompt was tested: {figures}."
+    return f"The chosen prompt is level with {name}, within the margin of error: {figures}."
+
+
+def _gain(comparison: Comparison) -> str:
+    gain, low, high = (100 * each for each in (comparison.gain, *comparison.interval))
+    return f"gain {gain:+.0f} points, 95% interval {low:+.1f} to {high:+.1f}"
+
+
+def _how(zero_shot: Comparison) -> str:
+    """An interval that holds zero does not show that two prompts are alike."""
+    if zero_shot.interval[1] < 0:
+        return "does better"
+    if zero_shot.gain <= _AS_GOOD:
+        return "does as well, within the margin of error"
+    return "scores lower, but these rows are too few to be sure"

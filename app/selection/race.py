@@ -1,0 +1,226 @@
+"""The race: spends calls on whole recipes, where they can still change the winner.
+
+It is driven by ask and tell, like a strategy. Every contender meets the same rows in the same
+order, so that a hard row counts against none of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from math import inf, sqrt
+from statistics import NormalDist, fmean
+
+import numpy as np
+
+from app.domain.errors import Conflict
+from app.selection.race_model import Belief, Effect, RaceModel
+from app.selection.ridge import Array
+from app.selection.search import OVERLAP
+from app.selection.strategy import State
+
+VERSION = 1
+PULL_ROWS = 4
+_GROWTH = 8
+"""A pull adds at least an eighth to a contender's rows: fewer would seldom change a decision."""
+_WORTH_A_PULL = 0.00005
+"""The race is over when more rows of no contest are expected to gain this much score."""
+_MOST_SAVED = 0.01
+"""The score that may be given up for the cheapest prompt in place of the dearest."""
+_ROWS_AHEAD = 64
+"""A contest is worth what this many more rows of it could gain, not what certainty would."""
+_NORMAL = NormalDist()
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    effects: Mapping[str, Effect]
+    """Its score is their sum, by prior belief. Contenders that name one effect share it."""
+    tokens: float
+    """Its prompts' estimated length."""
+    rows: int
+    """It may be scored on this many of the race's rows."""
+    headroom: float = 0.0
+    """For one that stands in for a recipe still to be found: how much more that might score."""
+    is_running: bool = True
+    """If not, it is neither pulled nor chosen, but its scores still tell of its shared effects."""
+
+
+@dataclass(frozen=True)
+class Pull:
+    name: str
+    rows: range
+
+
+@dataclass
+class Record:
+    scores: list[float | None] = field(default_factory=list)
+    """Row by row. None where there is no score, which says nothing about the contender."""
+    failures: int = 0
+    tokens: int = 0
+    """Of the scored prompts, as the endpoint counted them."""
+
+    @property
+    def scored(self) -> list[float]:
+        return [score for score in self.scores if score is not None]
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    score: float | None
+    scored_on: int
+    tokens: float
+    can_win: bool
+
+
+class Race:
+    def __init__(
+        self,
+        contenders: Sequence[Contender],
+        concurrency: int = 8,
+        most_tokens: float | None = None,
+        first_rows: int = 0,
+        state: State | None = None,
+    ) -> None:
+        """Each gets `first_rows` whatever is believed. `state` may have had fewer contenders."""
+        state = state or {"version": VERSION, "records": {}, "pending": []}
+        if state["version"] != VERSION:
+            message = "A newer release of Casebook wrote this job's race. Upgrade every process."
+            raise Conflict("unreadable_checkpoint", message)
+        self._contenders = list(contenders)
+        self._concurrency = concurrency
+        self._most_tokens = most_tokens or inf
+        stored = state["records"]
+        self._records = {c.name: Record(**stored.get(c.name, {})) for c in contenders}
+        self.pending = [Pull(name, range(first, stop)) for name, first, stop in state["pending"]]
+
+        self._first_rows = first_rows
+        self._model = RaceModel([each.effects for each in contenders])
+        tokens = np.array([each.tokens for each in contenders])
+        headroom = np.array([each.headroom for each in contenders])
+        self._bonus: Array = headroom - _MOST_SAVED * tokens / max(tokens.max(), 1)
+
+    def dump(self) -> State:
+        return {
+            "version": VERSION,
+            "records": {name: asdict(record) for name, record in self._records.items()},
+            "pending": [[pull.name, pull.rows.start, pull.rows.stop] for pull in self.pending],
+        }
+
+    @property
+    def spent(self) -> int:
+        """The (contender, row) pairs asked for so far."""
+        return sum(self._asked())
+
+    def ask(self, allowance: int) -> Pull | None:
+        """The next pull, or None to wait for a `tell` or to stop. None changes nothing."""
+        waiting = sum(len(pull.rows) for pull in self.pending)
+        if waiting >= OVERLAP * self._concurrency or self.spent >= allowance:
+            return None
+        if (at := self._next()) is None:
+            return None
+        first, contender = self._asked()[at], self._contenders[at]
+        rows = min(max(PULL_ROWS, first // _GROWTH), allowance - self.spent, contender.rows - first)
+        self.pending.append(Pull(contender.name, range(first, first + rows)))
+        return self.pending[-1]
+
+    def tell(self, scores: Sequence[float | None], tokens: int = 0, failures: int = 0) -> None:
+        """The outcome of the oldest pending pull: its scores, and its other totals."""
+        record = self._records[self.pending.pop(0).name]
+        record.scores = [*record.scores, *scores]
+        record.tokens += tokens
+        record.failures += failures
+
+    def standings(self) -> list[Standing]:
+        """Best first, by expected score less a little for length. The first is the winner.
+
+        Once any has a score, one without cannot win: its prompts might not even be answered.
+        """
+        worth = self._belief().means
+        found = []
+        for contender in self._contenders:
+            scored = self._records[contender.name].scored
+            score = fmean(scored) if scored else None
+            tokens, can_win = self._tokens(contender), self._can_win(contender)
+            found.append(Standing(contender.name, score, len(scored), tokens, can_win))
+        order = sorted(
+            range(len(found)),
+            key=lambda a: (not found[a].can_win, not found[a].scored_on, -worth[a]),
+        )
+        return [found[a] for a in order]
+
+    def chance_to_lead(self, name: str, doubt: float) -> float:
+        """That this contender, with its headroom known to within `doubt`, beats the best other."""
+        worth, covariance, _ = self._belief()
+        alive = {c.name: a for a, c in enumerate(self._contenders) if self._can_win(c)}
+        if (a := alive.pop(name, None)) is None or not alive:
+            return float(a is not None)
+        b = max(alive.values(), key=lambda other: worth[other])
+        return _NORMAL.cdf((worth[a] - worth[b]) / sqrt(_apart(covariance, a, b) + doubt**2))
+
+    def _next(self) -> int | None:
+        """The leader or the challenger most worth more rows, whichever has seen fewer."""
+        belief, asked = self._belief(), self._asked()
+        alive = [a for a, each in enumerate(self._contenders) if self._can_win(each)]
+        alive.sort(key=lambda a: -belief.means[a])
+        unfinished = [a for a in alive if asked[a] < self._contenders[a].rows]
+        if len(alive) < 2:
+            return None
+        b = alive[0]
+        for a in unfinished:
+            if asked[a] < max(self._first_rows, a == b):
+                return a
+        values = {
+            a: _value_of_rows(belief, a, b)
+            for a in alive[1:]
+            if a in unfinished or (b in unfinished and asked[b] < asked[a])
+        }
+        s = max(values, key=values.__getitem__, default=None)
+        if s is None or values[s] < _WORTH_A_PULL:
+            return None
+        return min((a for a in (s, b) if a in unfinished), key=lambda a: asked[a])
+
+    def _asked(self) -> list[int]:
+        asked = {name: len(record.scores) for name, record in self._records.items()}
+        return list((asked | {pull.name: pull.rows.stop for pull in self.pending}).values())
+
+    def _tokens(self, contender: Contender) -> float:
+        record = self._records[contender.name]
+        return record.tokens / len(record.scored) if record.tokens else contender.tokens
+
+    def _can_win(self, contender: Contender) -> bool:
+        record = self._records[contender.name]
+        mostly_fails = record.failures >= PULL_ROWS and record.failures > len(record.scored)
+        fits = self._tokens(contender) <= self._most_tokens
+        return contender.is_running and fits and not mostly_fails
+
+    def _belief(self) -> Belief:
+        """Its means are what each contender is worth: with its headroom, less its length."""
+        asked = self._asked()
+        scores = np.full((len(asked), max(asked)), np.nan)
+        awaited = np.zeros(scores.shape, bool)
+        for a, record in enumerate(self._records.values()):
+            scores[a, : len(record.scores)] = np.array(record.scores, float)
+            awaited[a, len(record.scores) : asked[a]] = True
+        belief = self._model.belief(scores, awaited)
+        return belief._replace(means=belief.means + self._bonus)
+
+
+def _apart(covariance: Array, a: int, b: int) -> float:
+    """The variance of the difference between two contenders."""
+    return max(float(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b]), 1e-12)
+
+
+def _value_of_rows(belief: Belief, a: int, b: int) -> float:
+    """What more rows are expected to gain, by showing that a is better than the leader b.
+
+    They move the difference's mean with the deviation V / √(V + N / rows), for V its variance
+    and N its noise.
+    """
+    doubt, noise = _apart(belief.covariance, a, b), _apart(belief.noise, a, b) / _ROWS_AHEAD
+    return _expected_improvement(belief.means[a] - belief.means[b], doubt / sqrt(doubt + noise))
+
+
+def _expected_improvement(lead: float, deviation: float) -> float:
+    """E max(0, d) = μ Φ(μ/σ) + σ φ(μ/σ), for a difference d with mean μ and deviation σ."""
+    return lead * _NORMAL.cdf(lead / deviation) + deviation * _NORMAL.pdf(lead / deviation)

@@ -1,0 +1,36 @@
+"""Fitted rankers. The first one stored stands, so that every process ranks alike."""
+
+from collections.abc import Callable
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+
+from app.domain.errors import NotFound
+from app.retrieval.ranker import Ranker
+from app.store.database import Database
+from app.store.tables import rankers
+
+WHOLE_POOL = 0
+"""In place of a fold's number. Those start at 1."""
+
+
+def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker]) -> Ranker:
+    query = select(rankers.c.arrays).where(rankers.c.job_id == job_id, rankers.c.fold == fold)
+    with db.reading() as connection:
+        stored: bytes | None = connection.scalar(query)
+    if stored is None:
+        values = {"job_id": job_id, "fold": fold, "arrays": fit().to_bytes()}
+        try:
+            with db.writing() as connection:
+                connection.execute(db.upsert(rankers).on_conflict_do_nothing(), values)
+                stored = connection.execute(query).scalar_one()
+        except IntegrityError as error:
+            raise NotFound("job_not_found", f"The job {job_id} has been deleted.") from error
+    return Ranker.from_bytes(stored)
+
+
+def remove_folds(db: Database, job_id: str) -> None:
+    with db.writing() as connection:
+        connection.execute(
+            delete(rankers).where(rankers.c.job_id == job_id, rankers.c.fold != WHOLE_POOL)
+        )
