@@ -81,9 +81,8 @@ class Bench(ExitStack):
             search = args.search | {"seed": key.seed}
             settings = {"budget": {"max_calls": args.calls}, "search": search}
             settings |= {} if args.holdout is None else {"holdout": args.holdout}
-        return live_jobs.run_job(
-            self._api, self._llm, task, key, settings, top=args.top, named=args.entrants
-        )
+        options = {"top": args.top, "named": args.entrants, "stop_early": args.stop_early}
+        return live_jobs.run_job(self._api, self._llm, task, key, settings, **options)
 
 
 def _methods(args: argparse.Namespace) -> list[str]:
@@ -99,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.set_defaults(seeds=[0], top=0, entrants=[])
+    parser.set_defaults(seeds=[0], top=0, entrants=[], stop_early=False)
     commands = parser.add_subparsers(dest="command", required=True)
     knn = commands.add_parser("knn", help="the yardstick: five nearest of all the job's rows")
     run = commands.add_parser("run", help="a job with default settings")
@@ -123,6 +122,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--calls", type=int, default=calls)
         each.add_argument("--seeds", type=int, nargs="+", default=[0])
     run.add_argument("--holdout", type=int)
+    run.add_argument("--stop-early", action="store_true", help="save the holdout's calls")
     run.add_argument("--search", type=json.loads, default={}, help="the job's `search`, as JSON")
     run.add_argument("--name", default="auto", help="keeps runs with another --search apart")
     run.add_argument(

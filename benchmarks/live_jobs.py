@@ -32,14 +32,20 @@ def run_job(
     *,
     top: int = 0,
     named: Sequence[str] = (),
+    stop_early: bool = False,
 ) -> Iterator[Run]:
-    """The run, and then again with each further entrant: the `top` few, and those `named`."""
+    """The run, and then again with each further entrant: the `top` few, and those `named`.
+
+    `stop_early` cancels the job once it has chosen its recipe, which its holdout cannot change.
+    """
     body = {"dataset": task.rows, "task": task.spec, "llm": llm, **settings}
     job = ok(api.post("/v1/jobs", json=body))
     path = f"/v1/jobs/{job['id']}"
     while job["status"] in ("queued", "running"):
-        job = ok(api.get(path, params={"wait": 60}))
-    if job["status"] != "succeeded":
+        job = ok(api.get(path, params={"wait": 2 if stop_early else 60}))
+        if stop_early and (job["status"], job["phase"]) == ("running", "holdout"):
+            api.post(f"{path}/cancel")
+    if job["status"] not in ("succeeded", "cancelled"):
         raise RuntimeError(f"The job on {task.name} is {job['status']}: {job['error']}")
     result = ok(api.get(f"{path}/result"))
 

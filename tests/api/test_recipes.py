@@ -25,11 +25,6 @@ def default_job(llm, dataset, calls, **changes):
     )
 
 
-def searched_calls(api, job):
-    events = api.every(f"/v1/jobs/{job['id']}/events")
-    return [event["data"]["calls"] for event in events if event["type"] == "round"][-1]
-
-
 def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(api, tickets, llm):
     llm.behaviour = lambda request: (
         simulated.LABEL_OF[shown(request)[0][-1]] if shown(request)[0] else "?"
@@ -41,7 +36,7 @@ def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(
     assert result["generator"] == result["recipe"]["generator"] == "learned-pool"
     assert result["recipe"] == result["recipes"][0]
     assert all(each["scored_on"] and each["prompt_tokens"] for each in result["recipes"])
-    assert searched_calls(api, job) <= 100
+    assert api.searched_calls(job["id"]) <= 100
     assert job["usage"]["calls"] == len(llm.requests) <= 1000
     assert repeats(llm) == 0
     holdout = result["holdout"]

@@ -7,7 +7,8 @@ import dspy
 import pytest
 from langchain_core.load import loads
 
-from app.domain.result import RankedSubset, Result
+from app.domain.recipe import Entrant, Recipe
+from app.domain.result import RankedSubset, Result, race_fields
 from app.domain.task import Task
 from app.prompting.render import render
 from app.serving.exports import export, omission
@@ -20,7 +21,7 @@ VARIABLES = {"the_note": "new {one}", "class_": "7"}
 TASK = Task(instruction=MARKS, input_fields=[FIELD, "class"], answer_field="label", labels=["a{b}"])
 TASKS = [TASK, TASK.model_copy(update={"format": "text"})]
 TOP = RankedSubset(rank=1, rows=[0], exemplars=ROWS, score=1, interval=(0, 1), scored_on=5)
-ROUTED = Result(subsets=[TOP], generator="knn-pool", routed_subsets=1)
+ROUTED = Result(subsets=[TOP], **race_fields([Entrant.entered(Recipe.of("knn-pool", 2))]))
 
 
 def saved(folder, format, task):

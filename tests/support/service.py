@@ -66,6 +66,11 @@ class Api(httpx.Client):
         rounds = [event["data"] for event in events if event["type"] == "round"]
         return [(data["round"], data["subset"], data["score"]) for data in rounds]
 
+    def searched_calls(self, job_id: str) -> int:
+        """What the search for subsets has spent."""
+        events = self.every(f"/v1/jobs/{job_id}/events")
+        return [event["data"]["calls"] for event in events if event["type"] == "round"][-1]
+
 
 class Service:
     def __init__(self, context: Context, url: str) -> None:
