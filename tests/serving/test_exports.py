@@ -20,7 +20,9 @@ QUERY = {FIELD: "new {one}", "class": "7"}
 VARIABLES = {"the_note": "new {one}", "class_": "7"}
 TASK = Task(instruction=MARKS, input_fields=[FIELD, "class"], answer_field="label", labels=["a{b}"])
 TASKS = [TASK, TASK.model_copy(update={"format": "text"})]
-TOP = RankedSubset(rank=1, rows=[0], exemplars=ROWS, score=1, interval=(0, 1), scored_on=5)
+TOP = RankedSubset(
+    rank=1, rows=list(range(len(ROWS))), exemplars=ROWS, score=1, interval=(0, 1), scored_on=5
+)
 ROUTED = Result(subsets=[TOP], **race_fields([Entrant.entered(Recipe.of("knn-pool", 2))]))
 
 
@@ -75,6 +77,6 @@ def test_dspy_shows_the_instruction_and_the_exemplars(tmp_path):
 
 @pytest.mark.parametrize("format", ["json", "dspy", "langchain", "promptfoo"])
 def test_only_a_routed_result_says_what_is_left_out(format):
-    fixed = ROUTED.model_copy(update={"generator": "best"})
+    fixed = ROUTED.model_copy(update=race_fields([Entrant.entered(Recipe.fixed(TOP.rows))]))
     assert omission(ROUTED) in json.dumps(export(format, TASK, ROUTED))
     assert "leaves out" not in json.dumps(export(format, TASK, fixed))
