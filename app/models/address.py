@@ -89,11 +89,16 @@ def host_fields(url: httpx.URL) -> Body:
 
 
 def proxy_for(url: httpx.URL) -> str | None:
-    """The proxy that the usual variables name. This machine is never reached through one."""
+    """The proxy that httpx would take from the variables. This machine is never behind one."""
     try:
         loopback = ipaddress.ip_address(url.host).is_loopback
     except ValueError:
         loopback = url.host == "localhost"
-    if loopback or urllib.request.proxy_bypass(url.netloc.decode()):
+    proxies, netloc = urllib.request.getproxies(), url.netloc.decode()
+    # httpx takes these forms in NO_PROXY too, and urllib does not.
+    forms = {"*", url.host, f"{url.scheme}://{url.host}", f"{url.scheme}://{netloc}"}
+    exempt = forms & set(proxies.get("no", "").replace(",", " ").split())
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or loopback or exempt or urllib.request.proxy_bypass(netloc):
         return None
-    return urllib.request.getproxies().get(url.scheme)
+    return proxy if "://" in proxy else f"http://{proxy}"

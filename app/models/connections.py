@@ -2,7 +2,9 @@
 
 import functools
 import logging
+import os
 import ssl
+import sys
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -20,8 +22,17 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 @functools.cache
 def _ssl_context() -> ssl.SSLContext:
-    """Loading the certificates is nearly all that a new client costs. `SSL_CERT_FILE` applies."""
-    return httpx.create_ssl_context(trust_env=True)
+    """Loading the certificates is nearly all that a new client costs, so it is done once."""
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return httpx.create_ssl_context(trust_env=True)
+    if sys.platform == "darwin":
+        # Only it reads the keychain. On Linux it would load the store again for each connection.
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    return context
 
 
 class Connections:
@@ -51,7 +62,16 @@ class Connections:
                 self._idle.append(transport)
 
     def _new_transport(self) -> httpx.AsyncHTTPTransport:
-        return httpx.AsyncHTTPTransport(verify=_ssl_context(), trust_env=False, proxy=self._proxy)
+        try:
+            return httpx.AsyncHTTPTransport(_ssl_context(), trust_env=False, proxy=self._proxy)
+        except OSError:
+            message = "SSL_CERT_FILE cannot be read. It must name a file of PEM certificates."
+        except ImportError:
+            message = "The proxy is a SOCKS one, which needs `pip install socksio`."
+        except (ValueError, httpx.InvalidURL):
+            # The error quotes the URL, which may hold a password.
+            message = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be like http://HOST:PORT."
+        raise CallFailed(Fault.SETTINGS, message, billed=False)
 
     async def aclose(self) -> None:
         """Calls still in flight close their own connections as they end."""

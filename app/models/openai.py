@@ -178,10 +178,12 @@ class OpenAIModel:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             cause = self._scrubber.quote(str(error)) or "no answer"
             fault = Fault.SETTINGS if cause.startswith("[SSL") else Fault.UNAVAILABLE
-            message = (
-                f"Could not connect to {self._url.netloc.decode()} ({cause}). "
-                "Check `llm.base_url`, and that the server is up."
+            cure = (
+                "Add its authority to the system's certificates, or name it in SSL_CERT_FILE."
+                if "CERTIFICATE_VERIFY_FAILED" in cause
+                else "Check `llm.base_url`, and that the server is up."
             )
+            message = f"Could not connect to {self._url.netloc.decode()} ({cause}). {cure}"
             raise CallFailed(fault, message, billed=False) from None
         except (TimeoutError, httpx.TimeoutException):
             message = (

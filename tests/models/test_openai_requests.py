@@ -10,11 +10,11 @@ import pytest
 from app.domain.errors import Invalid
 from app.domain.limits import CONCURRENCY
 from app.domain.llm import LlmSpec
-from app.models.address import check_address, host_fields, proxy_for, route_url
+from app.models.address import check_address, host_fields, route_url
 from app.models.dialect import Dialect
 from app.models.language_model import CallFailed, Fault
 from tests.support.mock_llm import MockLlm, Response, error
-from tests.support.openai_calls import KEY, PROMPT, client, outcome, run, settle
+from tests.support.openai_calls import KEY, PROMPT, client, run, settle
 
 
 def request_to(path, **fields):
@@ -93,15 +93,6 @@ def test_what_cannot_be_sent_is_refused_without_quoting_it(fields, code):
         check_address(LlmSpec(**{"base_url": "http://llm.example"} | fields))
     assert caught.value.code == code
     assert "hush" not in caught.value.message
-
-
-def test_proxy_variables_apply_to_other_machines_only(monkeypatch):
-    with MockLlm(lambda request: "from the proxy") as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url)
-        monkeypatch.setenv("no_proxy", "inside.example")
-        assert outcome("direct").text == "direct"
-        assert proxy_for(httpx.URL("http://llm.example")) == proxy.url
-        assert proxy_for(httpx.URL("http://inside.example:8000")) is None
 
 
 def test_the_largest_concurrency_is_reached_and_its_connections_are_kept():

@@ -9,6 +9,7 @@ import contextlib
 import json
 import re
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -163,6 +164,8 @@ class _Server(ThreadingHTTPServer):
 
     def __init__(self, mock: "MockLlm") -> None:
         super().__init__(("127.0.0.1", mock.port), _Handler)
+        if mock.tls:
+            self.socket = mock.tls.wrap_socket(self.socket, server_side=True)
         self.mock = mock
         self.stopped = threading.Event()
         self.connections: set[socket.socket] = set()
@@ -181,7 +184,10 @@ class _Server(ThreadingHTTPServer):
 class MockLlm:
     """Each request has a thread of its own, so `behaviour` may sleep or wait on an event."""
 
-    def __init__(self, behaviour: Behaviour = lambda request: "ok") -> None:
+    def __init__(
+        self, behaviour: Behaviour = lambda request: "ok", tls: ssl.SSLContext | None = None
+    ) -> None:
+        self.tls = tls
         self.behaviour = behaviour
         self.requests: list[Request] = []
         self.in_flight = 0
