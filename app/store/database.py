@@ -27,8 +27,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 from app.domain.errors import Unavailable
 from app.settings import Settings
 
-# A server that has vanished must end in an error, or it would hold a worker's slot for ever.
-_POSTGRES_OPTIONS = {"connect_timeout": 3, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+_POSTGRES_OPTIONS = {
+    # A server that has vanished must end in an error, or it would hold a worker's slot for ever.
+    "connect_timeout": 3,
+    "keepalives_idle": 10,
+    "tcp_user_timeout": 30_000,
+    # A transaction pooler changes the server's connection, and a prepared statement stays behind.
+    "prepare_threshold": None,
+}
 _PASSING = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 

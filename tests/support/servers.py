@@ -1,4 +1,4 @@
-"""Real Postgres and Redis servers, each on a free loopback port and in a folder of its own."""
+"""Real Postgres, PgBouncer and Redis, each on a free loopback port and in a folder of its own."""
 
 import itertools
 import os
@@ -15,6 +15,8 @@ from typing import Self, TypeVar
 
 import psycopg
 import redis
+
+from tests.support.certificates import self_signed
 
 T = TypeVar("T")
 
@@ -39,9 +41,8 @@ def wait_until(predicate: Callable[[], T], timeout: float = 30, what: str = "a c
 
 def find_program(name: str) -> Path:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    found = shutil.which(
-        name, path=os.pathsep.join(map(str, [*os.get_exec_path(), *debian, TOOLS]))
-    )
+    folders = [*os.get_exec_path(), *debian, "/usr/sbin", TOOLS]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         raise FileNotFoundError(f"The tests need {name}. Run scripts/install-test-programs.")
     return Path(found)
@@ -63,6 +64,13 @@ class _Server:
 
     def _answers(self) -> bool:
         raise NotImplementedError
+
+    def _avoid_root(self) -> None:
+        """For a server that refuses to run as root."""
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
 
     def _spawn(self, command: list[object]) -> subprocess.Popen:
         with (self.folder / "log").open("a") as log:
@@ -113,10 +121,7 @@ class Postgres(_Server):
         super().__init__()
         self._numbers = itertools.count()
         self._data = self.folder / "data"
-        if os.geteuid() == 0:  # Postgres refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        self._avoid_root()
 
     def _command(self) -> list[object]:
         programs = find_program("postgres").resolve().parent
@@ -151,6 +156,30 @@ class Postgres(_Server):
         return self._url(name)
 
 
+class PgBouncer(_Server):
+    """Two connections to `postgres`, which change hands after every transaction."""
+
+    def __init__(self, postgres: Postgres) -> None:
+        super().__init__()
+        self._postgres = postgres
+        self._avoid_root()
+
+    def _command(self) -> list[object]:
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._postgres.port} user=casebook\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+            "server_round_robin = 1\n"
+        )
+        return [find_program("pgbouncer"), "pgbouncer.ini"]
+
+    def _answers(self) -> bool:
+        return "process up" in (self.folder / "log").read_text()
+
+    def new_database(self) -> str:
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")
+
+
 class Redis(_Server):
     """It saves nothing, so a restart loses every message."""
 
@@ -178,3 +207,23 @@ class Redis(_Server):
 
     def new_url(self) -> str:
         return f"redis://127.0.0.1:{self.port}/{next(self._numbers)}"
+
+
+class TlsRedis(Redis):
+    """It also listens with TLS, under a certificate for `localhost` that no system trusts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tls_port = free_port()
+        self.certificate, self._key = self_signed(self.folder)
+
+    def _command(self) -> list[object]:
+        files = ["--tls-cert-file", self.certificate, "--tls-key-file", self._key]
+        return [
+            *super()._command(),
+            "--tls-port",
+            self.tls_port,
+            "--tls-auth-clients",
+            "no",
+            *files,
+        ]

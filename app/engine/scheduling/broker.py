@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 
@@ -14,6 +15,11 @@ _TIMEOUT = 3
 
 
 def celery_app(redis_url: str) -> Celery:
+    if _checks_no_certificate(redis_url):
+        log.warning(
+            "REDIS_URL does not check Redis's certificate. "
+            "Add ?ssl_cert_reqs=required&ssl_check_hostname=true to it."
+        )
     app = Celery("casebook", broker=redis_url, set_as_current=False)
     app.conf.update(
         task_default_queue="casebook",
@@ -27,6 +33,12 @@ def celery_app(redis_url: str) -> Celery:
         },
     )
     return app
+
+
+def _checks_no_certificate(redis_url: str) -> bool:
+    url = urlsplit(redis_url)
+    demanded = parse_qs(url.query).get("ssl_cert_reqs", [""])[-1]
+    return url.scheme == "rediss" and demanded not in ("required", "CERT_REQUIRED")
 
 
 def publish(app: Celery, job_id: str) -> bool:
