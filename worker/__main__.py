@@ -70,7 +70,7 @@ def _on_stop_signal(handler: Callable[..., None] | signal.Handlers) -> None:
 def _open_patiently(settings: Settings) -> Context:
     while True:
         try:
-            return open_context(settings)
+            return open_context(settings, beside_others=True)
         except Unavailable as error:
             log.warning("Waiting for the database. %s", error.message)
             time.sleep(settings.sweep_seconds)

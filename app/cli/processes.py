@@ -31,7 +31,7 @@ def serve(
     settings = read_settings()
     _check_address(host, port)
     logs.configure(settings.log_level)
-    context = open_context(settings)
+    context = open_context(settings, beside_others=True)
 
     from app.cli.service import build_server
 

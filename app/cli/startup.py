@@ -46,12 +46,12 @@ def read_settings() -> Settings:
     return settings
 
 
-def open_context(settings: Settings) -> "Context":
+def open_context(settings: Settings, beside_others: bool = False) -> "Context":
     """The migrated database."""
     from app.store.context import Context
 
     try:
-        return Context.open(settings)
+        return Context.open(settings, beside_others)
     except OSError as error:
         raise _bad("CASEBOOK_HOME", f"{error.strerror}: {error.filename}") from error
     except Exception as error:

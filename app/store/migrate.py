@@ -2,24 +2,54 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
+from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, inspect, select
 
 from app.domain.errors import Conflict
 from app.store.database import Database
+from app.store.tables import metadata
 
 _MIGRATION_LOCK = 0xCA5E_0001
+# Not found by import, since many applications have a `migrations` of their own.
+_REVISIONS = Path(__file__).parents[2] / "migrations"
+_ONLY_OURS = {"job_inputs", "embedding_blocks"}
+"""Tables of every release. Names such as `jobs` and `alembic_version` could be anyone's."""
+
+
+def check_is_ours(db: Database, beside_others: bool) -> None:
+    """Refuse another application's database, before anything is written to it."""
+    with db.reading() as connection:
+        found = inspect(connection)
+        schemas = set(found.get_schema_names()) - {"information_schema"}
+        others = sorted(table for schema in schemas for table in found.get_table_names(schema))
+        # Read last, as another of our processes may be setting the database up just now.
+        here = set(found.get_table_names())
+    if _ONLY_OURS.issubset(here):
+        return
+    if others and not beside_others:
+        raise Conflict(
+            "foreign_database",
+            f"The database at DATABASE_URL holds other tables, such as `{others[0]}`, and none of "
+            "Casebook's, so it was left alone. Unset DATABASE_URL to use a local file. If the "
+            "database is meant for Casebook, `casebook serve` sets it up.",
+        )
+    if taken := sorted(here & {*metadata.tables, "alembic_version"}):
+        raise Conflict(
+            "foreign_database",
+            f"The database at DATABASE_URL has another application's table `{taken[0]}`, and "
+            "Casebook needs that name. Give Casebook a database of its own.",
+        )
 
 
 def migrate(db: Database) -> None:
     """Safe to run from several processes at once, and all or nothing."""
     config = Config()
-    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(_REVISIONS).replace("%", "%%"))
     with _exclusive(db) as connection:
         config.attributes["connection"] = connection
         try:

@@ -212,3 +212,8 @@ def test_text_stays_text(casebook, llm, tmp_path):
     assert spelled in done.err
     assert not {"\x1b", "\x9b"} & set(done.out + done.err + shown.out + casebook("jobs").out)
     assert shown.json["result"]["subsets"][0]["exemplars"][0] in rows
+
+
+def test_the_context_size_is_a_flag(casebook, tickets, short):
+    planned = casebook("run", tickets, *short, "--context-tokens", 4096, "--estimate", "--json")
+    assert planned.json["spec"]["llm"]["context_tokens"] == 4096
