@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from app.domain.errors import Unavailable
+from app.models import embeddings
 from app.models.embeddings import CHUNK_TEXTS, Embedder
 from app.settings import Settings
+from tests.support.tickets import ROWS, job_body
 
 embedder = Embedder(Settings.model_fields["embedding_model"].default)
 
@@ -44,3 +46,40 @@ def test_threads_can_embed_and_count_at_once():
 def test_a_model_that_cannot_load_is_named(tmp_path):
     with pytest.raises(Unavailable, match=f"{tmp_path} could not be loaded"):
         Embedder(str(tmp_path)).embed(["a"])
+
+
+THAI = ["พัสดุของฉันยังไม่มาถึง", "วันนี้อากาศร้อนมาก"]
+
+
+def test_texts_that_the_model_cannot_read_are_counted():
+    first, second = embedder.embed(THAI)
+    assert first @ second > 0.999
+    readable = ["My card is lost", "Où est passée ma carte bancaire ? 🙂", "Где моя карта?", ""]
+    assert embedder.count_unread([*THAI, f"Order 5: {THAI[0]}", "我的包裹在哪里", *readable]) == 4
+
+
+def test_a_job_warns_of_them_and_names_a_model_that_can(api, llm):
+    rows = [row | {"text": f"{THAI[n % 2]} {n}"} for n, row in enumerate(ROWS[:20])]
+    llm.behaviour = lambda request: "bug"
+    short = {"validation": 10, "holdout": 0, "budget": {"max_calls": 20}}
+
+    def warnings(dataset):
+        job = api.run(job_body(llm, dataset=dataset, **short))
+        return {warning["code"]: warning["message"] for warning in job["warnings"]}
+
+    thai = api.upload(rows)
+    # The second job finds the rows embedded already.
+    for _ in range(2):
+        assert "multilingual" in warnings(thai)["inputs_unread_by_embedding"]
+    assert "inputs_unread_by_embedding" not in warnings(ROWS[:20])
+
+
+def test_the_cpu_is_used_unless_the_operator_names_a_device(monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    load = embeddings._load.__wrapped__
+    assert load(embedder.name).device.type == "cpu"
+    monkeypatch.setenv("CASEBOOK_EMBEDDING_DEVICE", "nonesuch")
+    with pytest.raises(Unavailable, match=r"on nonesuch.*CASEBOOK_EMBEDDING_DEVICE"):
+        load(embedder.name)

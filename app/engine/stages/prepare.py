@@ -1,6 +1,7 @@
 """The prepare phase: embed the rows that are not embedded yet."""
 
 import asyncio
+from collections.abc import Sequence
 
 from app.domain.errors import Invalid
 from app.domain.job import Job
@@ -9,10 +10,13 @@ from app.domain.task import Task
 from app.domain.values import Row
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.stop_signal import StopSignal
-from app.models.embeddings import Embedder
+from app.models.embeddings import MULTILINGUAL, Embedder
 from app.prompting.fields import input_text
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
+
+_SAMPLE = 200
+_MANY_UNREAD = 0.1
 
 
 async def embed_datasets(
@@ -23,6 +27,7 @@ async def embed_datasets(
     for dataset_id in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
         embedding = pools.embedding_of(job, plan, dataset_id)
         rows = await asyncio.to_thread(datasets.all_rows, db, dataset_id)
+        await _check_readable(embedder, job.spec.task, rows, ledger)
         for block, start in enumerate(range(0, len(rows), datasets.BLOCK_ROWS)):
             # Looked up block by block, as other jobs on this dataset may be embedding it too.
             its_cut = await asyncio.to_thread(embeddings.cut_in_block, db, embedding, block)
@@ -40,6 +45,21 @@ async def embed_datasets(
             "inputs_cut_for_embedding",
             f"{cut:,} inputs are longer than {plan.embedding_model} reads, so similarity goes by "
             "their beginnings. Prompts hold them whole.",
+        )
+
+
+async def _check_readable(
+    embedder: Embedder, task: Task, rows: Sequence[Row], ledger: Ledger
+) -> None:
+    texts = [_text(task, row) for row in rows[:: len(rows) // _SAMPLE + 1]]
+    unread = await asyncio.to_thread(embedder.count_unread, texts)
+    if unread > _MANY_UNREAD * len(texts):
+        example = "" if embedder.name == MULTILINGUAL else f", such as {MULTILINGUAL}"
+        await ledger.warn(
+            "inputs_unread_by_embedding",
+            f"{embedder.name} cannot read the letters of {unread / len(texts):.0%} of the inputs, "
+            "so unrelated ones look alike, and examples chosen by similarity are as good as "
+            f"random. Set CASEBOOK_EMBEDDING_MODEL to a model for their language{example}.",
         )
 
 
