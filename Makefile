@@ -37,7 +37,8 @@ $(BIN)/python:
 
 # Torch goes first, so that no other package's range chooses its build.
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) torch==2.13.0
+	scripts/install-torch $(BIN)/python
+	@echo "Downloading the other packages (about 200 MB). Models follow on first use."
 	$(INSTALL) --editable .
 	touch $@
 
