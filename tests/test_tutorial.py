@@ -34,4 +34,9 @@ def test_the_tutorials_commands_run_as_written(llm, tmp_path):
     assert re.search(r'"answer": "(\w+)"', done.stdout)[1] in LABELS
     assert job["id"] in (tmp_path / "report.html").read_text()
     # `jq` prints null for a field that the API does not have.
-    assert set(re.findall(r'"(\w+)": null', done.stdout)) == {"error", "extract", "rationale_field"}
+    assert set(re.findall(r'"(\w+)": null', done.stdout)) == {
+        "error",
+        "extract",
+        "rationale_field",
+        "recipe",
+    }

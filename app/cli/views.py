@@ -81,8 +81,10 @@ def result(job: Json) -> str:
     found, task = job["result"], job["spec"]["task"]
     best, recipe = found["subsets"][0], found["recipe"]
     heading = "The chosen examples" if job["status"] == "succeeded" else "The best examples so far"
-    if recipe["generator"] != "best":
-        heading = "The best fixed examples, which are not what is served"
+    if (generator := recipe["generator"]) == "zero-shot":
+        heading = "No examples are served. The best fixed ones"
+    elif generator != "best":
+        heading = f"The generator `{generator}` picks examples for each input. The best fixed ones"
     exemplars = [
         _exemplar(task, row, exemplar)
         for row, exemplar in zip(best["rows"], best["exemplars"], strict=True)

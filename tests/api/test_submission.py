@@ -93,10 +93,11 @@ def test_the_estimate_splits_the_budget_and_shows_what_was_inferred(api, llm):
 @pytest.mark.parametrize(
     ("rows", "calls", "sizes", "warned"),
     [
-        (30, 1000, (10, 10, 10), {"generator_not_compared"}),
-        (12, 1000, (6, 6, 0), {"generator_not_compared", "holdout_skipped"}),
-        (320, 200, (195, 100, 25), {"generator_not_compared"}),
-        (320, 30, (220, 100, 0), {"generator_not_compared", "holdout_skipped"}),
+        (30, 1000, (10, 10, 10), set()),
+        (12, 1000, (6, 6, 0), {"holdout_skipped"}),
+        (320, 200, (195, 100, 25), set()),
+        (320, 30, (220, 100, 0), {"holdout_skipped"}),
+        (320, 16, (220, 100, 0), {"generator_not_compared", "holdout_skipped"}),
     ],
 )
 def test_defaults_shrink_to_fit_a_small_file_or_budget(api, llm, rows, calls, sizes, warned):

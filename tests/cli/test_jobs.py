@@ -18,6 +18,8 @@ def test_jobs_lists_the_newest_first(casebook, api, done):
 
     assert [job["id"] for job in casebook("jobs", "--json").json] == listed
     assert [line.split()[0] for line in casebook("jobs").out.splitlines()] == ["ID", *listed]
+    [line] = [line for line in casebook("jobs").out.splitlines() if line.startswith(done)]
+    assert api.result(done)["holdout"]["advice"]["outcome"] in line.split()
 
 
 def test_show_gives_the_verdict_and_says_that_examples_are_routed(casebook, api, done):

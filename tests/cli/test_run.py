@@ -40,8 +40,11 @@ def test_an_estimate_calls_no_model_and_leaves_nothing(casebook, api, llm, ticke
 
     done = casebook("run", tickets, *short, "--estimate")
 
-    assert "at most 60: 40 search, 0 generator, 20 holdout" in done.out
-    assert "Warning: There are too few calls" in done.out
+    assert "at most 60: 16 search, 24 generator, 20 holdout" in done.out
+    assert (
+        "Warning: There are too few calls"
+        in casebook("run", tickets, *short, "--max-calls", "36", "--estimate").out
+    )
     assert (api.every("/v1/datasets"), len(api.every("/v1/jobs"))) == before
     assert llm.requests == []
 

@@ -6,7 +6,8 @@ import pytest
 
 from app.domain.errors import Unavailable
 from app.domain.job import Progress
-from app.domain.result import Result
+from app.domain.recipe import Entrant, Recipe
+from app.domain.result import Result, race_fields
 from app.store import keys, queue
 from app.store.database import Database
 from app.store.leases import Lease
@@ -72,7 +73,7 @@ def test_a_checkpoint_that_is_written_twice_is_one_round(cluster, tickets, llm):
     job_id, db = cluster.api.submit(open_job(llm, tickets)), cluster.context.db
     lease, result = (
         Lease(db, queue.claim(db, {}, 60)),
-        Result(subsets=[], generator="best", routed_subsets=1),
+        Result(subsets=[], **race_fields([Entrant.entered(Recipe.fixed([]))])),
     )
 
     for number in (1, 1, 2):

@@ -12,10 +12,20 @@ from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY
 from tests.support.servers import wait_until
 from tests.support.service import ok, running
-from tests.support.tickets import ROWS, chance, job_body, learner, shown
+from tests.support.tickets import ROWS, chance, is_helpful, job_body, label_of, learner, shown
 
 MARKUP = '</style></details><script>alert(1)</script><img src=x onerror="alert(1)">{{ 7 * 7 }}'
-SECTIONS = ["verdict", "baselines", "search", "subsets", "effects", "misses", "spend", "warnings"]
+SECTIONS = [
+    "verdict",
+    "baselines",
+    "recipes",
+    "search",
+    "subsets",
+    "effects",
+    "misses",
+    "spend",
+    "warnings",
+]
 SHORT = {"validation": 20, "holdout": 0, "budget": {"max_calls": 60}}
 WIDTHS = (320, 390, 768, 1280)
 expect.set_options(timeout=60_000)
@@ -88,11 +98,15 @@ def test_the_report_opens_with_the_verdict_and_gives_the_evidence(page, api, fin
     response = open_report(page, api, finished["id"])
 
     assert sections(page) == [*SECTIONS, "use"]
+    heading = {"ahead": "Ahead of", "level": "Level with", "behind": "Behind"}
+    assert page.locator("h1").inner_text().startswith(heading[holdout["advice"]["outcome"]])
     assert page.locator("main p").first.inner_text() == holdout["summary"]
     random, row = holdout["baselines"]["random"], page.locator("tr", has_text="Random examples")
     figures = [f"{100 * each:+z.1f}" for each in (random["gain"], *random["interval"])]
     assert row.inner_text().replace("−", "-").split()[2:] == (
-        "{:.0%} {} ({} to {})".format(random["score"], *figures).split()
+        "{:.0f} tokens {:.0%} {} ({} to {})".format(
+            random["prompt_tokens"], random["score"], *figures
+        ).split()
     )
     assert page.get_by_role("img", name="by calls spent").count() == 2
     assert page.locator(".subset").count() == len(result["subsets"])
@@ -108,6 +122,35 @@ def test_the_report_opens_with_the_verdict_and_gives_the_evidence(page, api, fin
     assert not refreshes(page)
     assert KEY not in response.text()
     assert_fits(page)
+
+
+def test_a_prompt_that_beats_only_random_examples_is_not_shown_as_a_success(
+    page, api, dataset, llm
+):
+    llm.behaviour = lambda request: (
+        learner(request, base=0, step=0.3) if shown(request)[0] else label_of(request)
+    )
+    search = {
+        "generator": "best",
+        "candidates": [[n for n, row in enumerate(ROWS) if is_helpful(row["text"])][:2]],
+    }
+    job = api.run(
+        job_body(
+            llm,
+            dataset=dataset,
+            validation=10,
+            holdout=60,
+            search=search,
+            budget={"max_calls": 260},
+        )
+    )
+    assert api.result(job["id"])["holdout"]["verdict"] == "better"
+
+    open_report(page, api, job["id"])
+    assert page.locator(".verdict.behind h1").inner_text() == "Behind no examples"
+    page.goto(str(api.base_url))
+    listed = page.locator(".jobs li", has_text=job["id"])
+    assert listed.locator(".behind").inner_text() == "Behind no examples"
 
 
 def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, dataset, llm):
