@@ -43,8 +43,9 @@ def main() -> None:
                 ahead = sum(job["advice"]["outcome"] == "ahead" for job in jobs)
                 spent = fmean(job["usage"]["calls"] for job in jobs)
                 searched = fmean(api.searched_calls(job["id"]) for job in jobs)
+                share = "" if best == "None" else f"{served} of {len(jobs)}"
                 print(
-                    f"| {best} | {calls:,} | {'' if best == 'None' else f'{served} of {len(jobs)}'} "
+                    f"| {best} | {calls:,} | {share} "
                     f"| {ahead} of {len(jobs)} | {spent:.0f} | {searched:.0f} |",
                     flush=True,
                 )
