@@ -1,15 +1,17 @@
-"""What kind of answers a field holds: labels, numbers, JSON or prose."""
+"""What kind of answers a field holds: labels, numbers, JSON, code or prose."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+import regex
+
 from app.datasets import names
 from app.domain import limits
 from app.prompting.numbers import parse_number
 from app.prompting.structured import json_fields
-from app.prompting.text import fold, normalise
+from app.prompting.text import UNSPACED, canonical, fold
 
 T = TypeVar("T")
 
@@ -21,16 +23,40 @@ _LABEL_CHARACTERS = 120
 _SCALE_POINTS = 11
 """A rating from 0 to 10 is the longest scale in common use."""
 _SCALE_POINT = re.compile(r"-?\d\d?(\.0)?")
+_PROSE_WORDS = 5
+_OPENING = 1000
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_CODE = re.compile(
+    r"\w\((?!s\))|\w\[|\w_\w|[{}|\\]|[=!<>]=|\s[<>=]\s|\w=\S|&&|\s--?[A-Za-z]|\$[A-Za-z(]"
+    r"|\s[.~]?/\w|\(\s?[a-z_.]+ \(|;\s*$"
+    r"|^(?i:select\s.+\sfrom\s+\S+(?:\s+(?:where|join|group|order|limit|as)\s|$))"
+    r"|^(?:(?i:insert into|delete from)|SELECT|UPDATE|CREATE|MATCH|WITH) "
+)
+# A sentence has a capital and small letters, a closing mark, a script without case, or small words.
+_SENTENCE = regex.compile(
+    r"^\W*\p{Lu}.*\s\p{Ll}|\w[.!?][\"”')]?(?:\s|$)|\p{Lo}"
+    r"|\b(?:the|a|an|of|to|in|on|is|are|was|it|for|with|that|you|i|we|my|not|der|die|das|ist|ich"
+    r"|le|la|les|de|est|el|en|es|que|il|di|um|не|в|на)\b"
+)
 
 
 def tally(texts: Iterable[str]) -> Tally:
     return Counter(filter(None, map(str.strip, texts)))
 
 
+def cleaned(labels: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, labels))))
+
+
+def sample(items: Sequence[T]) -> Sequence[T]:
+    """Evenly spaced, since files are often sorted."""
+    return items[:: len(items) // _SAMPLE + 1]
+
+
 def mostly(items: Sequence[T], holds: Callable[[T], object]) -> bool:
-    """Whether it holds for at least half of an evenly spaced sample."""
-    sample = items[:: len(items) // _SAMPLE + 1]
-    return 2 * sum(bool(holds(item)) for item in sample) >= max(1, len(sample))
+    """Whether it holds for at least half of the sample."""
+    some = sample(items)
+    return 2 * sum(bool(holds(item)) for item in some) >= max(1, len(some))
 
 
 def is_json(text: str) -> bool:
@@ -38,8 +64,23 @@ def is_json(text: str) -> bool:
 
 
 def is_prose(text: str) -> bool:
-    """Too long for a model to match word for word."""
-    return len(text.split(maxsplit=4)) > 4
+    """Too long for a model to match word for word. Without spaces, a word is two characters."""
+    opening = text[:_OPENING]
+    unspaced = len(_UNSPACED.findall(opening))
+    return len(_UNSPACED.sub(" ", opening).split()) + unspaced / 2 >= _PROSE_WORDS
+
+
+def is_code(text: str) -> bool:
+    """A command, query or program, in which one sign changes everything."""
+    return bool(_CODE.search(text[:_OPENING])) and not re.search(r"[^\W\d]{2}[.!?。]$", text[-3:])
+
+
+def is_sentence(text: str) -> bool:
+    """Prose that other words could say as well: not code, nor a sequence such as a sorted list."""
+    items = fold(text[:_OPENING]).split()
+    is_sorted = len(items) >= _PROSE_WORDS and items == sorted(items) and text[-1:].isalpha()
+    is_worded = is_prose(text) and bool(_SENTENCE.search(text[:_OPENING]))
+    return is_worded and not is_sorted and not is_code(text)
 
 
 def classes(answers: Tally) -> Tally:
@@ -53,7 +94,7 @@ def classes(answers: Tally) -> Tally:
     spelling: dict[str, str] = {}
     merged: Tally = Counter()
     for text in sorted(answers, key=lambda text: (-answers[text], len(text), text.swapcase())):
-        merged[spelling.setdefault(normalise(text), " ".join(text.split()))] += answers[text]
+        merged[spelling.setdefault(canonical(text), " ".join(text.split()))] += answers[text]
     once = sum(count == 1 for count in merged.values())
     return merged if once <= merged.total() / 4 else Counter()
 

@@ -1,18 +1,27 @@
 """What is wrong with a dataset's rows, found before any call is paid for."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+from heapq import nlargest
 
+from app.datasets.reading import reads_back
 from app.domain.task import Task
 from app.domain.values import Notice, Row
-from app.prompting.answers import gold
+from app.prompting.expected import gold
 from app.prompting.fields import answer_text, as_text, find_field
-from app.prompting.text import fold, normalise
+from app.prompting.metrics import is_local
+from app.prompting.render import shown_reply
+from app.prompting.tags import tag_set
+from app.prompting.text import canonical, fold
 
 _SHOWN = 5
+_TRIED = 1000
+_TRIED_WITH_PATTERN = 10
+_MARKS = re.compile(r"[^\w ]")
 _FINDINGS = {
     "missing_answers": ("no answer", "Such rows are left out. Fill in the answers to use them."),
     "missing_inputs": (
@@ -29,7 +38,12 @@ _FINDINGS = {
     ),
     "unlisted_answers": (
         "an answer that is not in task.labels",
-        "The model is not told of such answers. Add them to task.labels, or correct the rows.",
+        "No reply can get them right. Add the answers to task.labels, or correct the rows.",
+    ),
+    "unscorable_answers": (
+        "an answer that would not score 1 even if the model gave it word for word",
+        "They are used, and lower every score. Correct them, or check task.metric, task.reading "
+        "and task.extract.",
     ),
 }
 
@@ -50,7 +64,9 @@ def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
     @lru_cache(maxsize=10_000)
     def meaning(written: str) -> str:
         answer = gold(task, {task.answer_field: written})
-        return answer if answer in labels else normalise(answer)
+        if answer and task.is_set:
+            return repr(sorted(tag_set(answer, task.tags)))
+        return answer if answer in labels else canonical(answer)
 
     inputs = [_input_key(task, row) for row in rows]
     found: dict[str, list[int]] = {code: [] for code in _FINDINGS}
@@ -67,8 +83,25 @@ def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
             found["unlisted_answers"].append(number)
     answers_to = Counter(key for key, _ in first)
     found["conflicting_answers"] = [n for (key, _), n in first.items() if answers_to[key] > 1]
+    unlisted = set(found["unlisted_answers"])
+    listed = {answer: n for (_, answer), n in first.items() if n not in unlisted}
+    failing = _unscorable(task, {answer: rows[n] for answer, n in listed.items()})
+    found["unscorable_answers"] = [n for (_, answer), n in first.items() if answer in failing]
     warnings = [_notice(code, name, numbers) for code, numbers in found.items() if numbers]
     return Inspection(list(first.values()), inputs, warnings)
+
+
+def _unscorable(task: Task, rows: dict[str, Row]) -> set[str]:
+    """The answers that fail when they are given back as an exemplar shows them."""
+    if not is_local(task):
+        return set()
+    # A caller's pattern may take a second for each.
+    most = _TRIED_WITH_PATTERN if task.extract else _TRIED
+    # The longest and the most marked-up go first, since they are the ones that fail.
+    tried = nlargest(most, rows, key=lambda answer: (len(_MARKS.findall(answer)), len(answer)))
+    return {
+        each for each in tried if not reads_back(task, rows[each], shown_reply(task, rows[each]))
+    }
 
 
 def _input_key(task: Task, row: Row) -> str:

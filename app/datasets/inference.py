@@ -3,19 +3,32 @@
 from collections.abc import Sequence
 
 from app.datasets import names
-from app.datasets.answer_kinds import Tally, infer_labels, is_json, is_prose, mostly, tally
+from app.datasets.answer_kinds import (
+    Tally,
+    cleaned,
+    infer_labels,
+    is_json,
+    is_prose,
+    is_sentence,
+    mostly,
+    sample,
+    tally,
+)
+from app.datasets.answer_lists import with_lists
 from app.datasets.instruction import plain_instruction
+from app.datasets.reading import infer_reading
 from app.datasets.roles import infer_roles
 from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import Metric, Task, TaskSpec
 from app.domain.values import Row
-from app.prompting.answers import gold, holds_working
 from app.prompting.choices import read_option
-from app.prompting.fields import answer_text, find_field, find_options
-from app.prompting.numbers import parse_number
+from app.prompting.expected import gold, holds_working
+from app.prompting.fields import answer_text, as_text, field_value, find_field, find_options
+from app.prompting.formulas import is_algebra, is_formula
+from app.prompting.numbers import parse_number, plain
 from app.prompting.patterns import check_pattern
-from app.prompting.text import normalise
+from app.prompting.text import fold, normalise, words
 
 _NEEDS = {
     "number": "numbers",
@@ -31,12 +44,13 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         check_pattern(spec.extract)
     roles = infer_roles(spec, rows)
     task = Task(
-        **spec.model_dump(include={"extract", "format", "samples", "tolerance"}),
+        **spec.model_dump(include={"extract", "format", "samples", "tolerance", "version"}),
         instruction="",
         input_fields=roles.inputs,
         answer_field=roles.answer,
         rationale_field=roles.rationale,
         metric=spec.metric or "exact",
+        reading=spec.reading or "answer",
     )
     answered = [row for row in rows if answer_text(task, row)]
     if not answered:
@@ -50,21 +64,43 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
     if spec.answer_field is None and roles.answer.isdigit() and not roles.inputs[0].isdigit():
         raise _missing_header(roles.answer)
     in_answer = mostly(answered, lambda row: holds_working(task, row))
-    task = _with_labels(task, spec, answered, in_answer)
-    task = _with_metric(task, spec, answered)
+    task = with_lists(task, spec, answered)
+    if not task.is_set:
+        task = _with_labels(task, spec, answered, in_answer)
+        task = _with_metric(task, spec, answered)
+    if spec.reading is None and not in_answer:
+        task = task.model_copy(update={"reading": infer_reading(task, answered)})
     instruction = spec.instruction
     if instruction is None:
         instruction = plain_instruction(task, worked=in_answer or roles.rationale is not None)
     return task.model_copy(update={"instruction": instruction})
 
 
+def restates(spec: TaskSpec, task: Task) -> bool:
+    """Whether all that `spec` says is true of a stored task.
+
+    Inferring the task again would not tell, since a later release may infer otherwise.
+    """
+    stated = spec.model_dump(exclude_unset=True, exclude_none=True)
+    if task.is_set and stated.get("labels"):
+        stated["tags"] = stated.pop("labels")
+
+    def comparable(name: str, value: object) -> object:
+        texts = value if isinstance(value, list) else [value]
+        if name.endswith(("_field", "_fields")):
+            return [fold(as_text(text)) for text in texts]
+        return cleaned(map(as_text, texts)) if name in ("labels", "tags") else value
+
+    return all(comparable(n, v) == comparable(n, getattr(task, n)) for n, v in stated.items())
+
+
 def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) -> Task:
     if spec.labels is not None:
-        labels = list(dict.fromkeys(filter(None, map(str.strip, spec.labels))))
+        labels = cleaned(spec.labels)
         task = task.model_copy(update={"labels": labels})
         _check_given_labels(task, rows)
         return task
-    if task.metric not in ("exact", "choice"):
+    if task.metric not in ("exact", "choice") or task.any_answer:
         return task
     if worked and mostly(rows, lambda row: parse_number(gold(task, row))):
         return task
@@ -126,14 +162,23 @@ def _likely_metric(task: Task, rows: Sequence[Row]) -> Metric:
         return "exact"
     if mostly(rows, lambda row: is_json(gold(task, row))):
         return "json"
-    if _are_quantities([gold(task, row) for row in rows[:1000]]):
+    if _are_quantities([gold(task, row) for row in sample(rows)]):
         return "number"
-    return "token_f1" if mostly(rows, lambda row: is_prose(gold(task, row))) else "exact"
+    is_free = mostly(rows, lambda row: is_sentence(gold(task, row)) and not _reorders(task, row))
+    return "token_f1" if is_free else "exact"
+
+
+def _reorders(task: Task, row: Row) -> bool:
+    """Whether the answer is the words that its input ends in, so that their order is the task."""
+    answer = words(gold(task, row))
+    texts = (words(as_text(field_value(row, name))) for name in task.input_fields)
+    ends = (text[-len(answer) :] for text in texts)
+    return any(end != answer and sorted(end) == sorted(answer) for end in ends)
 
 
 def _can_read(task: Task, rows: Sequence[Row]) -> bool:
     if task.metric == "number":
-        return mostly(rows, lambda row: parse_number(gold(task, row)) or _is_option(task, row))
+        return mostly(rows, lambda row: _is_maths(gold(task, row)) or _is_option(task, row))
     if task.metric == "choice":
         return bool(task.labels) or mostly(
             rows, lambda row: len(normalise(gold(task, row))) == 1 or _is_option(task, row)
@@ -163,10 +208,15 @@ def _are_quantities(answers: list[str]) -> bool:
     """`number` ignores units, so it would take `5 April` for `5 March`. One shared unit is safe."""
     numbers = [parse_number(answer) if _may_be_quantity(answer) else None for answer in answers]
     units = {number.unit for number in numbers if number and number.unit}
-    return mostly(numbers, lambda number: number and (len(units) == 1 or not number.unit))
+    counts = [bool(number and (len(units) == 1 or not number.unit)) for number in numbers]
+    return mostly(range(len(answers)), lambda n: counts[n] or is_algebra(answers[n]))
+
+
+def _is_maths(answer: str) -> bool:
+    return bool(parse_number(answer)) or is_formula(plain(answer))
 
 
 def _may_be_quantity(answer: str) -> bool:
     """Not a code such as `007`, whose zeros count, nor a sentence that starts with a number."""
-    is_code = answer[:1] == "0" and answer[1:2].isdigit()
-    return not is_code and not is_prose(answer)
+    is_padded = answer[:1] == "0" and answer[1:2].isdigit()
+    return not is_padded and not is_prose(answer)

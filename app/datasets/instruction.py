@@ -1,6 +1,7 @@
 """The plain instruction for a task that came without one."""
 
 from app.domain.task import Metric, Task
+from app.prompting.fields import are_keys
 
 _WANTED: dict[Metric, str] = {
     "exact": "the answer",
@@ -14,9 +15,13 @@ _WANTED: dict[Metric, str] = {
 
 def plain_instruction(task: Task, worked: bool) -> str:
     """`worked` says that the exemplars show their working before the answer."""
-    wanted = _WANTED[task.metric]
-    if task.labels:
+    if task.is_set:
+        kind = "right option" if are_keys(task.tags) else "tag that applies"
+        wanted = f"every {kind}, separated by commas"
+    elif task.labels:
         separator = "; " if any("," in label for label in task.labels) else ", "
         kind = "options" if task.metric == "choice" else "labels"
         wanted = f"exactly one of these {kind}: {separator.join(task.labels)}"
+    else:
+        wanted = _WANTED[task.metric]
     return f"Work step by step, and end with {wanted}." if worked else f"Reply with {wanted}."

@@ -25,6 +25,10 @@ RATIONALES = frozenset({"rationale", "solution", "reasoning", "explanation"})
 CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
 
 _CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})
+_OWNER_ID = re.compile(
+    r"(.*_)?(user|customer|client|account|author|annotator|worker|speaker|session|conversation"
+    r"|thread|batch|doc|document|order)_(id|uid|uuid|guid)"
+)
 _ROW_ID = re.compile(r"(.*_)?(id|uid|uuid|guid)|idx|index|row|no|nr|unnamed_\d+|index_level_\d+|")
 
 
@@ -41,6 +45,16 @@ def named(fields: Iterable[str], convention: frozenset[str]) -> list[str]:
 def is_class(name: str) -> bool:
     """A name such as `label` or `intent_id`, whose values are classes even if they are numbers."""
     return not _CLASS_WORDS.isdisjoint(plain(name).split("_"))
+
+
+def is_plural(name: str) -> bool:
+    """A name such as `tags` or `emotions`."""
+    return re.search(r"[^sui]s$", plain(name)) is not None
+
+
+def is_owner_id(name: str) -> bool:
+    """An id that says whose a row is, and so repeats without being a class."""
+    return _OWNER_ID.fullmatch(plain(name)) is not None
 
 
 def is_row_id(name: str) -> bool:

@@ -32,12 +32,8 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
     _check_apart(inputs, answer, rationale)
 
     free = [field for field in fields if field not in (*inputs, answer, rationale)]
-    ids = list(filter(names.is_row_id, free))
-    free = _candidates(free, rows, needed=(not inputs) + (answer is None))
+    free = _candidates(free, rows, needs_input=not inputs, needs_answer=answer is None)
     if answer is None:
-        if not names.named(free, names.ANSWERS | names.LIKELY_ANSWERS):
-            # The answer may be an id that repeats, such as `category_id`.
-            free += [name for name in ids if name not in free and classes(_values(rows, name))]
         answer = _answer(free, rows, inputs_known=bool(inputs))
         free.remove(answer)
     if not inputs:
@@ -94,18 +90,32 @@ def _check_apart(inputs: Sequence[str], answer: str | None, rationale: str | Non
         )
 
 
-def _candidates(fields: list[str], rows: Sequence[Row], needed: int) -> list[str]:
+def _candidates(
+    fields: list[str], rows: Sequence[Row], needs_input: bool, needs_answer: bool
+) -> list[str]:
     """Leaves out ids and empty columns, as long as the task can do without them."""
+    needed = needs_input + needs_answer
     if not needed:
         return fields
     kept = [field for field in fields if not names.is_row_id(field)]
-    if len(kept) < needed:
-        # An id that repeats, such as `intent_id`, is a class.
-        return [field for field in fields if field in kept or classes(_values(rows, field))]
     used = {name for row in rows for name, value in row.items() if value not in (None, "")}
     used = set(map(fold, used))
     filled = [field for field in kept if fold(field) in used]
-    return filled if len(filled) >= needed else kept
+    kept = filled if len(filled) >= needed else kept
+
+    def repeats(field: str) -> bool:
+        return bool(classes(_values(rows, field)))
+
+    def may_be_class(field: str) -> bool:
+        """An id that repeats may be the answer, as `intent_id` is, unless another field is."""
+        if len(kept) < needed:
+            return True
+        if not needs_answer or names.named(kept, names.ANSWERS | names.LIKELY_ANSWERS):
+            return False
+        return names.is_class(field) or not (names.is_owner_id(field) or any(map(repeats, kept)))
+
+    ids = [name for name in filter(names.is_row_id, fields) if may_be_class(name) and repeats(name)]
+    return [field for field in fields if field in kept or field in ids]
 
 
 def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> str:

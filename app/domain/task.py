@@ -7,8 +7,10 @@ from pydantic import Field
 from app.domain import limits
 from app.domain.values import Value
 
-Metric = Literal["exact", "number", "choice", "token_f1", "json", "judge"]
+Metric = Literal["exact", "number", "choice", "token_f1", "set", "json", "judge"]
 Format = Literal["chat", "text"]
+Reading = Literal["answer", "paragraph", "whole"]
+Version = Literal[1, 2]
 Text = Annotated[str, Field(max_length=limits.VALUE_CHARACTERS)]
 
 
@@ -36,6 +38,15 @@ class TaskSpec(_Stated):
     metric: Metric | None = None
     labels: Annotated[list[Text], Field(max_length=limits.LABELS)] | None = None
     """Every possible answer. Inferred where answers repeat; `[]` says that there is no such set."""
+    tags: Annotated[list[Text], Field(max_length=limits.LABELS)] | None = None
+    """For `set`: everything that an answer may hold. Inferred where tags repeat."""
+    any_answer: bool | None = None
+    """The answer field lists accepted answers. Exemplars show the first."""
+    reading: Reading | None = None
+    """How much of a reply is its answer. `answer` finds it among other words. `paragraph` and
+    `whole` take the first paragraph or all of the reply, as written."""
+    version: Version = 2
+    """How labels are spelt in prompts. Leave it out, unless you copy an older job's task."""
 
 
 class Task(_Stated):
@@ -47,3 +58,13 @@ class Task(_Stated):
     rationale_field: str | None = None
     metric: Metric = "exact"
     labels: list[str] = Field(default_factory=list)
+    tags: list[str] = Field(default_factory=list)
+    any_answer: bool = False
+    reading: Reading = "answer"
+    version: Version = 1
+    """A job keeps the version that it was made with, so that its prompts never change."""
+
+    @property
+    def is_set(self) -> bool:
+        """Whether an answer is several tags or options."""
+        return self.metric == "set" or (self.metric == "choice" and bool(self.tags))

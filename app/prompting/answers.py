@@ -1,4 +1,4 @@
-"""The answer that a row expects, and the answer that a reply gives."""
+"""The answer that a reply gives."""
 
 import re
 from collections import Counter
@@ -9,51 +9,42 @@ from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting import replies
 from app.prompting.choices import opens_with_option, read_option
-from app.prompting.fields import answer_text, as_text, field_value, find_options
+from app.prompting.expected import gold as gold
+from app.prompting.expected import working as working
+from app.prompting.fields import as_text, field_value, find_options, input_values
+from app.prompting.formulas import is_formula
 from app.prompting.labels import label_set
-from app.prompting.numbers import concluding_number, parse_number, stated_number
+from app.prompting.numbers import parse_number, plain
 from app.prompting.options import Options
+from app.prompting.own_part import own_part
 from app.prompting.patterns import apply_pattern
+from app.prompting.results import concluding_number, stated_number
 from app.prompting.structured import find_json, json_fields
-from app.prompting.text import normalise, unwrap, words
+from app.prompting.tags import join_tags, read_tags, tag_set
+from app.prompting.text import canonical, normalise, unwrap, words
 
 _YES_OR_NO = ("yes", "no")
 _UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)
 _LIST_ITEM = re.compile(r"\d\. .{1,200}\n")
-_DIGIT = re.compile(r"[\d¼-¾]")
-
-
-def holds_working(task: Task, row: Row) -> bool:
-    """Whether the answer field is in GSM8K's shape: the working, then `#### 72`."""
-    _, mark, final = answer_text(task, row).rpartition(replies.FINAL_MARK)
-    is_short = task.metric in ("exact", "number", "choice")
-    return is_short and bool(mark and final.strip()) and "\n" not in final
-
-
-def working(task: Task, row: Row) -> str:
-    """The row's worked solution without its answer, or "" if it has none."""
-    if task.rationale_field:
-        steps = field_value(row, task.rationale_field)
-        return "\n".join(map(as_text, steps if isinstance(steps, list) else [steps])).strip()
-    steps = answer_text(task, row).rpartition(replies.FINAL_MARK)[0]
-    return steps.strip() if holds_working(task, row) else ""
-
-
-def gold(task: Task, row: Row) -> str:
-    """The final answer that the row expects. A label is in the task's spelling."""
-    answer = answer_text(task, row)
-    if holds_working(task, row):
-        answer = answer.rpartition(replies.FINAL_MARK)[2].strip()
-    return (label_set(task.labels).match(answer) or answer) if task.labels else answer
+_DIGIT = re.compile(r"[\d¼-¾π]|\\pi")
+_ANSWER_LINE = re.compile(r"^\*{0,2}(?:final )?answer\*{0,2}:\*{0,2}", re.IGNORECASE | re.MULTILINE)
+_HEADING = re.compile(r"\A[^\n:：,\[]{1,80}[:：]\*{0,2}\s*")
+_REASONS = re.compile(r"(?<=[^\W\d]{2})\.\s|。|,? (?:because|since) |\n(?=(?:\w+:? ){4})")
 
 
 def extract_answer(task: Task, reply: str, row: Row) -> str | None:
-    """The reply's answer to the row, or None if it gives no single, readable one."""
-    reply = replies.own_part(task, reply, gold(task, row))
+    """The reply's answer to the row's input, or None if it gives no single, readable one."""
+    # The readers get the input alone, so that a scored row is read just as a served one is.
+    query = {name: field_value(row, name) for name in task.input_fields}
+    reply = reply.strip()
+    if (label := " ".join(reply.split())) in task.labels and not task.extract:
+        return label  # whatever marks it may hold
+    reply = own_part(task, reply, input_values(task, query))
     if task.extract:
         from_end = bool(task.rationale_field) or task.metric == "number"
         reply = (apply_pattern(task.extract, reply, last=from_end) or "").strip()
-    return (_READERS[task.metric](task, reply, row) or None) if reply else None
+    read = _read_set if task.is_set else _READERS[task.metric]
+    return (read(task, reply, query) or None) if reply else None
 
 
 def vote(task: Task, answers: Sequence[str | None]) -> int:
@@ -65,12 +56,16 @@ def vote(task: Task, answers: Sequence[str | None]) -> int:
 
 def _meaning(task: Task, answer: str) -> Hashable:
     """Equal for answers that the metric takes to be the same."""
+    if task.is_set:
+        return tag_set(answer, task.tags)
     if task.metric in ("number", "choice") and (number := parse_number(answer)):
         return number.value
     if task.metric == "json" and (fields := json_fields(answer)):
         return frozenset(fields.items())
     if task.metric == "token_f1":
-        return tuple(sorted(words(answer)))
+        return tuple(words(answer))
+    if task.reading != "answer":
+        return canonical(answer)
     return label_set(task.labels).match(answer) or normalise(answer)
 
 
@@ -80,16 +75,49 @@ def _first(read: Callable[[str], str | None], places: Iterable[str]) -> str | No
 
 def _read_exact(task: Task, reply: str, row: Row) -> str | None:
     if task.labels:
-        # A row whose answer the task's labels leave out can still be answered rightly.
-        expected = gold(task, row)
-        unlisted = [expected] if expected and expected not in task.labels else []
-        return _read_label(task, reply, task.labels + unlisted)
+        return _read_label(task, reply, task.labels)
     if task.extract:
         return reply
-    cut = replies.unfenced if "\n\n" in gold(task, row) else replies.first_paragraph
+    if task.reading != "answer":
+        return _read_as_written(task, reply)
     if spans := replies.marked(reply):
-        return unwrap(cut(spans[0]))
-    return unwrap(replies.last_line(reply) if task.rationale_field else cut(reply))
+        reply = spans[0]
+    elif task.rationale_field:
+        reply = replies.last_line(reply)
+    paragraph = replies.first_paragraph(reply)
+    answer = replies.as_written(paragraph)
+    # Version 1 did not note whether answers have several lines.
+    is_whole = task.version == 1 or "```" in paragraph
+    return unwrap(answer if is_whole else answer.partition("\n")[0])
+
+
+def _read_as_written(task: Task, reply: str) -> str:
+    if task.rationale_field:
+        reply = _ANSWER_LINE.split(reply, maxsplit=1)[-1].strip()
+    if task.reading == "whole":
+        return replies.code_block(reply)
+    return replies.as_written(replies.first_paragraph(reply))
+
+
+def _read_set(task: Task, reply: str, row: Row) -> str | None:
+    options = find_options(task, row)
+    if spans := replies.marked(reply, in_prose=not (task.rationale_field or task.tags)):
+        reply = spans[0]
+    elif task.rationale_field:
+        reply = replies.last_line(reply)
+    if task.tags and not any(":" in tag for tag in task.tags):
+        reply = _HEADING.sub("", reply)
+    listed = replies.as_written(replies.first_paragraph(reply))
+    if task.tags and not listed.startswith("["):
+        listed = _until_reasons(listed, task.tags)
+    return join_tags(read_tags(listed, task.tags, options)) if listed else None
+
+
+def _until_reasons(text: str, tags: Sequence[str]) -> str:
+    """Without the sentences that explain a list."""
+    if any(map(_REASONS.search, tags)):
+        return text
+    return _REASONS.split(text, maxsplit=1)[0]
 
 
 def _read_label(task: Task, reply: str, names: Sequence[str]) -> str | None:
@@ -140,8 +168,9 @@ def _read_number(task: Task, reply: str, row: Row) -> str | None:
     question = "\n".join(as_text(field_value(row, name)) for name in task.input_fields)
     if (answer := _read_marked_number(reply, question)) is not None:
         return answer
-    is_bare = parse_number(opening) and len(opening.split()) <= 3 and not _LIST_ITEM.match(reply)
-    if is_bare and not task.rationale_field:
+    start = opening.partition(" (")[0] if opening.rstrip(".").endswith(")") else opening
+    is_bare = parse_number(start) and len(start.split()) <= 3 and not _LIST_ITEM.match(reply)
+    if (is_bare and not task.rationale_field) or (opening == reply and _is_maths(reply)):
         return stated_number(opening) or unwrap(opening)
     closing = replies.last_line(reply)
     if verdict := _yes_or_no(closing) or _yes_or_no(opening):
@@ -160,11 +189,15 @@ def _read_marked_number(reply: str, question: str) -> str | None:
     lines = list(map(replies.first_line, spans))
     if verdict := _yes_or_no(lines[0]):
         return verdict
-    if line := next(filter(_DIGIT.search, lines), None):
+    if line := next((line for line in lines if _DIGIT.search(line) or _is_maths(line)), None):
         return stated_number(line, question) or ""
     # "The answer is found by multiplying" only announces the working.
     announces = len(lines[0].split()) > 2 and _DIGIT.search(spans[0][-replies.SPAN :])
     return None if announces else unwrap(lines[0])
+
+
+def _is_maths(line: str) -> bool:
+    return is_formula(unwrap(plain(line)))
 
 
 def _yes_or_no(line: str) -> str | None:
@@ -178,6 +211,8 @@ def _read_json(task: Task, reply: str, row: Row) -> str | None:
 
 
 def _read_text(task: Task, reply: str, row: Row) -> str | None:
+    if task.reading != "answer":
+        return _read_as_written(task, reply)
     is_marked = task.rationale_field or task.metric == "token_f1"
     spans = replies.marked(reply, in_prose=not task.rationale_field) if is_marked else []
     return spans[0] if spans else replies.without_cue(reply)

@@ -1,7 +1,7 @@
 """A row's fields as text."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from app.domain.errors import Invalid
 from app.domain.task import Task
@@ -47,7 +47,7 @@ def input_values(task: Task, row: Row) -> dict[str, str]:
                 name,
             )
     values = {name: as_text(field_value(row, name)) for name in task.input_fields}
-    if task.metric == "choice" and (options := find_options(task, row)) and not options.keyed:
+    if _is_choice(task) and (options := find_options(task, row)) and not options.keyed:
         # A model can only answer "B" if it is shown which option that is.
         values[options.field] = options.as_lines()
     return values
@@ -78,12 +78,17 @@ def row_from_text(task: Task, text: str, source: str) -> Row:
     return row
 
 
+def are_keys(tags: Sequence[str]) -> bool:
+    """Whether they are the letters of options."""
+    return bool(tags) and all(len(tag) == 1 and tag.isupper() for tag in tags)
+
+
 def find_options(task: Task, row: Row) -> Options | None:
     """The options of a multiple-choice row."""
     values = {name: field_value(row, name) for name in task.input_fields}
     named = [name for name in values if any(word in fold(name) for word in _OPTION_NAMES)]
     # Under `number`, a list with any other name is data to compute with.
-    others = [name for name in reversed(values) if task.metric == "choice" and name not in named]
+    others = [name for name in reversed(values) if _is_choice(task) and name not in named]
     for name in named + others:
         if options := parse_options(name, values[name], task.labels):
             return options
@@ -93,4 +98,8 @@ def find_options(task: Task, row: Row) -> Options | None:
         for name, value in values.items()
         if (name in named or len(name.strip()) == 1) and as_text(value)
     }
-    return parse_options("", columns, task.labels) if task.metric == "choice" else None
+    return parse_options("", columns, task.labels) if _is_choice(task) else None
+
+
+def _is_choice(task: Task) -> bool:
+    return task.metric == "choice" or (task.metric == "set" and are_keys(task.tags))

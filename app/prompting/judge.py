@@ -6,10 +6,11 @@ import re
 from app.domain.prompt import Message, Prompt
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.answers import gold
+from app.prompting.expected import accepted, gold
 from app.prompting.fields import input_text
 from app.prompting.labels import label_set
 from app.prompting.replies import first_line, last_line
+from app.prompting.thinking import without_thinking
 
 _GRADES = {"correct": 1.0, "partial": 0.5, "incorrect": 0.0}
 _SYNONYMS = {"partially correct": 0.5, "partly correct": 0.5, "not correct": 0.0, "wrong": 0.0}
@@ -29,7 +30,7 @@ def judge_prompt(task: Task, row: Row, answer: str) -> Prompt:
     case = {
         "task": task.instruction,
         "input": input_text(task, row),
-        "reference": gold(task, row),
+        "reference": {"any of": accepted(task, row)} if task.any_answer else gold(task, row),
         "candidate": answer,
     }
     # As a JSON string the candidate cannot end its own quotation or start a line, and with `<`
@@ -49,7 +50,7 @@ def read_grade(reply: str) -> float | None:
     """None if the judge gave no single grade. A grade that it merely quotes does not count."""
     grades = _GRADES | _SYNONYMS
     labels = label_set(list(grades))
-    reply = reply.strip()
+    reply = without_thinking(reply)
     opening = first_line(reply)
     places = [opening] if labels.match(opening) else _MARK.findall(reply)[-1:]
     for place in places or [opening, last_line(reply)]:

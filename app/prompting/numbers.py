@@ -5,7 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from app.prompting.text import normalise
+from app.prompting import phrases
+from app.prompting.text import normalise, one_width
 
 _SCALES = {
     "%": Fraction(1, 100),
@@ -13,12 +14,16 @@ _SCALES = {
     "million": Fraction(10**6),
     "billion": Fraction(10**9),
     "trillion": Fraction(10**12),
+    "千": Fraction(10**3),
+    "万": Fraction(10**4),
+    "亿": Fraction(10**8),
+    "億": Fraction(10**8),
 }
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SPELLED = {word: str(value) for value, word in enumerate(_WORDS.split())}
 
 # Every repeat is bounded, so that no reply makes a number too large to compute with.
-_NUMBER = re.compile(
+NUMBER = re.compile(
     r"""
     (?P<compound>  # a time, ratio, date or duration: its parts are not numbers of their own
         (?<!\d)\d{1,9}(?::\d{1,9}){1,3}(?:\ ?[ap]\.?m\b\.?)?
@@ -35,20 +40,43 @@ _NUMBER = re.compile(
       | (?P<plain>(?:\d{1,100}(?:\.\d{1,60})?|(?<![\w.])\.\d{1,60})(?:e[-+]?\d{1,3})?)
       )
       (?!\d)
-      (?:\ ?(?P<scale>%|per\ ?cent\b|(?:thousand|million|billion|trillion)\b))?
+      (?:\ ?(?P<scale>%|per\ ?cent\b|(?:thousand|million|billion|trillion)\b
+        | [万亿億]|千(?![米克瓦])))?
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d{1,30})\}\{(\d{1,30})\}")
-_LATEX_MARKS = re.compile(r"\\[,!()\[\]]|\\(?=[$%])|\\text(?:bf)?|[{}]")
 _VULGAR_FRACTION = re.compile(r" ?([¼-¾⅐-⅞])")
-_SIGNS = str.maketrans("−–⁄％\u00a0\u202f\u2009", "--/%   ")
-_HEDGE = re.compile(r"\d[%*]{0,3},? (?:[a-z]{1,12} )?or (?:maybe )?[-$€£*]{0,3}\d")
-_DENIED = re.compile(r"(?:\bnot|n['’]t)(?: be)?[ $€£*]{1,4}$", re.IGNORECASE)
-_SENTENCE = re.compile(r"[^\W\d]{1,20} [^\W\d]{1,20} ")
-_BOLD = re.compile(r"\*\*([^*]{1,80})\*\*")
-_UNITS_BEFORE = re.compile(r"(?:(?:about|approx\.?|rs\.?|usd|us|eur|gbp|inr)|[\s$€£¥₹+~≈])*")
-_UNITS_AFTER = re.compile(r"(?:[^\W\d]|[\s$€£¥₹°/.])*")
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"<<[^<>]{1,200}>>", ""),  # GSM8K's notes for a calculator
+        (r"</?[a-z]{1,9}>|(?<![\w)])\*\*|\*\*(?![\d(])", ""),
+        (r"\\(?:text(?:bf|rm)?|math(?:bf|rm)|mbox|boxed)\{([^{}]{0,100})\}", r"\1"),
+        (r"(?<!\\)\\[,!()\[\]]|\\(?=%)|\\?\$|\\(?:left|right|displaystyle)(?![a-z])", ""),
+        (r"(?<!\\)\\[ ;:]|\\q?quad", " "),
+        (r"\{,\}", ","),
+        (r"\\[dt]frac", r"\\frac"),
+        (r"(?<=\d)(?=\\frac\{\d+\}\{\d+\})", " "),
+        (
+            r"(?<![\^_])\\frac(?:\{(-?\d{1,30})\}|(\d))(?:\{(\d{1,30})\}|(\d))"
+            r"(?! ?[\\(a-z]\b| ?\\)",
+            r"\1\2/\3\4",
+        ),
+        (r"\^\{?\\circ\}?", "°"),
+        (r"[-=]>|[→⇒≈]|\\(?:approx|Rightarrow|implies)", "="),
+        ("<=", "≤"),
+        (">=", "≥"),
+        ("!=", "≠"),
+    ]
+]
+_SIGNS = str.maketrans("−–⁄٫٬\u00a0\u202f\u2009", "--/.,   ")
+_UNITS_BEFORE = re.compile(r"(?:(?:about|approx\.?|rs\.?|usd|us|eur|gbp|inr)|[\s$€£¥₹+~=])*")
+# What follows a number is its unit, unless it is a variable, a constant or a bound.
+_UNITS_AFTER = phrases.compiled(
+    rf"(?!(?![mgshl])[a-z]\b| ?(?:[ixyzn]|[abcxyz][abxyz]{{1,2}}|\p{{Greek}}|pi|sqrt)"
+    rf"(?!\p{{L}})|.*{phrases.BOUND_AFTER})"
+    r"(?:[\p{L}\p{M}\s€£¥₹°/.]|(?<=m|\p{L}\p{L})(?:[²³]|\^\{?[23]\}?))*"
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +94,8 @@ class Number:
 
 def parse_number(text: str) -> Number | None:
     """The number that the whole text is, its currency and units aside."""
-    text = _plain(normalise(text)).strip()
-    found = _NUMBER.search(_SPELLED.get(text, text))
+    text = plain(normalise(text)).strip()
+    found = NUMBER.search(_SPELLED.get(text, text))
     if not found or found["compound"]:
         return None
     before, after = found.string[: found.start()], found.string[found.end() :]
@@ -80,68 +108,30 @@ def parse_number(text: str) -> Number | None:
     return Number(-face if found["minus"] else face, _SCALES.get(_scale(found)), unit)
 
 
-def same_number(answer: Number, expected: Number, tolerance: float = 0) -> bool:
-    """6.3% is 0.063. It is also 6.3, since a question often names the unit that one leaves out."""
+def same_number(answer: Number, expected: Number, tolerance: float = 0, question: str = "") -> bool:
+    """6.3% is 0.063. It is also 6.3, as 5 million is 5 where the question speaks of millions."""
     pairs = [(answer.value, expected.value)]
-    if answer.scale is None or expected.scale is None:
+    understood = [_SCALES["%"], *(_SCALES[name] for name in _SCALES if name in question.casefold())]
+    if None in (answer.scale, expected.scale) and (answer.scale or expected.scale) in understood:
         pairs.append((answer.face, expected.face))
     return any(abs(a - b) <= Fraction(str(tolerance)) * abs(b) for a, b in pairs)
 
 
-def stated_number(line: str, question: str = "") -> str | None:
-    """The number that follows a mark such as `Answer:`: the first, or a sum's result."""
-    numbers = _results(line)
-    if _SENTENCE.match(line):
-        numbers = _not_given(numbers, question)
-    return numbers[0] if numbers else None
-
-
-def concluding_number(line: str, question: str) -> str | None:
-    """The number that an unmarked closing sentence arrives at.
-
-    In "She sold 72 clips in 2 months" that is 72, because the question gave the 2.
-    """
-    numbers = _results(line)
-    bold = [number for number in _results(" ; ".join(_BOLD.findall(line))) if number in numbers]
-    likely = _not_given(bold or numbers, question)
-    return likely[-1] if likely else None
-
-
-def _not_given(numbers: list[str], question: str) -> list[str]:
-    """Those that the question does not hold, or else all."""
-    given = set(map(_written, _NUMBER.finditer(_plain(question))))
-    return [number for number in numbers if number not in given] or numbers
-
-
-def _results(line: str) -> list[str]:
-    """The numbers after the line's last equals sign. None if it hedges between two."""
-    line = _plain(line)
-    if _HEDGE.search(line):
-        return []
-    for part in reversed(re.split("[=≈]", line)):
-        numbers = [
-            _written(found)
-            for found in _NUMBER.finditer(part)
-            if not _DENIED.search(part, max(0, found.start() - 12), found.start())
-        ]
-        if numbers:
-            return numbers
-    return []
-
-
-def _plain(text: str) -> str:
-    """Without LaTeX and typographers' signs."""
+def plain(text: str) -> str:
+    """Without dollar signs, typographers' signs, and the LaTeX that only lays a formula out."""
     text = _VULGAR_FRACTION.sub(lambda found: " " + unicodedata.normalize("NFKC", found[1]), text)
-    text = re.sub(r"(?<=\d)(?=\\[dt]?frac)", " ", text)
-    return _LATEX_MARKS.sub("", _LATEX_FRACTION.sub(r"\1/\2", text)).translate(_SIGNS)
+    text = one_width(text).translate(_SIGNS)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text
 
 
-def _written(found: re.Match[str]) -> str:
+def written(found: re.Match[str]) -> str:
     """Without currency and separators."""
     if found["compound"]:
         return found[0]
     scale = _scale(found)
-    sign, space = "-" if found["minus"] else "", " " if scale.isalpha() else ""
+    sign, space = "-" if found["minus"] else "", " " if scale.isascii() and scale.isalpha() else ""
     return f"{sign}{_digits(found)}{space}{scale}"
 
 

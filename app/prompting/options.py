@@ -10,7 +10,7 @@ from string import ascii_uppercase
 _KEYED = re.compile(r"\s*\(?([A-Za-z])\s?[).:]\s*(.*)", re.DOTALL)
 _KEY_IN_TEXT = re.compile(r"(?:^[ \t]{0,8}\(?([A-Za-z])[).:]|(?<!\S)\(?([A-Za-z]) ?\))", re.M)
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\['"\\nt])*'|"(?:[^"\\\n]|\\['"\\nt])*"|-?\d+(?:\.\d+)?)"""
-_PYTHON_LITERAL = re.compile(rf"[\[{{]\s*{_QUOTED}(?:\s*[,:]\s*{_QUOTED})+\s*[\]}}]")
+_PYTHON_LITERAL = re.compile(rf"[\[{{]\s*{_QUOTED}(?:\s*[,:]\s*{_QUOTED})*\s*[\]}}]")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Options:
 def parse_options(field: str, value: object, labels: Sequence[str]) -> Options | None:
     """From a list, an object, either of those written as text, or lettered text."""
     if isinstance(value, str):
-        value = _literal(value.strip()) or _lettered(value)
+        value = literal(value.strip()) or _lettered(value)
     if isinstance(value, dict):
         keys, texts = value.get("label"), value.get("text")
         if isinstance(keys, list) and isinstance(texts, list):  # as ARC and CommonsenseQA have it
@@ -50,7 +50,7 @@ def _from_list(field: str, items: list[str], labels: Sequence[str]) -> Options:
     return Options(field, dict(zip(keys, items, strict=False)), keyed=False)
 
 
-def _literal(text: str) -> object:
+def literal(text: str) -> object:
     """A list or object that was saved in a cell, by Python or as JSON."""
     try:
         if _PYTHON_LITERAL.fullmatch(text):

@@ -2,15 +2,21 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import regex
 
 from app.domain.prompt import Message, Prompt, estimate_tokens
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.answers import gold, holds_working, working
+from app.prompting.expected import gold, holds_working, working
 from app.prompting.fields import answer_text, input_text
-from app.prompting.labels import label_set
+from app.prompting.labels import index_by, spaced
 from app.prompting.replies import block_opening
 
+_WORD = r"[[\w+#]--[\p{Han}\p{Hiragana}_]]"
+_BEFORE = rf"(?<!{_WORD}|[-−.]|\d[,:/])"
+_AFTER = rf"(?!{_WORD}|[-'’.]\w|[,:/]\d|-(?!\S))"
 _WORKED_ENDING = 'Work step by step, then end with a line that reads "Answer: " and {}.'
 _DIRECT_ENDING = "Reply with {}."
 _ANSWER_KINDS = {
@@ -18,6 +24,7 @@ _ANSWER_KINDS = {
     "number": "the answer alone",
     "choice": "your choice alone",
     "token_f1": "the answer alone",
+    "set": "all that apply, separated by commas",
     "json": "JSON alone",
     "judge": "your answer",
 }
@@ -29,6 +36,7 @@ _ANSWER_TOKENS = {
     "number": 256,
     "choice": 64,
     "token_f1": 128,
+    "set": 128,
     "json": 512,
     "judge": 512,
 }
@@ -43,7 +51,7 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
     """`render` for many queries, with the work on the exemplars done once."""
     worked = _is_worked(task, exemplars)
     instruction = _instruction(task, worked, zero_shot=not exemplars)
-    shots = [(input_text(task, row), _shown_reply(task, row)) for row in exemplars]
+    shots = [(input_text(task, row), shown_reply(task, row)) for row in exemplars]
 
     opening = f"{block_opening(task)} " if len(task.input_fields) == 1 else ""
     cue = _cue(task, worked, zero_shot=not exemplars)
@@ -52,7 +60,8 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
     shown = [reply for _, reply in shots]
     next_block = f"\n{block_opening(task)}"
     is_long = worked or bool(task.extract)
-    one_line = not is_long and task.metric not in ("json", "judge") and "\n" not in "".join(shown)
+    has_paragraphs = task.metric in ("json", "judge") or task.reading == "whole"
+    one_line = not is_long and not has_paragraphs and "\n" not in "".join(shown)
     reply_tokens = _reply_tokens(task, shown, is_long)
 
     def prompt_for(query: Row) -> Prompt:
@@ -75,10 +84,20 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
 
 def full_instruction(task: Task) -> str:
     """The task's instruction, and its labels unless it names them all."""
-    if not task.labels or label_set(task.labels).all_named_in(task.instruction):
+    labels = task.labels or task.tags
+    if not labels or _names_all(task.instruction, tuple(labels)):
         return task.instruction
-    listed = f"The possible answers are: {', '.join(map(_listed, task.labels))}"
+    listed = f"The possible answers are: {', '.join(map(_listed, labels))}"
     return f"{task.instruction}\n{listed}" if task.instruction else listed
+
+
+@lru_cache(maxsize=128)
+def _names_all(instruction: str, labels: tuple[str, ...]) -> bool:
+    """Stored prompts depend on this, so it shares no pattern with the reading of replies."""
+    named = index_by(labels, lambda label: spaced(label).rstrip(".?!")) | index_by(labels, spaced)
+    either = "|".join(map(regex.escape, sorted(filter(None, named), key=len, reverse=True)))
+    pattern = regex.compile(f"{_BEFORE}(?:{either or '(?!)'}){_AFTER}", regex.V1)
+    return {named[name] for name in pattern.findall(spaced(instruction))}.issuperset(labels)
 
 
 def _is_worked(task: Task, exemplars: Sequence[Row]) -> bool:
@@ -110,7 +129,8 @@ def _cue(task: Task, worked: bool, zero_shot: bool) -> str:
     return "Label:" if task.labels and not worked else "Answer:"
 
 
-def _shown_reply(task: Task, row: Row) -> str:
+def shown_reply(task: Task, row: Row) -> str:
+    """The row's answer as an exemplar shows it."""
     if task.rationale_field:
         return f"{working(task, row)}\nAnswer: {gold(task, row)}".lstrip()
     return answer_text(task, row) if holds_working(task, row) else gold(task, row)

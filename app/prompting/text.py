@@ -6,15 +6,25 @@ from collections.abc import Iterator
 
 import regex
 
-_PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "„“", "«»", "「」", "()", "[]", "<>", "（）")
-_SENTENCE_MARKS = ".,;:!?…。，；：！？।؟"
-# A dash before a digit may be a minus sign, so it stays.
-_OPENING = re.compile(r"\*\*|[¿¡]|(?:#{1,6}|[>*•]) |- (?![\d.$])")
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""Scripts that are written without spaces."""
+
+_WIDE_OR_NARROW = re.compile("[\uff01-\uffee]+")
+# A mark closes a word. The dots of `cd ..` and `find .` do not.
+_CLOSING = regex.compile(r"(?r)(?:(?<=[^\s./\\])(?:\.\.\.|[.,;:…。、।۔])|(?<=[^\s]) ?[!?؟])\Z")
+_DECORATION = re.compile(
+    r"\*(.+)\*|`(.+)`|\"([^\"]+)\"|'([^']+)'|[“„]([^“”]+)[”“]|‘(.+)’|«(.+)»|「(.+)」"
+    r"|\$(\$?[^$]+\$?)\$|\\[(\[](.+)\\[)\]]|\\(?:text|textbf|mathbf|mathrm)\{([^{}]+)\}"
+    # A dash before a digit may be a minus sign, and `>` a bound, so they stay.
+    r"|(?:\*\*|[¿¡]|(?:#{1,6}|[*•]) |- (?![\d.$]))(.+)|(.+)\*\*",
+    re.DOTALL,
+)
+_BRACKETED = re.compile(r"\(([^(),]+)\)|\[([^\[\],]+)\]|<([^<>]+)>|【(.+)】|（(.+)）|_(.+)_")
 _MOST_LAYERS = 12
-# Scripts that are written without spaces count by the character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(
-    rf"[{_UNSPACED}]|(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?!\w)|[[\w'’]--[_{_UNSPACED}]]+[+#]*", regex.V1
+    rf"[{UNSPACED}]|(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?![\w--[{UNSPACED}]])"
+    rf"|[[\w'’]--[_{UNSPACED}]]+[+#]*|!?[\p{{Sm}}%]",
+    regex.V1,
 )
 _ARTICLES = ("a", "an", "the")
 
@@ -24,18 +34,37 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
 
 
-def peelings(text: str) -> Iterator[str]:
-    """The text, then the text with one more layer of punctuation or Markdown off each time.
+def one_width(text: str) -> str:
+    """`ｂｉｌｌ` as `bill`. All of NFKC would also make `x2` of `x²`."""
+    return _WIDE_OR_NARROW.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
 
-    Marks that can carry meaning stay: those of `C++`, `-5`, `.5`, `A*` and `f(x)`.
+
+def canonical(text: str) -> str:
+    """Equal for answers that differ only in case, width, spacing or closing punctuation."""
+    text = fold(one_width(text))
+    for _ in range(_MOST_LAYERS):
+        if not (closing := _CLOSING.match(text)):
+            break
+        text = text[: closing.start()]
+    return text
+
+
+def peelings(text: str, *, brackets: bool = False) -> Iterator[str]:
+    """The text, then the text with one more layer of punctuation, quotes or Markdown off each time.
+
+    Marks that can carry meaning stay: those of `C++`, `-5`, `> 5`, `A*`, `f(x)` and `(0, 2)`.
     """
     text = text.strip()
     for _ in range(_MOST_LAYERS):
         yield text
-        inner = _peel(text).strip()
-        if not inner or inner == text:
+        if closing := _CLOSING.match(text[:-1] + one_width(text[-1:])):
+            inner = text[: closing.start()]
+        elif found := _DECORATION.fullmatch(text) or (brackets and _BRACKETED.fullmatch(text)):
+            inner = found[found.lastindex or 0]
+        else:
             return
-        text = inner
+        if not (text := inner.strip()):
+            return
 
 
 def unwrap(text: str) -> str:
@@ -44,21 +73,11 @@ def unwrap(text: str) -> str:
 
 
 def normalise(text: str) -> str:
-    """What `exact` compares."""
-    return fold(unwrap(text))
+    """Equal for replies that differ only in how they are dressed."""
+    return canonical(unwrap(text))
 
 
 def words(text: str) -> list[str]:
     """What `token_f1` compares. Articles are left out, as in SQuAD, unless nothing else is."""
-    found = [re.sub("[,'’]", "", word) for word in _WORD.findall(fold(text))]
+    found = [re.sub("[,'’]", "", word) for word in _WORD.findall(fold(one_width(text)))]
     return [word for word in found if word and word not in _ARTICLES] or text.casefold().split()
-
-
-def _peel(text: str) -> str:
-    if text.endswith(tuple(_SENTENCE_MARKS)):
-        return text[:-1]
-    if text[:1] + text[-1:] in _PAIRS:
-        return text[1:-1]
-    if opening := _OPENING.match(text):
-        return text[opening.end() :]
-    return text.removesuffix("**")

@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.datasets.inference import infer_task
+from app.datasets.answer_lists import list_warnings
+from app.datasets.inference import infer_task, restates
 from app.domain.errors import Invalid
-from app.domain.task import TaskSpec
+from app.domain.task import Task, TaskSpec
+from app.prompting.expected import gold
 
 TEXTS = [f"Ticket number {n}" for n in range(12)]
 LABELS = ["bug", "billing"] * 6
@@ -138,3 +140,41 @@ def test_an_id_that_repeats_is_offered_as_the_answer():
 def test_a_first_line_of_data_is_not_taken_for_a_header():
     with pytest.raises(Invalid, match="no header"):
         infer({"What is 3+3?": TEXTS, "6": range(12)})
+
+
+@pytest.mark.parametrize(
+    ("values", "metric", "warning"),
+    [
+        ([["joy"], ["joy", "fear"], ["fear"]] * 2, "set", ["set_inferred"]),
+        (["joy", "fear; joy", "fear"] * 2, "set", ["set_inferred"]),
+        ([["Rome", "Roma"], ["Oslo"]], "exact", ["any_answer_inferred"]),
+        ([["O", "O", "B"], ["B", "O", "O"]], "json", []),
+        (["Yes", "Yes, often", "No", "No, never"] * 2, "exact", []),
+        (["Paris, France", "Lyon, France"] * 2, "exact", []),
+        ([f"find . -name '*.txt' -size +{n}k" for n in range(4)], "exact", []),
+        ([f"第{n}号仓库位于城市北边的河岸附近" for n in range(4)], "token_f1", []),
+        ([f"{n}\\sqrt{{3}}" for n in range(2, 6)], "number", []),
+        ([f"Name{n}" for n in range(1000)] + [*range(2000)], "number", []),
+    ],
+)
+def test_lists_code_and_other_scripts(values, metric, warning):
+    task = answers(values)
+    assert (task.metric, [n.code for n in list_warnings(TaskSpec(), task)]) == (metric, warning)
+
+
+def test_an_id_that_says_whose_a_row_is_is_passed_over():
+    for second in (LABELS, TEXTS[::-1]):
+        assert infer({"Kunde": TEXTS, "Art": second, "user_id": [1, 2] * 6}).answer_field == "Art"
+
+
+def test_a_stored_task_is_restated_by_the_body_that_made_it():
+    old = Task(instruction="Go.", input_fields=["Text"], answer_field="a", metric="token_f1")
+    assert restates(TaskSpec(instruction="Go.", input_fields=["text"]), old)
+    assert restates(TaskSpec(**old.model_dump()), old)
+    assert not restates(TaskSpec(metric="exact"), old)
+
+
+def test_only_a_stored_task_keeps_the_old_spelling_of_a_label():
+    new = answers(["5 years", "never"] * 2)
+    old = Task(**new.model_dump(exclude={"version"}))
+    assert [gold(task, {"answer": "> 5 years"}) for task in (old, new)] == ["5 years", "> 5 years"]

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.datasets.inference import infer_task
 from app.domain.errors import Invalid
-from app.domain.task import Task
+from app.domain.task import Task, TaskSpec
 from app.prompting.answers import extract_answer, vote
 from app.prompting.judge import judge_prompt, read_grade
 from app.prompting.metrics import score
@@ -109,7 +110,9 @@ def test_partial_credit():
 @pytest.mark.parametrize("metric", ["exact", "token_f1"])
 @pytest.mark.parametrize("text", ["SELECT a\n\nFROM b", "Run it.\nq: 5\nIt prints 25."])
 def test_a_reply_that_is_the_expected_text_scores_in_full(text, metric):
-    assert scored(text, text, metric=metric) == 1
+    row = {"q": "In 33 bags?", "a": text}
+    inferred = infer_task(TaskSpec(metric=metric, input_fields=["q"]), [row])
+    assert score(inferred, extract_answer(inferred, text, row), row) == 1
 
 
 def test_prose_may_speak_of_an_answer():

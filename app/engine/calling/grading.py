@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, Protocol
 
 from app.domain.errors import Invalid
@@ -43,18 +42,22 @@ class MetricGrader:
     async def read(self, row: Row, reply: str) -> Reading:
         if self._slow_pattern:
             return {"error": self._slow_pattern}
-        extract = partial(extract_answer, self._task, reply, row)
         try:
-            # On the event loop, a caller's slow pattern would hold up the lease's heartbeat.
-            answer = await asyncio.to_thread(extract) if self._task.extract else extract()
+            # On the event loop, a slow pattern or formula would hold up the lease's heartbeat.
+            if self._task.extract or self._task.metric in ("number", "choice"):
+                return await asyncio.to_thread(self._read, row, reply)
+            return self._read(row, reply)
         except Invalid as error:
             self._slow_pattern = Notice(code=error.code, message=error.message)
             self._signal.send(Stop("failed", self._slow_pattern))
             return {"error": self._slow_pattern}
-        return {"answer": answer, "score": self._score(row, answer)}
 
     async def grade(self, row: Row, voted: CallResult, ask_judge: AskJudge) -> CallResult:
         return voted
+
+    def _read(self, row: Row, reply: str) -> Reading:
+        answer = extract_answer(self._task, reply, row)
+        return {"answer": answer, "score": self._score(row, answer)}
 
     def _score(self, row: Row, answer: str | None) -> float | None:
         return score(self._task, answer, row)

@@ -1,0 +1,139 @@
+"""What an answer that holds several items is: a set of tags, accepted answers, or a sequence."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+from app.datasets import names
+from app.datasets.answer_kinds import (
+    classes,
+    cleaned,
+    is_code,
+    is_json,
+    is_prose,
+    mostly,
+    sample,
+    tally,
+)
+from app.datasets.values import quoted
+from app.domain import limits
+from app.domain.task import Task, TaskSpec
+from app.domain.values import Notice, Row
+from app.prompting.choices import match_option
+from app.prompting.fields import answer_text, are_keys, find_options
+from app.prompting.tags import split_tags, string_list
+from app.prompting.text import canonical, fold
+
+Items = Sequence[Sequence[str]]
+"""The items of each row's answer."""
+
+
+def with_lists(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
+    """Settles whether an answer is a set, or a list of accepted answers."""
+    if spec.any_answer:
+        return task.model_copy(update={"any_answer": True})
+    answers = [answer_text(task, row) for row in sample(rows)]
+    lists = [items for items in map(string_list, answers) if items is not None]
+    are_lists = mostly(answers, lambda answer: string_list(answer) is not None)
+    keys = _several_keys(task, rows) if spec.metric in (None, "choice", "set") else []
+    if spec.metric == "set" or keys:
+        is_set = True
+    elif are_lists and spec.metric != "json" and not _recur(lists):
+        return task.model_copy(update={"any_answer": spec.any_answer is None})
+    elif spec.metric is not None:
+        is_set = False
+    elif are_lists:
+        is_set = not _are_sequences(lists)
+    else:
+        is_set = bool(spec.tags) or _are_tags(task, spec, answers)
+    if not is_set:
+        return task
+    given = spec.tags if spec.tags is not None else spec.labels
+    if given is None:
+        given = keys or _infer_tags([split_tags(answer_text(task, row)) for row in rows])
+    return task.model_copy(update={"metric": spec.metric or "set", "tags": cleaned(given)})
+
+
+def list_warnings(spec: TaskSpec, task: Task) -> list[Notice]:
+    """Says how answers with several items were understood, where the caller did not say."""
+    field = quoted(task.answer_field)
+    if task.metric == "set" and spec.metric is None:
+        message = (
+            f"The items in {field} recur, so each answer is taken for a set of tags, in any order. "
+            "If they are accepted answers, set task.any_answer. If their order counts, set "
+            "task.metric to 'json' or 'exact'."
+        )
+        return [Notice(code="set_inferred", message=message)]
+    if task.any_answer and spec.any_answer is None:
+        message = (
+            f"The items in {field} do not recur, so any one of them is taken for a right answer "
+            "(task.any_answer). If all are wanted, set task.metric to 'set', or to 'json' if "
+            "their order counts."
+        )
+        return [Notice(code="any_answer_inferred", message=message)]
+    return []
+
+
+def _are_tags(task: Task, spec: TaskSpec, answers: Sequence[str]) -> bool:
+    """Labels that hold the commas themselves, or `[]`, say that each answer is one thing."""
+    if spec.labels is not None and all(len(split_tags(each)) == 1 for each in spec.labels):
+        return bool(spec.labels) and _are_written_tags(answers, task.answer_field)
+    is_other = mostly(answers, lambda answer: is_json(answer) or is_code(answer))
+    return spec.labels is None and not is_other and _are_written_tags(answers, task.answer_field)
+
+
+def _several_keys(task: Task, rows: Sequence[Row]) -> list[str]:
+    """The options' letters, if the answers pick options and some pick several, as `A,C` does."""
+    as_choice = task.model_copy(update={"metric": "choice"})
+    keys: set[str] = set()
+    picks: list[list[str | None]] = []
+    for row in sample(rows):
+        options, answer = find_options(as_choice, row), answer_text(task, row)
+        if options and not match_option(options, answer):
+            tags = split_tags(answer, list(options.texts))
+            picks.append([match_option(options, tag) for tag in tags])
+        else:
+            picks.append(["" if options else None])
+        keys.update(options.texts if options else ())
+    several = [list(filter(None, each)) for each in picks if len(each) > 1 and all(each)]
+    is_choice = mostly(picks, lambda each: None not in each) and are_keys(sorted(keys))
+    return sorted(keys) if is_choice and several and not _are_sequences(several) else []
+
+
+def _recur(lists: Items) -> bool:
+    """Whether most items are also found in another row."""
+    counts = Counter(chain.from_iterable({canonical(item) for item in items} for items in lists))
+    return 2 * sum(count == 1 for count in counts.values()) < counts.total()
+
+
+def _are_sequences(lists: Items) -> bool:
+    """Whether taking them for sets would lose what tells them apart: repeats, or a ranking."""
+    distinct = {tuple(map(canonical, items)) for items in lists}
+    repeating = sum(len(set(items)) < len(items) for items in distinct)
+    is_ranking = (
+        len(set(map(frozenset, distinct))) < len(distinct) and len({*map(len, distinct)}) == 1
+    )
+    return is_ranking or 10 * repeating > len(distinct)
+
+
+def _are_written_tags(answers: Sequence[str], field: str) -> bool:
+    """Whether texts such as `joy, pride` combine tags. `Paris, France` is one name."""
+    lists = [list(map(canonical, split_tags(answer))) for answer in answers]
+    several = {tuple(items) for items in lists if len(items) > 1}
+    items = set(chain.from_iterable(several))
+    if not several or any(is_prose(item) or not any(map(str.isalpha, item)) for item in items):
+        return False
+    alone = {each[0] for each in lists if len(each) == 1}
+    first, later = {each[0] for each in several}, {item for each in several for item in each[1:]}
+    if names.is_plural(field):
+        combine = len(items | alone) < sum(map(len, several)) + len(alone)
+    else:
+        # In `Yes` and `Yes, often`, each part keeps its place.
+        combine = bool(later & (first | alone))
+    return combine and _recur(lists) and not _are_sequences(lists)
+
+
+def _infer_tags(lists: Items) -> list[str]:
+    """Every tag, if a new row would most likely have no other."""
+    tags = sorted(classes(tally(chain.from_iterable(lists))), key=fold)
+    return tags if len(tags) <= limits.LABELS else []

@@ -1,0 +1,49 @@
+"""How much of a reply to take as its answer, so that the dataset's own answers come out whole."""
+
+from collections.abc import Sequence
+
+from app.datasets.answer_kinds import is_code, mostly, sample
+from app.domain.task import Reading, Task
+from app.domain.values import Row
+from app.prompting.answers import extract_answer
+from app.prompting.expected import gold
+from app.prompting.fields import find_field
+from app.prompting.metrics import score
+from app.prompting.text import canonical, normalise
+
+_ODD_SHARE = 0.02
+"""So few odd rows are warned of, and do not cost all others the reading of a chatty reply."""
+
+
+def infer_reading(task: Task, rows: Sequence[Row]) -> Reading:
+    """The most forgiving one that does not cut the answers short, or take one for another."""
+    if task.metric not in ("exact", "token_f1") or task.labels or task.extract:
+        return "answer"
+    readings: list[Reading] = ["answer", "paragraph"]
+    if task.metric == "token_f1":
+        readings.remove("paragraph")
+    elif mostly(rows, lambda row: is_code(gold(task, row))) or _differ_by_marks(task, rows):
+        readings.remove("answer")
+    whole = [row for row in sample(rows) if all(find_field(row, n) for n in task.input_fields)]
+    for reading in readings:
+        trial = task.model_copy(update={"reading": reading})
+        if sum(not reads_back(trial, row, gold(task, row)) for row in whole) <= _ODD_SHARE * len(
+            whole
+        ):
+            return reading
+    return "whole"
+
+
+def reads_back(task: Task, row: Row, reply: str) -> bool:
+    return score(task, extract_answer(task, reply, row), row) == 1
+
+
+def _differ_by_marks(task: Task, rows: Sequence[Row]) -> bool:
+    """Whether two answers differ only by what a chat model may add: `x`, `"x"` and `[x]`."""
+    answers = {gold(task, row) for row in rows}
+    dressed = {canonical(answer) for answer in answers if not answer[:1].isalnum()}
+    if not dressed:
+        return False
+    cores = [normalise(answer.strip("()[]<>_") or answer) for answer in dressed]
+    plain = {canonical(answer) for answer in answers if answer[:1].isalnum()}
+    return len(set(cores)) < len(cores) or not plain.isdisjoint(cores)
