@@ -55,8 +55,8 @@ def _without_quotations(reply: str, inputs: Iterable[str]) -> str:
     """The labels and numbers in a quoted input are not the model's."""
     texts = [text for text in map(str.strip, inputs) if " " in text and text != reply[1:-1]]
     for text in texts:
-        for opening, closing in _QUOTES:
-            reply = reply.replace(f"{opening}{text}{closing}", "it")
+        for pair in _QUOTES:
+            reply = reply.replace(f"{pair[0]}{text}{pair[1]}", "it")
     return reply
 
 

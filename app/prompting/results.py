@@ -85,7 +85,7 @@ def _results(line: str, question: str) -> list[str]:
 
 def _in_sentence(text: str, keep_bounds: bool) -> list[str]:
     """Each number, with whatever makes it more than a number: `5√3`, `5 to 6`, `at least 5`."""
-    results = []
+    results: list[str] = []
     masked = NUMBER.sub(lambda found: "0" * len(found[0]), text)
     for stretch in _STRETCH.finditer(masked):
         core = _trimmed(stretch[0])
