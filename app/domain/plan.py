@@ -59,6 +59,8 @@ class Plan(Value):
     generators: list[GeneratorName]
     shot_counts: list[int]
     """With `generators`, what the race chooses among."""
+    shots_given: bool
+    """By the caller. The stored spec has a number either way."""
     opening_pairs: int | None
     """What the search scores before it must earn more. None if it needs to earn nothing."""
     screen_pairs: int

@@ -12,6 +12,9 @@ BASELINE_NAMES: dict[Baseline, str] = {
 }
 """In the order in which they are preferred as the verdict's yardstick."""
 
+RIVAL_NAMES: dict[Baseline, str] = BASELINE_NAMES | {"zero_shot": "the prompt with no examples"}
+"""For sentences, where "level with no examples" would mislead."""
+
 _AS_GOOD = 0.02
 
 
@@ -20,11 +23,11 @@ def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline 
     sentences = [_advice(holdout, same_as)]
     if holdout.against not in (holdout.advice.rival, same_as):
         how = {"better": "is better than", "worse": "is worse than"}
-        name, yardstick = BASELINE_NAMES[holdout.against], holdout.baselines[holdout.against]
+        name, yardstick = RIVAL_NAMES[holdout.against], holdout.baselines[holdout.against]
         compared = how.get(holdout.verdict, "cannot be told apart from")
         sentences.append(f"It {compared} {name} ({yardstick.score:.0%}; {_gain(yardstick)}).")
     if holdout.rows_needed and holdout.against != same_as:
-        name = BASELINE_NAMES[holdout.against]
+        name = RIVAL_NAMES[holdout.against]
         sentences.append(
             f"It would take about {holdout.rows_needed:,} rows to tell it from {name}."
         )
@@ -45,7 +48,7 @@ def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline 
 
 def _advice(holdout: Holdout, same_as: Baseline | None) -> str:
     advice, score = holdout.advice, f"{holdout.selected.score:.0%}"
-    rival, name = holdout.baselines[advice.rival], BASELINE_NAMES[advice.rival]
+    rival, name = holdout.baselines[advice.rival], RIVAL_NAMES[advice.rival]
     rows = f"on {holdout.rows} held-out rows"
     figures = f"{score} against {rival.score:.0%} {rows} ({_gain(rival)})"
     if advice.outcome == "ahead":
@@ -53,7 +56,7 @@ def _advice(holdout: Holdout, same_as: Baseline | None) -> str:
     if advice.outcome == "behind":
         return f"The chosen prompt is behind {name}: {figures}. Use {name} instead."
     if same_as:
-        plain = f"Use {BASELINE_NAMES[same_as]}: the search found nothing better."
+        plain = f"Use {RIVAL_NAMES[same_as]}: the search found nothing better."
         if same_as == advice.rival:
             return f"{plain} It scored {score} {rows}."
         return f"{plain} It is level with {name}: {figures}."
@@ -71,6 +74,8 @@ def _how(zero_shot: Comparison) -> str:
     """An interval that holds zero does not show that two prompts are alike."""
     if zero_shot.interval[1] < 0:
         return "does better"
+    if zero_shot.gain < -_AS_GOOD:
+        return "scores higher, but these rows are too few to be sure"
     if zero_shot.gain <= _AS_GOOD:
         return "does as well, within the margin of error"
     return "scores lower, but these rows are too few to be sure"

@@ -4,7 +4,7 @@ It is driven by ask and tell, like a strategy. Every contender meets the same ro
 order, so that a hard row counts against none of them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from math import inf, sqrt
 from statistics import NormalDist, fmean
@@ -27,6 +27,8 @@ _MOST_SAVED = 0.01
 """The score that may be given up for the cheapest prompt in place of the dearest."""
 _ROWS_AHEAD = 64
 """A contest is worth what this many more rows of it could gain, not what certainty would."""
+_ROWS_FOR_LENGTH = 24
+"""Until a contender has this many, its estimated length stands in for the rest."""
 _NORMAL = NormalDist()
 
 
@@ -55,13 +57,20 @@ class Pull:
 class Record:
     scores: list[float | None] = field(default_factory=list)
     """Row by row. None where there is no score, which says nothing about the contender."""
-    failures: int = 0
+    failed: list[int] = field(default_factory=list)
+    """The rows on which its call failed."""
     tokens: int = 0
     """Of the scored prompts, as the endpoint counted them."""
 
     @property
     def scored(self) -> list[float]:
         return [score for score in self.scores if score is not None]
+
+
+def without(state: State, names: Collection[str]) -> State:
+    """A race's state with no pending pulls, and no records of these contenders."""
+    records = {name: record for name, record in state["records"].items() if name not in names}
+    return state | {"records": records, "pending": []}
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ class Race:
         first_rows: int = 0,
         state: State | None = None,
     ) -> None:
-        """Each gets `first_rows` whatever is believed. `state` may have had fewer contenders."""
+        """Each gets `first_rows` whatever is believed. `state` may have had other contenders."""
         state = state or {"version": VERSION, "records": {}, "pending": []}
         if state["version"] != VERSION:
             message = "A newer release of Casebook wrote this job's race. Upgrade every process."
@@ -90,7 +99,7 @@ class Race:
         self._contenders = list(contenders)
         self._concurrency = concurrency
         self._most_tokens = most_tokens or inf
-        stored = state["records"]
+        self._stored = stored = state["records"]
         self._records = {c.name: Record(**stored.get(c.name, {})) for c in contenders}
         self.pending = [Pull(name, range(first, stop)) for name, first, stop in state["pending"]]
 
@@ -103,7 +112,7 @@ class Race:
     def dump(self) -> State:
         return {
             "version": VERSION,
-            "records": {name: asdict(record) for name, record in self._records.items()},
+            "records": self._stored | {name: asdict(each) for name, each in self._records.items()},
             "pending": [[pull.name, pull.rows.start, pull.rows.stop] for pull in self.pending],
         }
 
@@ -124,12 +133,12 @@ class Race:
         self.pending.append(Pull(contender.name, range(first, first + rows)))
         return self.pending[-1]
 
-    def tell(self, scores: Sequence[float | None], tokens: int = 0, failures: int = 0) -> None:
-        """The outcome of the oldest pending pull: its scores, and its other totals."""
+    def tell(self, scores: Sequence[float | None], tokens: int = 0, failed: Sequence[int] = ()) -> None:
+        """The outcome of the oldest pending pull, as in a `Record`."""
         record = self._records[self.pending.pop(0).name]
         record.scores = [*record.scores, *scores]
+        record.failed = [*record.failed, *failed]
         record.tokens += tokens
-        record.failures += failures
 
     def standings(self) -> list[Standing]:
         """Best first, by expected score less a little for length. The first is the winner.
@@ -186,11 +195,18 @@ class Race:
 
     def _tokens(self, contender: Contender) -> float:
         record = self._records[contender.name]
-        return record.tokens / len(record.scored) if record.tokens else contender.tokens
+        counted = len(record.scored) if record.tokens else 0
+        rows = max(counted, _ROWS_FOR_LENGTH)
+        return (record.tokens + contender.tokens * (rows - counted)) / rows
 
     def _can_win(self, contender: Contender) -> bool:
-        record = self._records[contender.name]
-        mostly_fails = record.failures >= PULL_ROWS and record.failures > len(record.scored)
+        record, records = self._records[contender.name], self._records.values()
+        # A row that fails for all, as a filtered one does, is not this contender's fault.
+        failures = sum(
+            any(row < len(each.scores) and each.scores[row] is not None for each in records)
+            for row in record.failed
+        )
+        mostly_fails = failures >= PULL_ROWS and failures > len(record.scored)
         fits = self._tokens(contender) <= self._most_tokens
         return contender.is_running and fits and not mostly_fails
 

@@ -62,6 +62,7 @@ def _plan_from_1(plan: Document, search: Document) -> Document:
         "cross_fitted": False,
         "generators": generators,
         "shot_counts": [search["shots"]],
+        "shots_given": True,
         "opening_pairs": None,
         "screen_pairs": 0,
         "digests": {"validation": "", "holdout": ""},

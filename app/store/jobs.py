@@ -54,6 +54,7 @@ class NewJob:
     warnings: list[Notice]
     inline: Sequence[Packed] = ()
     state: dict[str, Any] | None = None
+    race: dict[str, Any] | None = None
 
 
 def _job(row: RowMapping) -> Job:
@@ -106,7 +107,7 @@ def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -
             dialects=new.inputs.dialects,
         )
     )
-    connection.execute(insert(checkpoints).values(job_id=job_id, state=new.state))
+    connection.execute(insert(checkpoints).values(job_id=job_id, state=new.state, race=new.race))
     for endpoint in {llm.endpoint for llm in new.spec.llms.values() if llm.endpoint}:
         connection.execute(insert(job_endpoints).values(job_id=job_id, endpoint=endpoint))
     if new.spec.continue_from:

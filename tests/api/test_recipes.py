@@ -62,7 +62,7 @@ def test_where_examples_hurt_none_are_served_and_every_export_is_whole(api, tick
     assert (result["generator"], result["recipe"]["shots"]) == ("zero-shot", 0)
     assert result["subsets"][0]["scored_on"]
     assert result["holdout"]["advice"]["outcome"] == "level"
-    assert result["holdout"]["summary"].startswith("Use no examples")
+    assert result["holdout"]["summary"].startswith("Use the prompt with no examples")
     [prompt] = ok(api.post(f"{path}/prompts", json={"inputs": INPUTS}))["prompts"]
     exported = ok(api.get(f"{path}/export"))
     assert prompt["rows"] == [] and exported["omission"] is None
@@ -229,6 +229,51 @@ def test_any_entrant_can_be_served_exported_and_aliased(api, dataset, llm):
         api.put("/v1/aliases/short", json={"job": job["id"], "recipe": "nope"}),
     ):
         assert "learned-pool-5" in refusal(response, 422)["message"]
+
+
+def test_a_continued_job_keeps_what_the_race_found(api, dataset, llm):
+    llm.behaviour = lambda request: "?" if shown(request)[0] else label_of(request)
+    named = api.run(default_job(llm, dataset, 30, search={"generator": "knn-pool"}, holdout=0))
+
+    raced = api.run({"continue_from": named["id"], "search": {"generator": "auto"}, "budget": {"max_calls": 80}})
+    unraced = api.run({"continue_from": raced["id"], "budget": {"max_calls": 8}})
+
+    assert api.result(raced["id"])["generator"] == "zero-shot"
+    assert api.result(unraced["id"])["recipe"] == api.result(raced["id"])["recipe"]
+
+
+def test_the_race_keeps_its_share_when_the_screen_runs_out_of_money(api, dataset, llm):
+    def pausing(request):
+        if len(llm.requests) == 45:
+            api.post(f"/v1/jobs/{job_id}/pause")
+        return simulated.indifferent(request)
+
+    llm.behaviour = pausing
+    job_id = api.submit(default_job(llm, dataset, 400, holdout=0))
+    api.wait(job_id, "paused")
+    ok(api.post(f"/v1/jobs/{job_id}/resume", json={"budget": {"max_calls": 170}}))
+
+    assert 160 < api.wait(job_id)["usage"]["calls"] <= 170
+    assert all(each["scored_on"] for each in api.result(job_id)["recipes"])
+
+
+def test_subsets_are_raced_on_other_rows_even_if_every_input_repeats(api, llm):
+    search = {"generator": "best", "shots": [0, 5]}
+    job = api.run(default_job(llm, ROWS[:40] * 2, 120, search=search, holdout=0))
+
+    result, calls = api.result(job["id"]), api.every(f"/v1/jobs/{job['id']}/calls")
+    top, [raced] = result["subsets"][0], [r for r in result["recipes"] if r["id"] == "best"]
+    assert sum(call["subset"] == top["rows"] for call in calls) == top["scored_on"] + raced["scored_on"]
+    assert raced["scored_on"]
+    assert not any(call["row"] % 40 in {row % 40 for row in call["subset"]} for call in calls)
+
+
+def test_the_estimate_allows_for_the_longest_prompts_that_may_be_raced(api, dataset, llm):
+    def tokens(**search):
+        body = job_body(llm, dataset=dataset, search=search | {"shots": [1, 20]})
+        return ok(api.post("/v1/jobs/estimate", json=body))["phases"]["holdout"]["prompt_tokens"]
+
+    assert tokens(candidates=[[0], [1]]) == tokens()
 
 
 def test_replies_cut_off_by_one_cap_are_not_reused_under_another(api, dataset, llm):

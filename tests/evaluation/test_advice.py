@@ -21,7 +21,7 @@ def judged(same_as=None, classifier=None, **rivals):
     [
         ({}, "ahead", "knn_pool", "The chosen prompt is ahead"),
         ({"current": 55}, "ahead", "current", "The chosen prompt is ahead"),
-        ({"zero_shot": 69}, "level", "zero_shot", "The chosen prompt is level with no examples"),
+        ({"zero_shot": 69}, "level", "zero_shot", "The chosen prompt is level with the prompt"),
         ({"zero_shot": 69, "knn_pool": 72}, "level", "knn_pool", "The chosen prompt is level"),
         ({"zero_shot": 90, "knn_pool": 85}, "behind", "zero_shot", "The chosen prompt is behind"),
         ({"zero_shot": None}, "level", "knn_pool", "The chosen prompt beat plain KNN"),
@@ -46,7 +46,7 @@ def test_a_recipe_that_is_a_rival_is_never_ahead_and_is_recommended_as_it_is():
     assert holdout.advice.outcome == "level"
     assert holdout.summary.startswith("Use plain KNN over the pool")
     assert (
-        "Use no examples instead" in judged(knn_pool=70, zero_shot=90, same_as="knn_pool").summary
+        "Use the prompt with no examples instead" in judged(knn_pool=70, zero_shot=90, same_as="knn_pool").summary
     )
 
 
@@ -54,5 +54,6 @@ def test_the_summary_names_a_cheaper_prompt_or_a_classifier_that_does_as_well():
     assert "zero-shot" not in judged().summary and "classifier" not in judged(classifier=60).summary
     assert "zero-shot prompt (69%) does as well" in judged(zero_shot=69).summary
     assert "zero-shot prompt (67%) scores lower, but" in judged(zero_shot=67).summary
+    assert "zero-shot prompt (73%) scores higher, but" in judged(zero_shot=73).summary
     assert "zero-shot prompt (90%) does better" in judged(zero_shot=90).summary
     assert "classifier fitted on your rows scored 69%" in judged(classifier=69).summary

@@ -147,10 +147,10 @@ def test_a_prompt_that_beats_only_random_examples_is_not_shown_as_a_success(
     assert api.result(job["id"])["holdout"]["verdict"] == "better"
 
     open_report(page, api, job["id"])
-    assert page.locator(".verdict.behind h1").inner_text() == "Behind no examples"
+    assert page.locator(".verdict.behind h1").inner_text() == "Behind the prompt with no examples"
     page.goto(str(api.base_url))
     listed = page.locator(".jobs li", has_text=job["id"])
-    assert listed.locator(".behind").inner_text() == "Behind no examples"
+    assert listed.locator(".behind").inner_text() == "Behind the prompt with no examples"
 
 
 def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, dataset, llm):

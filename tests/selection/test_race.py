@@ -35,7 +35,7 @@ def run(accuracy, allowance, seed=0, restore=False, **options):
             return race, pulls
         name, rows = race.pending[0].name, race.pending[0].rows
         if (chance := accuracy(name)) is None:
-            race.tell([None] * len(rows), failures=len(rows))
+            race.tell([None] * len(rows), failed=rows)
         else:
             race.tell([float(random.Random(f"{seed}{name}{j}").random() < chance) for j in rows])
         if restore:
@@ -92,6 +92,16 @@ def test_a_recipe_whose_calls_fail_is_not_chosen_for_its_prior():
     race, _ = run(lambda name: 0.3 if name == "zero-shot" else None, 200)
 
     assert winner(race) == "zero-shot"
+
+
+def test_rows_that_fail_for_all_and_one_long_input_remove_no_recipe():
+    race = Race(CONTENDERS, most_tokens=140, first_rows=8)
+    while pull := race.ask(200):
+        scores = [None if row < 5 else 1.0 for row in pull.rows]
+        tokens = sum(400 if row == 5 else 100 for row in pull.rows if row >= 5)
+        race.tell(scores, tokens, failed=[row for row in pull.rows if row < 5])
+
+    assert all(each.can_win for each in race.standings())
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,7 +4,7 @@ from fastapi.responses import HTMLResponse
 
 from app.api.pages.html import page
 from app.domain.job import ACTIVE
-from app.evaluation.summary import BASELINE_NAMES
+from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
 from app.store import checkpoints, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window
@@ -23,7 +23,7 @@ def list_page(db: Database, tenant: str, window: Window, refresh: bool) -> HTMLR
             for job in found.data
             if job.status == "succeeded" and (result := checkpoints.bare_result(db, job.id))
         },
-        baseline_names=BASELINE_NAMES,
+        rival_names=RIVAL_NAMES,
         is_active=any(job.status in ACTIVE for job in found.data),
         refresh=refresh,
     )

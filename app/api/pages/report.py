@@ -9,7 +9,7 @@ from app.api.pages.charts import SCORES, Axis, Curve
 from app.api.pages.html import page
 from app.domain.job import ACTIVE, Job
 from app.domain.result import Result
-from app.evaluation.summary import BASELINE_NAMES
+from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
 from app.prompting.answers import gold
 from app.prompting.fields import input_text
 from app.store import checkpoints, datasets, events, jobs
@@ -28,6 +28,7 @@ def report_page(db: Database, tenant: str, job: Job, refresh: bool) -> HTMLRespo
         refresh=refresh,
         score_curve=Curve.by_calls(rounds, "best_score", SCORES),
         gap_curve=Curve.by_calls(rounds, "gap_index", None),
+        rival_names=RIVAL_NAMES,
         baseline_names=BASELINE_NAMES,
         input_of=partial(input_text, job.spec.task),
         answer_of=partial(gold, job.spec.task),

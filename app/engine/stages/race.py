@@ -7,9 +7,13 @@ in the generator phase, when the search's subsets have joined it.
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
+from pydantic import Field
+
+from app.store.database import Database
 from app.domain.recipe import FITTED, SEARCHED, Entrant, Recipe
 from app.domain.result import Result, race_fields
 from app.domain.values import Notice, Value
@@ -23,7 +27,7 @@ from app.evaluation.splits import folds
 from app.prompting.compose import compose
 from app.prompting.pool import Pool
 from app.selection import race_priors
-from app.selection.race import PULL_ROWS, Contender, Pull, Race
+from app.selection.race import PULL_ROWS, Contender, Pull, Race, without
 from app.store import checkpoints, pools
 from app.store.calls import CallResult
 
@@ -31,12 +35,28 @@ _CALLS_MEASURED = 16
 
 
 class SavedRace(Value):
-    allowance: int = 0
-    """The pairs that the race may ask for in all. 0 until the search has ended."""
+    screen_allowance: int | None = None
+    allowance: int | None = None
+    """The pairs that the race may have asked for, by the screen's end and by its own."""
     search_gain: float = 0.0
     token_scale: float | None = None
     """The tokens that the endpoint counts for each one that we estimate."""
+    subsets: dict[str, list[list[int]]] = Field(default_factory=dict)
+    """By entrant, the subsets that its scores are of."""
     race: dict[str, Any] | None = None
+
+
+def load_race(db: Database, job_id: str) -> SavedRace:
+    return SavedRace.model_validate(checkpoints.race(db, job_id) or {}, extra="ignore")
+
+
+def inherit_race(db: Database, parent_id: str) -> dict[str, Any] | None:
+    """The parent's scores, for a job that continues it and plans its own allowances."""
+    saved = load_race(db, parent_id)
+    if saved.race is None:
+        return None
+    race = without(saved.race, ())
+    return dict(SavedRace(token_scale=saved.token_scale, subsets=saved.subsets, race=race))
 
 
 class RecipeRace:
@@ -45,41 +65,39 @@ class RecipeRace:
         self._run = run
         self._data = data = run.data
         self._setup_check = setup_check
-        self._saved = SavedRace.model_validate(
-            checkpoints.race(run.db, data.job.id) or {}, extra="ignore"
-        )
+        self._saved = load_race(run.db, data.job.id)
         self._rows = data.plan.race_rows
         self._pools = self._pools_by_row() if data.plan.generator_pairs else {}
         self._recipes: dict[str, Recipe] = {}
-        self._broke = False
 
     @property
     def has_started(self) -> bool:
-        return self._saved.race is not None
+        return self._saved.screen_allowance is not None
 
     async def screen(self, search_pairs: int) -> float:
         """The share of these pairs that the search has earned. Random examples stand in for it."""
         race = await asyncio.to_thread(self._enter, [], race_priors.headroom(search_pairs))
-        await self._pull_until_stopped(race, "search", self._data.plan.screen_pairs)
-        await self._checkpoint(race)
+        allowance = self._saved.screen_allowance or race.spent + self._data.plan.screen_pairs
+        self._save(screen_allowance=allowance)
+        await self._pull_until_stopped(race, "search", allowance)
         chance = race.chance_to_lead("random", race_priors.DOUBT_OF_HEADROOM)
         return race_priors.search_share(chance)
 
     async def finish(self, result: Result) -> Result:
         """The search's result, with the winner and every entrant."""
         plan, ledger = self._data.plan, self._run.ledger
-        if not self._saved.allowance:
-            allowance, gain = plan.screen_pairs + plan.generator_pairs, self._search_gain(result)
-            self._save(allowance=allowance, search_gain=gain)
+        if self._saved.allowance is None:
+            self._save(search_gain=self._search_gain(result))
         race = await asyncio.to_thread(self._enter, [each.rows for each in result.subsets], None)
+        allowance = self._saved.allowance or race.spent + plan.generator_pairs
         while plan.generator_pairs:
-            await self._checkpoint(race)
-            await self._pull_until_stopped(race, "generator", self._saved.allowance)
+            self._save(allowance=allowance)
+            was_paid = await self._pull_until_stopped(race, "generator", allowance)
             # The search may have left some, and recipes that agree on a row share its call.
             spare = await ledger.spare_pairs("generator")
-            if self._broke or race.spent < self._saved.allowance or spare < PULL_ROWS:
+            if not was_paid or race.spent < allowance or spare < PULL_ROWS:
                 break
-            self._save(allowance=race.spent + spare)
+            allowance = race.spent + spare
         return result.model_copy(update=race_fields(self._entrants(race)))
 
     def _pools_by_row(self) -> dict[int, Pool]:
@@ -102,6 +120,7 @@ class RecipeRace:
         recipes.append(Recipe(generator="random", shots=size))
         self._recipes = {recipe.name: recipe for recipe in recipes}
         self._save(token_scale=(scale := self._saved.token_scale or self._token_scale()))
+        self._forget_changed(recipes)
         has_signal = ranker is not None and ranker.has_signal
         # The search's subsets flatter themselves on its own rows.
         unsearched = len(plan.generator_rows) or len(self._rows)
@@ -119,9 +138,16 @@ class RecipeRace:
         first_rows, most = race_priors.first_rows(plan.generator_pairs), search.max_prompt_tokens
         return Race(contenders, data.concurrency, most, first_rows, self._saved.race)
 
+    def _forget_changed(self, recipes: Sequence[Recipe]) -> None:
+        """An earlier job's `best` may have been another subset."""
+        saved, now = self._saved, {each.name: each.subsets for each in recipes if each.subsets}
+        changed = [name for name in now if saved.subsets.get(name, now[name]) != now[name]]
+        race = without(saved.race, changed) if saved.race and changed else saved.race
+        self._save(subsets=saved.subsets | now, race=race)
+
     def _token_scale(self) -> float:
         data, results = self._data, dict(self._run.scorer.results)
-        counted = (key for key, each in results.items() if each.prompt_tokens and not key.judge)
+        counted = (k for k, each in results.items() if each.prompt_tokens and k.subset and not k.judge)
         keys = sorted(key for key in counted if key.split == "validation")[:_CALLS_MEASURED]
         sent = (
             compose(Recipe.fixed(k.subset), data.pool, data.query(k.split, k.row)) for k in keys
@@ -138,26 +164,35 @@ class RecipeRace:
         ]
         return race_priors.search_gain(top.score, top.scored_on, fmean(scores or [top.score]))
 
-    async def _pull_until_stopped(self, race: Race, stage: Stage, allowance: int) -> None:
+    async def _pull_until_stopped(self, race: Race, stage: Stage, allowance: int) -> bool:
+        """False if the stage's money ran out first."""
+        await self._checkpoint(race)
         started = deque([await self._start(pull, stage) for pull in race.pending])
+        is_paid = True
         while True:
             self._run.signal.check()
-            while not self._broke and (pull := race.ask(allowance)):
+            while is_paid and (pull := race.ask(allowance)):
                 started.append(await self._start(pull, stage))
                 if stage == "generator" and race.spent >= allowance:
                     holdout.start_early(self._run, batch=1)
             if not started:
-                return
-            tasks = started.popleft()
+                return is_paid
+            tasks, rows = started.popleft(), race.pending[0].rows
             found = iter(await self._run.wait_for(filter(None, tasks)))
             results = [next(found) if task else None for task in tasks]
-            self._broke |= UNPAID in results
-            paid = [each for each in results if each and each != UNPAID]
-            race.tell(
-                [each.score if each else None for each in results],
-                tokens=sum(each.prompt_tokens for each in paid if each.score is not None),
-                failures=sum(each.score is None for each in paid),
-            )
+            is_paid &= UNPAID not in results
+            if is_paid or stage == "generator":
+                paid = {j: r for j, r in zip(rows, results, strict=True) if r and r != UNPAID}
+                race.tell(
+                    [each.score if each else None for each in results],
+                    tokens=sum(r.prompt_tokens for r in paid.values() if r.score is not None),
+                    failed=[row for row, each in paid.items() if each.score is None],
+                )
+            else:
+                # The end of the race has money of its own, and may ask for these rows again.
+                await self._run.wait_for(filter(None, chain.from_iterable(started)))
+                started.clear()
+                race.pending.clear()
             await self._checkpoint(race)
             await self._setup_check.look()
 

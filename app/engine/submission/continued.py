@@ -13,7 +13,8 @@ from app.domain.values import Notice
 from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
 from app.engine.submission.draft import Draft, check_budget
-from app.engine.submission.racing import digest, race_plan, shot_counts
+from app.engine.submission.racing import digest, race_plan, race_warnings, shot_counts
+from app.engine.stages.race import inherit_race
 from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
@@ -72,13 +73,13 @@ def draft_continued(
     result = checkpoints.bare_result(db, parent.id)
     saved = None if "validation" in changed else load_saved(db, parent.id)
     paid = "holdout" not in changed and _is_whole(result, plan, spec)
-    counts = plan.shot_counts
-    if spec.search.generator != parent.spec.search.generator:
-        counts = shot_counts(spec.search, shots_given=True)
+    race = None if "validation" in changed else inherit_race(db, parent.id)
+    counts = shot_counts(spec.search, plan.shots_given)
     plan = _replanned(plan, spec, counts, sources["dataset"], paid).model_copy(
         update={"inherited_pairs": saved.pairs_told if saved else 0, "digests": digests}
     )
     warnings = [_seen_before(parent)] if plan.holdout_rows else []
+    warnings += [] if race else race_warnings(spec.search, counts, plan.generator_pairs)
     return Draft(
         spec,
         plan,
@@ -86,6 +87,7 @@ def draft_continued(
         {source.id: source for source in sources.values()},
         # The parent's budget is dropped from the checkpoint: this job plans its own.
         state=dict(saved.model_copy(update={"budget": 0})) if saved else None,
+        race=race,
     )
 
 

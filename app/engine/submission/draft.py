@@ -25,6 +25,7 @@ class Draft:
     sources: dict[str, Source]
     """By dataset id."""
     state: dict[str, Any] | None = None
+    race: dict[str, Any] | None = None
 
 
 def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dict[Role, LlmSpec]:

@@ -26,7 +26,7 @@ from app.selection.registry import minimum_budget
 from app.store.context import Context
 
 _RACED_SHARE = 0.4
-"""Of validation rows that are set aside: what is kept from the search, to race its subsets on."""
+"""Of the validation rows: how many the race needs that the search has not seen."""
 
 
 def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bool) -> Draft:
@@ -68,17 +68,16 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         budget=budget,
         llm=llms["llm"],
     ).with_llms(llms)
-    counts = shot_counts(search, shots_given="shots" in request.search.model_fields_set)
+    shots_given = "shots" in request.search.model_fields_set
+    counts = shot_counts(search, shots_given)
     check_length(task, search, counts[0], dataset.rows, divider.usable)
 
     # Rows that the caller set aside stay aside. Otherwise no row need be lost to the pool.
-    cross_fitted, pool, searched = validation is None, parts.pool, parts.validation
-    if cross_fitted:
-        pool, raced = pool + searched, divider.lend(LENT_ROWS)
-    else:
-        has_subsets = search.generator in ("auto", *SEARCHED) and has_race(search, counts)
-        kept = len(searched) - int(_RACED_SHARE * len(searched)) * has_subsets
-        searched, raced = searched[:kept], searched[kept:]
+    cross_fitted, searched = validation is None, parts.validation
+    pool, raced = (parts.pool + searched, divider.lend(LENT_ROWS)) if cross_fitted else (parts.pool, [])
+    if search.generator in ("auto", *SEARCHED) and has_race(search, counts):
+        kept = len(searched) - max(int(_RACED_SHARE * len(searched)) - len(raced), 0)
+        searched, raced = searched[:kept], raced + searched[kept:]
     least = minimum_budget(search, len(searched))
     sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
     plan = Plan(
@@ -90,6 +89,7 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         generator_rows=raced,
         holdout_rows=parts.holdout,
         cross_fitted=cross_fitted,
+        shots_given=shots_given,
         rates=rates,
         digests={split: digest(spec, split) for split in SPLITS},
         embedding_model=context.settings.embedding_model,

@@ -27,10 +27,12 @@ def sample_prompts(
     task: Task, search: SearchSpec, rows: Sequence[Row], pool: Sequence[int], queries: Sequence[Row]
 ) -> list[Prompt]:
     rng = np.random.default_rng(search.seed)
-    prompts = []
+    prompts, listed = [], search.candidates or []
+    # A list of shots may allow longer prompts than any candidate's.
+    are_longest = search.most_shots <= max(map(len, listed), default=-1)
     for number, query in enumerate(queries[:_SAMPLE]):
-        if search.candidates:
-            subset = search.candidates[number % len(search.candidates)]
+        if are_longest:
+            subset = listed[number % len(listed)]
         else:
             drawn = rng.choice(len(pool), min(search.most_shots, len(pool)), replace=False)
             subset = [pool[position] for position in drawn]

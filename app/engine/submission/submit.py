@@ -55,6 +55,7 @@ def submit(
         warnings=draft.warnings,
         inline=[source.inline for source in draft.sources.values() if source.inline],
         state=draft.state,
+        race=draft.race,
     )
     return jobs.create(context.db, tenant, new, key, digest)
 
