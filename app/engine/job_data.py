@@ -14,8 +14,8 @@ from app.domain.plan import Plan, Split
 from app.domain.recipe import Recipe
 from app.domain.task import Task
 from app.domain.values import Row, Vectors
-from app.prompting.answers import gold
 from app.prompting.compose import Query, compose
+from app.prompting.expected import gold
 from app.prompting.pool import Pool
 from app.selection.strategy import Problem
 from app.store import datasets, embeddings, pools

@@ -133,7 +133,9 @@ class Race:
         self.pending.append(Pull(contender.name, range(first, first + rows)))
         return self.pending[-1]
 
-    def tell(self, scores: Sequence[float | None], tokens: int = 0, failed: Sequence[int] = ()) -> None:
+    def tell(
+        self, scores: Sequence[float | None], tokens: int = 0, failed: Sequence[int] = ()
+    ) -> None:
         """The outcome of the oldest pending pull, as in a `Record`."""
         record = self._records[self.pending.pop(0).name]
         record.scores = [*record.scores, *scores]

@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 from app.domain import limits
 from app.domain.job import Job
 from app.domain.plan import Plan
-from app.prompting.answers import gold
+from app.prompting.expected import gold
 from app.prompting.fields import input_text
 from app.prompting.pool import Pool
 from app.retrieval.ranker import Ranker

@@ -235,7 +235,9 @@ def test_a_continued_job_keeps_what_the_race_found(api, dataset, llm):
     llm.behaviour = lambda request: "?" if shown(request)[0] else label_of(request)
     named = api.run(default_job(llm, dataset, 30, search={"generator": "knn-pool"}, holdout=0))
 
-    raced = api.run({"continue_from": named["id"], "search": {"generator": "auto"}, "budget": {"max_calls": 80}})
+    raced = api.run(
+        {"continue_from": named["id"], "search": {"generator": "auto"}, "budget": {"max_calls": 80}}
+    )
     unraced = api.run({"continue_from": raced["id"], "budget": {"max_calls": 8}})
 
     assert api.result(raced["id"])["generator"] == "zero-shot"
@@ -263,7 +265,10 @@ def test_subsets_are_raced_on_other_rows_even_if_every_input_repeats(api, llm):
 
     result, calls = api.result(job["id"]), api.every(f"/v1/jobs/{job['id']}/calls")
     top, [raced] = result["subsets"][0], [r for r in result["recipes"] if r["id"] == "best"]
-    assert sum(call["subset"] == top["rows"] for call in calls) == top["scored_on"] + raced["scored_on"]
+    assert (
+        sum(call["subset"] == top["rows"] for call in calls)
+        == top["scored_on"] + raced["scored_on"]
+    )
     assert raced["scored_on"]
     assert not any(call["row"] % 40 in {row % 40 for row in call["subset"]} for call in calls)
 

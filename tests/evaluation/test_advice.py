@@ -46,7 +46,8 @@ def test_a_recipe_that_is_a_rival_is_never_ahead_and_is_recommended_as_it_is():
     assert holdout.advice.outcome == "level"
     assert holdout.summary.startswith("Use plain KNN over the pool")
     assert (
-        "Use the prompt with no examples instead" in judged(knn_pool=70, zero_shot=90, same_as="knn_pool").summary
+        "Use the prompt with no examples instead"
+        in judged(knn_pool=70, zero_shot=90, same_as="knn_pool").summary
     )
 
 

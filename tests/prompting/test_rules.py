@@ -11,7 +11,8 @@ from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
 from app.domain.errors import Invalid
 from app.domain.task import TaskSpec
-from app.prompting.answers import extract_answer, gold
+from app.prompting.answers import extract_answer
+from app.prompting.expected import gold
 from app.prompting.metrics import score
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

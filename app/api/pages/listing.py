@@ -4,7 +4,7 @@ from fastapi.responses import HTMLResponse
 
 from app.api.pages.html import page
 from app.domain.job import ACTIVE
-from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
+from app.evaluation.summary import RIVAL_NAMES
 from app.store import checkpoints, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window

@@ -10,7 +10,7 @@ from app.api.pages.html import page
 from app.domain.job import ACTIVE, Job
 from app.domain.result import Result
 from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
-from app.prompting.answers import gold
+from app.prompting.expected import gold
 from app.prompting.fields import input_text
 from app.store import checkpoints, datasets, events, jobs
 from app.store.database import Database

@@ -9,8 +9,8 @@ from app.domain.result import Baseline, Mistake, Result
 from app.engine.job_data import JobData
 from app.engine.stages.job_run import JobRun
 from app.evaluation.verdict import Trial, judge_holdout
-from app.prompting.answers import gold
 from app.prompting.compose import Composed, compose
+from app.prompting.expected import gold
 from app.prompting.fields import input_text
 from app.store.calls import CallResult
 

@@ -13,7 +13,6 @@ from typing import Any
 
 from pydantic import Field
 
-from app.store.database import Database
 from app.domain.recipe import FITTED, SEARCHED, Entrant, Recipe
 from app.domain.result import Result, race_fields
 from app.domain.values import Notice, Value
@@ -30,6 +29,7 @@ from app.selection import race_priors
 from app.selection.race import PULL_ROWS, Contender, Pull, Race, without
 from app.store import checkpoints, pools
 from app.store.calls import CallResult
+from app.store.database import Database
 
 _CALLS_MEASURED = 16
 
@@ -147,7 +147,9 @@ class RecipeRace:
 
     def _token_scale(self) -> float:
         data, results = self._data, dict(self._run.scorer.results)
-        counted = (k for k, each in results.items() if each.prompt_tokens and k.subset and not k.judge)
+        counted = (
+            k for k, each in results.items() if each.prompt_tokens and k.subset and not k.judge
+        )
         keys = sorted(key for key in counted if key.split == "validation")[:_CALLS_MEASURED]
         sent = (
             compose(Recipe.fixed(k.subset), data.pool, data.query(k.split, k.row)) for k in keys

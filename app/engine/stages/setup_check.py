@@ -8,7 +8,7 @@ from app.domain.task import Task
 from app.domain.values import Notice
 from app.engine.calling.stop_signal import Stop
 from app.engine.stages.job_run import JobRun
-from app.prompting.answers import gold
+from app.prompting.expected import gold
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.datasets.inference import infer_task
+from app.datasets.inference import restates
 from app.domain.errors import Conflict, Invalid
 from app.domain.job import FINISHED, ROLES, Job, JobSpec, Role
 from app.domain.llm import LlmSpec
@@ -12,9 +12,9 @@ from app.domain.spec import JobRequest
 from app.domain.values import Notice
 from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
+from app.engine.stages.race import inherit_race
 from app.engine.submission.draft import Draft, check_budget
 from app.engine.submission.racing import digest, race_plan, race_warnings, shot_counts
-from app.engine.stages.race import inherit_race
 from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
@@ -138,7 +138,7 @@ def _check_unchanged(
         if getattr(request, name) not in (None, getattr(before, name), source.rows)
     ]
     stated = "task" in request.model_fields_set
-    if stated and infer_task(request.task, sources["dataset"].rows) != before.task:
+    if stated and not restates(request.task, before.task):
         changed.append("task")
     changed += [
         f"search.{name}"

@@ -12,7 +12,7 @@ from app.engine.submission.sources import Source
 from app.engine.submission.subsets import pinned_rows
 from app.evaluation.allocation import DEFAULT_ROWS, FEWEST_HOLDOUT_ROWS
 from app.evaluation.splits import Rows, Splitter
-from app.prompting.answers import gold
+from app.prompting.expected import gold
 
 Wanted = Source | int | None
 """Rows of their own, a count to split off the dataset, or the default count."""

@@ -1,5 +1,6 @@
 """Plans a job that starts from nothing."""
 
+from app.datasets.answer_lists import list_warnings
 from app.datasets.inference import infer_task
 from app.domain.errors import Invalid
 from app.domain.job import JobSpec
@@ -74,7 +75,9 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
 
     # Rows that the caller set aside stay aside. Otherwise no row need be lost to the pool.
     cross_fitted, searched = validation is None, parts.validation
-    pool, raced = (parts.pool + searched, divider.lend(LENT_ROWS)) if cross_fitted else (parts.pool, [])
+    pool, raced = (
+        (parts.pool + searched, divider.lend(LENT_ROWS)) if cross_fitted else (parts.pool, [])
+    )
     if search.generator in ("auto", *SEARCHED) and has_race(search, counts):
         kept = len(searched) - max(int(_RACED_SHARE * len(searched)) - len(raced), 0)
         searched, raced = searched[:kept], raced + searched[kept:]
@@ -95,7 +98,8 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         embedding_model=context.settings.embedding_model,
         **race_plan(search, counts, budget, rates.pair, for_holdout, least),
     )
-    warnings = divider.warnings + race_warnings(search, counts, plan.generator_pairs)
+    warnings = divider.warnings + list_warnings(request.task, task)
+    warnings += race_warnings(search, counts, plan.generator_pairs)
     return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *sources)})
 
 

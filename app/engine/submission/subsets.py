@@ -6,7 +6,7 @@ from app.domain.errors import Invalid
 from app.domain.spec import SearchSpec
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.answers import gold
+from app.prompting.expected import gold
 
 
 def settle_shots(search: SearchSpec) -> SearchSpec:

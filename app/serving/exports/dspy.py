@@ -5,7 +5,7 @@ from typing import Any
 from app.domain.result import Result
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.answers import gold, working
+from app.prompting.expected import gold, working
 from app.prompting.fields import input_values
 from app.prompting.render import full_instruction
 from app.serving.exports.template import exported, omission, variables
