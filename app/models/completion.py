@@ -5,6 +5,7 @@ from typing import Any
 
 from app.domain.prompt import Reply, estimate_tokens
 from app.models.dialect import content_text
+from app.prompting.thinking import opening_thoughts
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _MOST_TOKENS = 10**8
@@ -25,7 +26,8 @@ class Completion:
         stated = _count(_object(self.usage.get("completion_tokens_details")), "reasoning_tokens")
         read, written, total = self._counts
         hidden = read and total > read + written
-        return bool(self.reasoning or stated or hidden or _CLOSE in self.content)
+        tagged = _CLOSE in self.content or opening_thoughts(self.content.lstrip())[0]
+        return bool(self.reasoning or stated or hidden or tagged)
 
     @property
     def filtered(self) -> bool:
@@ -40,14 +42,17 @@ class Completion:
         if _CLOSE in self.content:
             return self.content.rpartition(_CLOSE)[2].lstrip().startswith(_OPEN)
         cut_short = thinks_untagged and self.finish_reason == "length"
-        return cut_short or self.content.lstrip().startswith(_OPEN)
+        return cut_short or opening_thoughts(self.content.lstrip())[1] is None
 
     def reply(self, prompt: str, stops: tuple[str, ...], thinks_untagged: bool) -> Reply:
         """What follows the thinking, up to the first stop."""
         thinking = self.still_thinking(thinks_untagged)
-        whole = answer = "" if thinking else self.content.rpartition(_CLOSE)[2].lstrip()
+        whole = "" if thinking else self.content.rpartition(_CLOSE)[2].lstrip()
+        # Thinking in other tags is kept, since a caller's pattern may go by them. No stop ends it.
+        said = after = (opening_thoughts(whole)[1] or "").lstrip()
         for stop in filter(None, stops):
-            answer = answer.partition(stop)[0]
+            said = said.partition(stop)[0]
+        answer = whole.removesuffix(after) + said
         read, written, total = self._counts
         prompt_tokens = read or estimate_tokens(prompt)
         # Gemini and xAI bill thinking that only the total shows.

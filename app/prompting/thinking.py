@@ -26,6 +26,14 @@ def without_thinking(reply: str) -> str:
     return _SPECIAL_TOKEN.sub("", answer).strip() if earlier else answer.strip()
 
 
+def opening_thoughts(reply: str) -> tuple[str, str | None]:
+    """The thinking that a reply opens with, if any, and what follows. None if it never ends."""
+    if not _OPEN.match(reply):
+        return "", reply
+    closed = _CLOSE.search(reply)
+    return (reply[: closed.end()], reply[closed.end() :]) if closed else (reply, None)
+
+
 def names_thinking(pattern: str) -> bool:
     """Whether a caller's pattern finds its way by these tags, and so needs them."""
     return bool(re.search(rf"/{_NAME}", pattern, re.IGNORECASE))

@@ -146,6 +146,7 @@ UNFINISHED = [
     chat_reply(None, "length", USAGE),
     chat_reply("\n", "length", USAGE),
     chat_reply("<think>It could be billing", "length", USAGE),
+    chat_reply("[THINK]It could be billing", "length", USAGE),
     chat_reply(None, "length", USAGE, reasoning_content="It could be"),
 ]
 
@@ -209,6 +210,12 @@ def test_thinking_with_no_opening_tag_is_known_once_seen():
     behaviour = thinker(chat_reply("It could be billing", "length"), "Or not.</think>shipping")
     outcomes, _ = attempts(behaviour, dialect=model.dialect)
     assert outcomes[-1].text == "shipping"
+
+
+def test_no_stop_ends_thinking_in_other_tags():
+    kept = "<reasoning>Hm.\n\nYes.</reasoning>\n\nbilling"
+
+    assert outcome(f"{kept}\n\nInput: more", api="completions").text == kept
 
 
 def test_a_stop_that_ends_a_base_models_thinking_is_applied_here_instead():
