@@ -11,6 +11,7 @@ import argparse
 import itertools
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,12 +28,11 @@ from app.selection import registry
 from app.selection.strategy import Problem, Strategy
 from benchmarks.peers import ON_CANDIDATES, SEARCHES
 from benchmarks.plots import panels
+from benchmarks.simulated import MODELS, simulate
 from benchmarks.tables import Method, Shares, Table, Trial, measure, read_tables
 
 Results = dict[tuple[str, int], list[Shares]]
 """By method and budget, one entry a table."""
-
-PICKS = {"best": "The best subset", "routed": "`knn` over the top 5"}
 
 
 def product(strategy: StrategyName, problem: Problem) -> Strategy:
@@ -40,8 +40,13 @@ def product(strategy: StrategyName, problem: Problem) -> Strategy:
     return registry.start(replace(problem, search=search))
 
 
-METHODS: dict[str, Method] = {name: partial(product, name) for name in get_args(StrategyName)}
-METHODS |= {name: SEARCHES[name] for name in ON_CANDIDATES}
+def case_with_fixed_priors(problem: Problem) -> Strategy:
+    return product("case", replace(problem, version=1))
+
+
+RESTORABLE: dict[str, Method] = {name: partial(product, name) for name in get_args(StrategyName)}
+RESTORABLE["case-fixed"] = case_with_fixed_priors
+METHODS = RESTORABLE | {name: SEARCHES[name] for name in ON_CANDIDATES}
 
 
 def run(
@@ -51,63 +56,67 @@ def run(
     seeds: int,
     concurrency: int,
     keep: Path,
+    stages: Sequence[int] = (),
 ) -> Results:
-    """Figures already in `keep` are read, not measured again."""
+    """Figures already in `keep` are read, not measured again.
+
+    A search spends each of the smaller budgets in `stages` before it is given its own.
+    """
     trials = [[Trial(table, seed) for seed in range(seeds)] for table in tables]
     results: Results = defaultdict(list)
     for calls, name in itertools.product(budgets, methods):
+        steps = [*sorted(stage for stage in stages if stage < calls), calls]
         for table, its_trials in zip(tables, trials, strict=True):
-            path = keep / f"{table.name}-{name}-{calls}-{seeds}-{concurrency}.npz"
+            settings = "-".join(map(str, [table.name, name, *steps, seeds, concurrency]))
+            path = keep / f"{settings}.npz"
             if not path.exists():
-                np.savez(path, **vars(measure(its_trials, METHODS[name], calls, concurrency)))
+                np.savez(path, **vars(measure(its_trials, METHODS[name], steps, concurrency)))
             results[name, calls].append(Shares(**np.load(path)))
-        print(f"{name} at {calls}: {_mean(results[name, calls], 'best')}", file=sys.stderr)
+        print(f"{name} at {calls}: {_mean(results[name, calls])}", file=sys.stderr)
     return results
 
 
 def report(results: Results, tables: list[str]) -> str:
     lines = []
     for calls in dict.fromkeys(calls for _, calls in results):
-        heads = [f"{calls:,} calls", *tables, "Mean", "Spent", "Mean with `knn`"]
+        heads = [f"{calls:,} calls", *tables, "Mean", "Spent"]
         lines += ["| " + " | ".join(heads) + " |", "|---" * len(heads) + "|"]
         for method, shares in ((m, shares) for (m, c), shares in results.items() if c == calls):
             cells = [f"{share.best.mean():.2f}" for share in shares]
-            cells += [_mean(shares, "best"), f"{np.mean([share.spent for share in shares]):,.0f}"]
-            lines.append(f"| `{method}` | {' | '.join(cells)} | {_mean(shares, 'routed')} |")
+            cells += [_mean(shares), f"{np.mean([share.spent for share in shares]):,.0f}"]
+            lines.append(f"| `{method}` | {' | '.join(cells)} |")
         lines.append("")
     return "\n".join(lines) + "\n± is one standard error over trials, for these tables."
 
 
-def _mean(shares: list[Shares], pick: str) -> str:
-    by_seed = np.mean([getattr(share, pick) for share in shares], axis=0)
+def _mean(shares: list[Shares]) -> str:
+    by_seed = np.mean([share.best for share in shares], axis=0)
     return f"{by_seed.mean():.3f} ± {by_seed.std() / np.sqrt(len(by_seed)):.3f}"
 
 
-def plot(results: Results, path: Path) -> None:
+def plot(results: Results, tables: list[str], path: Path) -> None:
     budgets = sorted({calls for _, calls in results})
-    with panels(path, len(PICKS), height=4) as row:
-        for axes, (pick, title) in zip(row, PICKS.items(), strict=True):
-            for number, method in enumerate(dict.fromkeys(method for method, _ in results)):
-                by_budget = ([getattr(s, pick) for s in results[method, c]] for c in budgets)
-                style = "o-" if method in get_args(StrategyName) else ".--"
-                colour = f"C{number}" if number < 10 else "black"
-                axes.plot(budgets, list(map(np.mean, by_budget)), style, c=colour, label=method)
-            axes.set(title=title.replace("`", ""), xlabel="Calls allowed", xscale="log")
-            axes.set_xticks(budgets, map(str, budgets))
-            axes.minorticks_off()
-        row[0].set_ylabel("Share of the exhaustive gain")
-        row[1].sharey(row[0])
-        row[1].autoscale()
-        row[1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    with panels(path, len(budgets), height=4) as row:
+        for axes, calls in zip(row, budgets, strict=True):
+            for method in dict.fromkeys(method for method, _ in results):
+                shares = [share.best.mean() for share in results[method, calls]]
+                axes.plot(shares, tables, "o" if method in RESTORABLE else "x", label=method)
+            axes.set(title=f"{calls:,} calls", xlabel="Share of the exhaustive gain")
+            axes.invert_yaxis()
+        row[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("tables", type=Path, nargs="+", help="tables, or folders of them")
+    parser.add_argument("tables", type=Path, nargs="*", help="tables, or folders of them")
+    parser.add_argument("--simulated", action="store_true", help="add tables of simulated models")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--calls", type=int, nargs="+", default=[240, 480, 1420])
+    parser.add_argument(
+        "--stages", type=int, nargs="+", default=[], help="smaller budgets to be restored from"
+    )
     parser.add_argument("--trials", type=int, default=100, help="seeds from 0")
     parser.add_argument("--concurrency", type=int, default=8)
     parser.add_argument(
@@ -115,14 +124,23 @@ def main() -> None:
     )
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
-    tables = read_tables(args.tables)
+    if not args.tables and not args.simulated:
+        parser.error("give tables, or --simulated")
+    if args.stages and not RESTORABLE.keys() >= set(args.methods):
+        parser.error(f"--stages needs --methods among {', '.join(RESTORABLE)}")
+    tables = read_tables(args.tables) if args.tables else []
+    if args.simulated:
+        tables += [simulate(name, model) for name, model in MODELS.items()]
+    names = [table.name for table in tables]
     with TemporaryDirectory() as scratch:
         keep = args.keep or Path(scratch)
         keep.mkdir(parents=True, exist_ok=True)
-        results = run(tables, args.methods, args.calls, args.trials, args.concurrency, keep)
-    print(report(results, [table.name for table in tables]))
+        results = run(
+            tables, args.methods, args.calls, args.trials, args.concurrency, keep, args.stages
+        )
+    print(report(results, names))
     if args.plot:
-        plot(results, args.plot)
+        plot(results, names, args.plot)
 
 
 if __name__ == "__main__":

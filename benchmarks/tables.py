@@ -1,7 +1,7 @@
 """Replay tables: one model's recorded answers for many subsets, and seeded trials on them."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.result import Routing
 from app.domain.spec import SearchSpec
 from app.domain.values import Subset, Vectors
 from app.evaluation.splits import stratified_order
 from app.models.embeddings import Embedder
-from app.prompting.generators import pick
+from app.selection import registry
 from app.selection.strategy import Outcome, Problem, Strategy
 from app.settings import Settings
 
@@ -72,6 +71,13 @@ def read_tables(paths: list[Path]) -> list[Table]:
     return [Table.read(folder, embed) for folder in folders]
 
 
+def _restored(strategy: Strategy, problem: Problem) -> Strategy:
+    """Only the product's strategies have a state."""
+    state = strategy.dump()
+    search = problem.search.model_copy(update={"strategy": state["strategy"]})
+    return registry.restore(replace(problem, search=search), state)
+
+
 class Trial:
     """Some of a table's subsets as candidates, half its items to search on, and half held out."""
 
@@ -93,14 +99,27 @@ class Trial:
             budget=0,
         )
 
-    def search(self, method: Method, calls: int, concurrency: int = 8) -> tuple[list[Subset], int]:
-        """The method's ranking, and the calls that it spent."""
-        strategy = method(replace(self.problem, budget=calls, concurrency=concurrency))
+    def search(
+        self, method: Method, budgets: Sequence[int], concurrency: int = 8
+    ) -> tuple[list[Subset], int]:
+        """The method's ranking, and the calls that it spent.
+
+        It starts on the first budget, and is restored into each later one as that runs out.
+        """
+        first, *later = (replace(self.problem, budget=b, concurrency=concurrency) for b in budgets)
+        strategy = method(first)
+        self._spend(strategy, first.budget)
+        for problem in later:
+            strategy = _restored(strategy, problem)
+            self._spend(strategy, problem.budget)
+        return [ranked.subset for ranked in strategy.ranking()], strategy.spent
+
+    def _spend(self, strategy: Strategy, calls: int) -> None:
         while True:
             while strategy.ask(calls) is not None:
                 pass
             if not strategy.pending:
-                return [ranked.subset for ranked in strategy.ranking()], strategy.spent
+                return
             pull = strategy.pending[0]
             items = self._rows[list(pull.rows)]
             scores = self._right[pull.subset][items].astype(float).tolist()
@@ -111,16 +130,6 @@ class Trial:
     def gain(self, subset: Subset) -> float:
         """Its held-out accuracy, less the candidates' mean."""
         return float(self._right[subset][self._held_out].mean() - self._average)
-
-    def routed_gain(self, subsets: list[Subset]) -> float:
-        """The same, when `knn` picks one of `subsets` for each held-out item."""
-        table, routing = self._table, Routing(generator="knn", subsets=len(subsets))
-        shots = self.problem.search.shots
-        picks = (
-            (pick(routing, subsets, table.pool_vectors, table.item_vectors[item], shots), item)
-            for item in self._held_out
-        )
-        return float(np.mean([self._right[subset][item] for subset, item in picks]) - self._average)
 
     def exhaustive_gain(self) -> float:
         """The gain of the candidate that is best on all validation rows; of tied ones, the mean."""
@@ -134,16 +143,17 @@ class Shares:
     """One method on one table: each trial's gain, over the mean gain of exhaustive scoring."""
 
     best: NDArray[np.float64]
-    routed: NDArray[np.float64]
     spent: float
 
 
-def measure(trials: list[Trial], method: Method, calls: int, concurrency: int = 8) -> Shares:
+def measure(
+    trials: list[Trial], method: Method, budgets: Sequence[int], concurrency: int = 8
+) -> Shares:
     """A search that ranks nothing gains nothing: it is left with a random subset."""
     exhaustive = np.mean([trial.exhaustive_gain() for trial in trials])
     taken = []
     for trial in trials:
-        top, spent = trial.search(method, calls, concurrency)
-        taken.append((trial.gain(top[0]), trial.routed_gain(top), spent) if top else (0, 0, spent))
-    best, routed, spent = np.array(taken).T
-    return Shares(best / exhaustive, routed / exhaustive, float(spent.mean()))
+        top, spent = trial.search(method, budgets, concurrency)
+        taken.append((trial.gain(top[0]) if top else 0, spent))
+    best, spent = np.array(taken).T
+    return Shares(best / exhaustive, float(spent.mean()))

@@ -70,6 +70,8 @@ class Plan(Value):
     rates: Rates
     inherited_pairs: int = 0
     """What earlier jobs' searches scored, under `continue_from`."""
+    search_version: int = 1
+    """The state version that the search starts in, which fixes the priors of `case`."""
     digests: dict[Split, str]
     """Of all that shapes a split's replies beside the exemplars and the row."""
     embedding_model: str

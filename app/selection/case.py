@@ -1,5 +1,6 @@
 """CASE on single calls: a Bayesian linear model, small pulls, and the leader settled first."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
@@ -8,11 +9,11 @@ import numpy as np
 from app.selection.arm import Arm
 from app.selection.features import Features
 from app.selection.posterior import Posterior
-from app.selection.quality import Prior, Quality
+from app.selection.quality import Design, Quality
 from app.selection.ridge import Array
 from app.selection.search import Decision, Search
 from app.selection.strategy import Belief, Problem, Ranked
-from app.selection.tuning import Tuning
+from app.selection.tuning import TUNINGS, Tuning
 
 UNTRIED_ARMS = 150
 TRIED_ARMS = 80
@@ -26,12 +27,17 @@ CALLS_PER_ROW = 16
 
 
 class Case(Search):
-    tuning: ClassVar[Tuning] = Tuning()
+    tunings: ClassVar[Mapping[int, Tuning]] = TUNINGS
+    versions = tuple(TUNINGS)
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._prior: Prior | None = None
+        self._design: Design | None = None
         self._quality: Quality | None = None
+
+    @property
+    def tuning(self) -> Tuning:
+        return self.tunings[self.version]
 
     @cached_property
     def _features(self) -> Features:
@@ -43,9 +49,9 @@ class Case(Search):
         arms = [arm for arm in self._arms.values() if self._viable(arm)]
         if not arms:
             return None
-        if self._prior is None or self._prior.arms != arms:
-            self._prior, self._quality = Prior(arms, self._features, self.tuning), None
-        self._quality = self._quality or Quality(self._prior, self.problem)
+        if self._design is None or self._design.arms != arms:
+            self._design, self._quality = Design(arms, self._features), None
+        self._quality = self._quality or Quality(self._design, self.problem, self.tuning)
         return self._quality
 
     def _viable(self, arm: Arm) -> bool:
@@ -112,9 +118,8 @@ class Case(Search):
         current = self._arms.get(self._current)
         if current is not None and not current.asked:
             arm = current
-        rows = max(
-            self.tuning.pull_rows, self.problem.concurrency // CALLS_PER_ROW, arm.asked // GROWTH
-        )
+        least = self.tuning.pull_rows if arm.asked else self.tuning.first_rows
+        rows = max(least, self.problem.concurrency // CALLS_PER_ROW, arm.asked // GROWTH)
         # A first pull leaves half of a tiny budget for a second arm.
         rows = min(rows, max(self.problem.budget // 2, 1))
         return Decision(arm, range(arm.asked, min(arm.asked + rows, self._rows)), gap=gap)

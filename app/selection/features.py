@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,20 @@ class Described:
     """How much nearer to their own labels' rows the exemplars are than is usual, standardised."""
 
 
+class _Raw(NamedTuple):
+    """`Described`'s features before scaling: of one arm, or stacked with a row for each."""
+
+    shares: Array
+    last: Array
+    balance: Array
+    typicality: Array
+
+
+def _scale(deviation: Array) -> Array:
+    """Infinite for a feature that does not vary, which switches it off."""
+    return np.where(deviation > 1e-6, deviation, np.inf)
+
+
 class Features:
     """Where answers are not labels, clusters of the inputs stand in for them.
 
@@ -75,26 +90,28 @@ class Features:
         labels, alignment = self._placed(sorted({e for subset in sample for e in subset}))
         counts = np.bincount(labels, minlength=self.count)
         self._usual = np.bincount(labels, alignment, self.count) / np.maximum(counts, 1)
-        self._known = {subset: self._raw(subset) for subset in sample}
-        raw = np.array(list(self._known.values()))
-        self._mean, spread = raw.mean(axis=0), raw.std(axis=0)
-        spread[:-2] = np.linalg.norm(self._label_columns(spread))
-        self._scale = np.where(spread > 1e-6, spread, np.inf)
+        self._known: dict[Subset, _Raw] = {}
+        raw = self._stacked(sample)
+        measures = np.column_stack([raw.balance, raw.typicality])
+        self._mean, self._scale = measures.mean(axis=0), _scale(measures.std(axis=0))
+        spread = self._label_columns(raw.shares.std(axis=0), raw.last.std(axis=0))
+        self._label_scale = _scale(np.array(np.linalg.norm(spread)))
 
     def describe(self, subsets: Sequence[Subset]) -> Described:
+        raw = self._stacked(subsets)
+        standard = (np.column_stack([raw.balance, raw.typicality]) - self._mean) / self._scale
+        balance, typicality = standard.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS).T
+        labels = self._label_columns(raw.shares, raw.last) / self._label_scale
+        return Described(raw.shares, raw.last, labels, balance, typicality)
+
+    def _stacked(self, subsets: Sequence[Subset]) -> _Raw:
+        """Only the subsets last asked about are remembered: most are asked about again."""
         known = self._known
         self._known = {s: known[s] if s in known else self._raw(s) for s in subsets}
-        raw = np.array([self._known[subset] for subset in subsets]).reshape(-1, len(self._mean))
-        standard = (raw - self._mean)[:, -2:] / self._scale[-2:]
-        balance, typicality = standard.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS).T
-        shares, last = np.split(raw[:, :-2], 2, axis=1)
-        labels = self._label_columns(raw) / self._scale[:-2]
-        return Described(shares, last, labels, balance, typicality)
+        return _Raw(*map(np.array, zip(*(self._known[s] for s in subsets), strict=True)))
 
-    def _label_columns(self, raw: Array) -> Array:
-        units = np.repeat([self._problem.search.subset_size, 1], self.count)
-        columns: Array = raw[..., :-2] * units
-        return columns
+    def _label_columns(self, shares: Array, last: Array) -> Array:
+        return np.hstack([shares * self._problem.search.shots, last])
 
     def _placed(self, exemplars: list[int]) -> tuple[Labels, Array]:
         """Each exemplar's label, and how far it lies toward the validation rows of that label."""
@@ -105,13 +122,13 @@ class Features:
             labels = self._problem.pool_labels[exemplars]
         return labels, ((vectors - self._origin) * self._directions[labels]).sum(axis=1)
 
-    def _raw(self, subset: Subset) -> Array:
-        """The shares, the last label, the balance and the typicality, end to end."""
+    def _raw(self, subset: Subset) -> _Raw:
         labels, alignment = self._placed(list(subset))
         shares = np.bincount(labels, minlength=self.count) / len(subset)
         balance = -((shares - self.row_shares) ** 2).sum()
         typicality = (alignment - self._usual[labels]).mean()
-        return np.concatenate([shares, np.arange(self.count) == labels[-1], [balance, typicality]])
+        last = (np.arange(self.count) == labels[-1]).astype(np.float64)
+        return _Raw(shares, last, balance, typicality)
 
 
 def exemplar_overlap(subsets: Sequence[Subset]) -> Array:

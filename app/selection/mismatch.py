@@ -3,17 +3,18 @@
 Much of what makes one subset worse than another is that it leans the model toward some labels. A
 lean shows in every answer, right or wrong, so a few calls measure it far better than they measure
 the score. The model here: a share κ of answers is known, and the rest are guesses that follow
-the arm's lean. An arm's lean is drawn toward the label that it shows last (Zhao et al.,
-"Calibrate Before Use", 2021), so arms that were never pulled have one too.
+the arm's lean. An arm's lean is drawn toward the labels that it shows, the last above all (Zhao et
+al., "Calibrate Before Use", 2021), so arms that were never pulled have one too.
 """
 
 import numpy as np
 
-from app.selection.calls import Calls
+from app.selection.evidence import weighed
 from app.selection.features import Described, Labels
-from app.selection.posterior import Posterior
+from app.selection.observations import Observations
+from app.selection.posterior import Likelihood, Posterior
 from app.selection.ridge import Array
-from app.selection.tuning import Tuning
+from app.selection.tuning import LeanPriors, Tuning
 
 ANSWER_ROWS = 100
 """A lean is clear after this many of an arm's answers."""
@@ -21,45 +22,119 @@ KNOWN_PRIOR = 0.2
 KNOWN_PRIOR_CALLS = 10
 
 
-def mismatch(
-    calls: Calls, arms: Described, row_labels: Labels, shares: Array, tuning: Tuning
-) -> Array:
-    """Each arm's expected total variation distance from `shares`, with "no label" as a class."""
-    known = _known_share(calls, shares)
-    guessed = 1 - known
-    kernel = tuning.lean_of_all**2 + tuning.lean_of_labels**2 * arms.labels @ arms.labels.T
-    kernel += tuning.lean_of_arm**2 * np.eye(len(kernel))
-    posterior = Posterior(kernel, calls.seen, 1, tuning.lean_of_row)
+class Leans:
+    """How much more often than is due each arm answers each class: a label, or none.
 
-    labels = len(shares)
-    shown = tuning.lean_to_shown * arms.shares + tuning.lean_to_last * arms.last
-    prior = np.zeros((len(kernel), labels + 1))
-    prior[:, :labels] = guessed * (shown - shown.mean(axis=0))
-    answers = np.where((calls.answer < 0) | (calls.answer >= labels), labels, calls.answer)
+    Arrays have a row for each arm, and a column for each label and then one for no label.
+    """
 
-    def excess(owner: Labels, owners: int) -> Array:
-        """Answers of each class beyond those expected of a model with no lean."""
-        given = _tally(owner, answers, owners, labels + 1)
-        true = _tally(owner, row_labels[calls.row], owners, labels + 1)
-        return given - known * true - guessed * np.outer(given.sum(axis=1), [*shares, 0])
+    def __init__(
+        self,
+        calls: Observations,
+        arms: Described,
+        row_labels: Labels,
+        shares: Array,
+        tuning: Tuning,
+    ) -> None:
+        self._arms, self._shares, self._tuning = arms, shares, tuning
+        self._chance = min(float(shares @ shares), 0.99)
+        self._known = _known_share(calls, self._chance)
+        self._to_shown = self._pattern(arms.shares)
+        self._sums = _excess_answers(calls, row_labels, shares, self._known)
+        self._likelihood = Likelihood(calls.seen, 1, tuning.lean_of_row)
+        self._information = self._likelihood.information(*self._sums)
 
-    sums = list(map(excess, (calls.arm, calls.row), calls.seen.shape))
-    # Models differ in how far they follow the exemplars: one weight, shared by all labels.
-    pattern = prior[posterior.observed]
-    precision = 1 / tuning.lean_strength**2 + np.vdot(pattern, posterior.narrowing @ pattern)
-    prior *= 1 + np.vdot(pattern, posterior.surprise(prior, *sums)) / precision
-    lean = posterior.means(prior, posterior.surprise(prior, *sums))
-    # √(mean² + variance) stands for E|lean|, so that an untried arm is not taken to have none.
-    doubt = tuning.lean_doubt * guessed * np.outer(posterior.variances(), shares**2)
-    distance: Array = (np.sqrt(lean[:, :labels] ** 2 + doubt).sum(axis=1) + lean[:, labels]) / 2
-    return distance
+        self.priors = weighed(tuning.leans, self._log_evidence)
+        kernel = self._kernel(self.priors, arms.labels)
+        posterior = Posterior(kernel, calls.seen, 1, tuning.lean_of_row)
+        expected = self._fitted_patterns(posterior)
+        leans = posterior.means(expected, posterior.surprise(expected, *self._sums))
+        self._to_labels, to_none = np.hsplit(leans, [len(shares)])
+        self._to_none = to_none.ravel()
+        self._variances = posterior.variances()
+
+    def mismatch(self) -> Array:
+        """Each arm's expected total variation distance from the true shares."""
+        # √(mean² + variance) stands for E|lean|, so that an untried arm is not taken to have none.
+        guessed = 1 - self._known
+        doubt = self._tuning.lean_doubt * guessed * np.outer(self._variances, self._shares**2)
+        distance: Array = (np.sqrt(self._to_labels**2 + doubt).sum(axis=1) + self._to_none) / 2
+        return distance
+
+    def chance(self) -> Array:
+        """What each arm's lean adds to the chance that a blind guess is right."""
+        return self._to_labels @ self._shares
+
+    def _pattern(self, shown: Array) -> Array:
+        """The leans if guesses followed `shown` in full."""
+        to_labels = (1 - self._known) * (shown - shown.mean(axis=0))
+        return np.column_stack([to_labels, np.zeros(len(shown))])
+
+    def _expected(self, priors: LeanPriors) -> Array:
+        to_last = self._pattern(priors.to_last.mean * self._arms.last)
+        return to_last + priors.to_shown.mean * self._to_shown
+
+    def _kernel(self, priors: LeanPriors, labels: Array) -> Array:
+        kernel: Array = self._tuning.lean_of_all**2 + priors.of_labels**2 * labels @ labels.T
+        kernel += priors.of_arm**2 * np.eye(len(kernel))
+        return kernel
+
+    def _log_evidence(self, priors: LeanPriors) -> float:
+        """Approximate: the patterns' weights are at their means, and answers are taken as Gaussian.
+
+        An answer is one draw from about 1/chance classes. So its variance, (1 − κ²)(1 − chance),
+        is spread over one dimension fewer than that.
+        """
+        observed = self._likelihood.observed
+        dimensions = max(1 / self._chance - 1, 1)
+        variance = (1 - self._known**2) * (1 - self._chance) / dimensions
+        kernel = self._kernel(priors, self._arms.labels[observed])
+        expected = self._expected(priors)[observed]
+        fit, complexity = self._likelihood.evidence(kernel, expected, self._information)
+        return fit / variance - dimensions * complexity
+
+    def _fitted_patterns(self, posterior: Posterior) -> Array:
+        """Models differ in how far they follow the exemplars: two weights, shared by all labels.
+
+        The normal equations are solved by Cramer's rule. With no `to_shown`, that rounds as
+        version 1 did, and rounding decides between arms that tie.
+        """
+        to_last, to_shown = self.priors.to_last, self.priors.to_shown
+        last = self._pattern(to_last.mean * self._arms.last)
+        shown = to_shown.deviation * self._to_shown
+        x, z = last[posterior.observed], shown[posterior.observed]
+        factor_variance = self._tuning.lean_strength**2 + (to_last.deviation / to_last.mean) ** 2
+        xx = 1 / factor_variance + np.vdot(x, posterior.narrowing @ x)
+        zz = 1 + np.vdot(z, posterior.narrowing @ z)
+        xz = np.vdot(x, posterior.narrowing @ z)
+        surprise = posterior.surprise(self._expected(self.priors), *self._sums)
+        xy, zy = np.vdot(x, surprise), np.vdot(z, surprise)
+        determinant = xx * zz - xz**2
+        fitted: Array = last * (1 + (zz * xy - xz * zy) / determinant)
+        fitted += to_shown.mean * self._to_shown + shown * (xx * zy - xz * xy) / determinant
+        return fitted
 
 
-def _known_share(calls: Calls, shares: Array) -> float:
+def _known_share(calls: Observations, chance: float) -> float:
     """κ: the mean score above chance, as a share of the most that it could be."""
-    chance = min(float(shares @ shares), 0.99)
     above = (calls.score - chance).sum() / (1 - chance) + KNOWN_PRIOR * KNOWN_PRIOR_CALLS
     return max(float(above) / (len(calls.score) + KNOWN_PRIOR_CALLS), 0.0)
+
+
+def _excess_answers(
+    calls: Observations, row_labels: Labels, shares: Array, known: float
+) -> tuple[Array, Array]:
+    """Answers of each class beyond those expected of a model with no lean, by arm and by row."""
+    no_label = len(shares)
+    answers = np.where((calls.answer < 0) | (calls.answer >= no_label), no_label, calls.answer)
+
+    def excess(owner: Labels, owners: int) -> Array:
+        given = _tally(owner, answers, owners, no_label + 1)
+        true = _tally(owner, row_labels[calls.row], owners, no_label + 1)
+        return given - known * true - (1 - known) * np.outer(given.sum(axis=1), [*shares, 0])
+
+    arms, rows = calls.seen.shape
+    return excess(calls.arm, arms), excess(calls.row, rows)
 
 
 def _tally(owner: Labels, kind: Labels, owners: int, kinds: int) -> Array:

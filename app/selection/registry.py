@@ -2,7 +2,8 @@
 
 from app.domain.spec import SearchSpec, StrategyName
 from app.selection import case, case_paper, halving
-from app.selection.strategy import Problem, State, Strategy
+from app.selection.strategy import NEWEST_VERSION, Problem, State, Strategy
+from app.selection.tuning import TUNINGS
 
 
 def start(problem: Problem) -> Strategy:
@@ -27,7 +28,7 @@ _CLASSES: dict[StrategyName, type[case.Case | case_paper.CasePaper | halving.Hal
     "halving": halving.Halving,
 }
 _FIRST_PULL: dict[StrategyName, int] = {
-    "case": case.Case.tuning.pull_rows,
+    "case": TUNINGS[NEWEST_VERSION].pull_rows,
     "case-paper": case_paper.PULL_ROWS,
     "halving": halving.FIRST_ROWS,
 }

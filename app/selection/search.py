@@ -6,7 +6,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from app.domain.errors import Conflict
 from app.domain.values import Subset
@@ -14,7 +14,6 @@ from app.selection.arm import Arm
 from app.selection.space import Space
 from app.selection.strategy import Outcome, Problem, Pull, State, StopReason
 
-VERSION = 1
 OVERLAP = 1.6
 """Calls kept pending for each one that may be in flight. Pulls are told in order, so without the
 slack one slow reply would idle the endpoint."""
@@ -33,9 +32,13 @@ class Decision:
 class Search(ABC):
     """A strategy is `_decide`, which changes nothing, and `_advance`, which follows each round."""
 
+    versions: ClassVar[tuple[int, ...]] = (1,)
+    """Of the states that it reads. A search keeps the version that it began with."""
+
     def __init__(self, problem: Problem) -> None:
         search = problem.search
         self.problem = problem
+        self.version = max(v for v in self.versions if v <= problem.version)
         self.round = 0
         self.spent = 0
         self.gap: float | None = None
@@ -59,15 +62,17 @@ class Search(ABC):
 
     @classmethod
     def restore(cls, problem: Problem, state: State) -> Self:
-        found = state.get("strategy"), state.get("version")
-        if found != (problem.search.strategy, VERSION):
+        strategy, version = state.get("strategy"), state.get("version")
+        if strategy != problem.search.strategy or version not in cls.versions:
             raise Conflict(
                 "unreadable_checkpoint",
-                f"The checkpoint is of strategy {found[0]!r} in format version {found[1]!r}, but "
-                f"this job needs {problem.search.strategy!r} in version {VERSION}. Run it with the "
-                "strategy and the release of Casebook that wrote it, or start a new job.",
+                f"The checkpoint is of strategy {strategy!r} in format version {version!r}, but "
+                f"this job needs {problem.search.strategy!r} in version "
+                f"{' or '.join(map(str, cls.versions))}. Run it with the strategy and the release "
+                "of Casebook that wrote it, or start a new job.",
             )
         search = cls(problem)
+        search.version = state["version"]
         search.round, search.spent, search.gap = state["round"], state["spent"], state["gap"]
         search._tried = state["tried"]
         search._space.seed, search._space.drawn = state["seed"], state["drawn"]
@@ -81,7 +86,7 @@ class Search(ABC):
 
     def dump(self) -> State:
         return {
-            "version": VERSION,
+            "version": self.version,
             "strategy": self.problem.search.strategy,
             "round": self.round,
             "spent": self.spent,

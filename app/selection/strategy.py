@@ -27,6 +27,7 @@ from app.domain.values import Subset, Vectors
 StopReason = Literal["converged", "budget", "exhausted"]
 State = dict[str, Any]
 """Plain JSON, with a format version."""
+NEWEST_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Problem:
     budget: int
     """The (subset, row) pairs that the search is planned to score in all."""
     concurrency: int = 8
+    version: int = NEWEST_VERSION
+    """The newest state version that a search may start in. A restored one keeps its own."""
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ import pytest
 
 from app.selection import case, registry
 from app.selection.arm import Arm
-from app.selection.calls import Calls
 from app.selection.features import Features
-from app.selection.mismatch import mismatch
-from app.selection.quality import Prior, Quality
+from app.selection.mismatch import Leans
+from app.selection.observations import Observations
+from app.selection.quality import Design, Quality
 from app.selection.strategy import Pull
-from app.selection.tuning import Tuning
+from app.selection.tuning import TUNINGS
 from tests.selection.contract import BEST, CANDIDATES
 from tests.selection.world import World, make_problem
 
-TUNING = Tuning()
+TUNING = TUNINGS[2]
 POOL, ROWS = 22, 12
 
 
@@ -28,13 +28,14 @@ def scored_arms(world, depths):
 
 def direct_posterior(quality, labelled):
     """Over every weight: dense features, exemplars, arms' residuals, then rows' difficulties."""
-    arms = quality.arms
-    named = [TUNING.intercept, TUNING.balance, TUNING.typicality] + [TUNING.mismatch] * labelled
+    arms, priors = quality.arms, quality.priors
+    named = [TUNING.intercept, priors.balance, priors.typicality]
+    named += [priors.mismatch, priors.chance] * labelled
     own = [np.isin(range(POOL), arm.subset) / len(arm.subset) ** 0.5 for arm in arms]
     xs = np.hstack([quality.dense, own, np.eye(len(arms)), np.zeros((len(arms), ROWS))])
     deviations = [normal.deviation for normal in named]
-    deviations += [TUNING.labels] * (quality.dense.shape[1] - len(named)) + [TUNING.exemplar] * POOL
-    deviations += [TUNING.residual] * len(arms) + [TUNING.row_difficulty] * ROWS
+    deviations += [priors.labels] * (quality.dense.shape[1] - len(named)) + [priors.exemplar] * POOL
+    deviations += [priors.residual] * len(arms) + [TUNING.row_difficulty] * ROWS
     v = np.diag(1 / np.square(deviations))
     target = v[:, : len(named)] @ [normal.mean for normal in named]
     for x, arm in zip(xs, arms, strict=True):
@@ -51,7 +52,7 @@ def test_the_posterior_over_arms_is_the_posterior_over_features(labels):
     problem = make_problem(pool=POOL, rows=ROWS, labels=labels)
     arms = scored_arms(World(problem, failures=0.2, fractional=True), [12, 5, 0, 8, 1, 0, 5])
     features = Features(problem, [arm.subset for arm in arms])
-    quality = Quality(Prior(arms, features, TUNING), problem)
+    quality = Quality(Design(arms, features), problem, TUNING)
     xs, alpha, v_inv = direct_posterior(quality, labelled=bool(labels))
 
     assert np.allclose(quality.means, xs @ alpha)
@@ -60,7 +61,7 @@ def test_the_posterior_over_arms_is_the_posterior_over_features(labels):
 
     shown, shown_alpha, shown_v_inv = quality.weights([0, 2])
     dense = quality.dense.shape[1]
-    named = 3 + bool(labels)
+    named = 3 + 2 * bool(labels)
     columns = [c for c in range(dense) if c < named or quality.dense[[0, 2], c].any()]
     columns += [dense + feature.exemplar for feature in shown if feature.exemplar is not None]
     assert [feature.exemplar for feature in shown[-6:]] == [1, 2, 3, 0, 4, 8]
@@ -80,7 +81,8 @@ def test_at_equal_scores_answers_that_lean_or_hold_no_label_mismatch_more():
     subsets = [arm.subset for arm in arms]
     features = Features(problem, subsets)
     described, shares = features.describe(subsets), features.row_shares
-    even, *uneven = mismatch(Calls(arms, ROWS), described, problem.row_labels, shares, TUNING)
+    leans = Leans(Observations(arms, ROWS), described, problem.row_labels, shares, TUNING)
+    even, *uneven = leans.mismatch()
     assert even + 0.1 < min(uneven)
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from app.selection.tuning import Normal
 from benchmarks import replay, tune
 from benchmarks.tables import Table, Trial
 
@@ -24,12 +25,24 @@ def test_a_gain_is_held_out_accuracy_above_the_candidates_mean(table):
     trial = Trial(table, seed=0)
     assert trial.exhaustive_gain() == pytest.approx(2 / 3)
     assert trial.gain((1, 4)) == pytest.approx(-1 / 3)
-    assert -1 / 3 < trial.routed_gain([(0, 3), (1, 4)]) < 2 / 3
 
 
 def test_finding_the_best_subset_is_the_whole_gain(table, tmp_path):
     results = replay.run([table], ["case", "halving"], [60], seeds=3, concurrency=8, keep=tmp_path)
     assert replay.report(results, ["t"]).count("| 1.00 | 1.000 ± 0.000 |") == 2
+
+
+def test_a_search_in_stages_spends_the_last_budget(table):
+    top, spent = Trial(table, seed=0).search(replay.METHODS["case"], [4, 16, 40])
+    assert (top[0], spent) == ((0, 3), 40)
+
+
+def test_a_variant_changes_one_constant_of_one_set_of_priors(table):
+    problem = Trial(table, seed=0).problem
+    scores = tune.varied("scores.agnostic.priors.balance=0.5,0.1")(problem).tuning.scores
+    shipped = tune.varied("")(problem).tuning.scores
+    assert scores["agnostic"].priors.balance == Normal(0.5, 0.1)
+    assert [name for name in scores if scores[name] != shipped[name]] == ["agnostic"]
 
 
 def test_a_table_has_no_say_in_the_variant_that_it_is_scored_on():

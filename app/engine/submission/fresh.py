@@ -24,6 +24,7 @@ from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
 from app.selection.registry import minimum_budget
+from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
 
 _RACED_SHARE = 0.4
@@ -94,6 +95,7 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         cross_fitted=cross_fitted,
         shots_given=shots_given,
         rates=rates,
+        search_version=NEWEST_VERSION,
         digests={split: digest(spec, split) for split in SPLITS},
         embedding_model=context.settings.embedding_model,
         **race_plan(search, counts, budget, rates.pair, for_holdout, least),

@@ -9,7 +9,7 @@ from app.selection.arm import Arm
 from app.selection.ridge import Array
 
 
-class Calls:
+class Observations:
     """One entry for each call that did not fail, on the first `depth` rows."""
 
     def __init__(self, arms: Sequence[Arm], depth: int) -> None:
