@@ -44,7 +44,10 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         check_pattern(spec.extract)
     roles = infer_roles(spec, rows)
     task = Task(
-        **spec.model_dump(include={"extract", "format", "samples", "tolerance", "version"}),
+        **spec.model_dump(
+            include={"extract", "format", "samples", "tolerance", "rationales", "version"}
+        ),
+        conversation=bool(spec.conversation),
         instruction="",
         input_fields=roles.inputs,
         answer_field=roles.answer,

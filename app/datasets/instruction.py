@@ -10,6 +10,7 @@ _WANTED: dict[Metric, str] = {
     "token_f1": "the answer",
     "json": "the answer as JSON",
     "judge": "the best answer that you can give",
+    "remote": "the answer alone",
 }
 
 

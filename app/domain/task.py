@@ -7,7 +7,7 @@ from pydantic import Field
 from app.domain import limits
 from app.domain.values import Value
 
-Metric = Literal["exact", "number", "choice", "token_f1", "set", "json", "judge"]
+Metric = Literal["exact", "number", "choice", "token_f1", "set", "json", "judge", "remote"]
 Format = Literal["chat", "text"]
 Reading = Literal["answer", "paragraph", "whole"]
 Version = Literal[1, 2]
@@ -25,6 +25,8 @@ class _Stated(Value):
     """The number of replies to vote over. Each is a call."""
     tolerance: Annotated[float, Field(ge=0, le=1)] = 0.0
     """For `number`: the relative error that still counts as right."""
+    rationales: Literal["generate"] | None = None
+    """`teacher_llm` writes the exemplars' working, which is kept if its answer is right."""
 
 
 class TaskSpec(_Stated):
@@ -42,6 +44,8 @@ class TaskSpec(_Stated):
     """For `set`: everything that an answer may hold. Inferred where tags repeat."""
     any_answer: bool | None = None
     """The answer field lists accepted answers. Exemplars show the first."""
+    conversation: bool | None = None
+    """The input is a list of turns, and is shown as turns."""
     reading: Reading | None = None
     """How much of a reply is its answer. `answer` finds it among other words. `paragraph` and
     `whole` take the first paragraph or all of the reply, as written."""
@@ -60,6 +64,7 @@ class Task(_Stated):
     labels: list[str] = Field(default_factory=list)
     tags: list[str] = Field(default_factory=list)
     any_answer: bool = False
+    conversation: bool = False
     reading: Reading = "answer"
     version: Version = 1
     """A job keeps the version that it was made with, so that its prompts never change."""

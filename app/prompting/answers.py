@@ -225,4 +225,5 @@ _READERS: dict[str, Callable[[Task, str, Row], str | None]] = {
     "token_f1": _read_text,
     "json": _read_json,
     "judge": _read_text,
+    "remote": _read_text,
 }

@@ -27,7 +27,7 @@ def own_part(task: Task, reply: str, inputs: dict[str, str]) -> str:
         reply = without_thinking(reply)
     if task.reading == "whole":
         return reply
-    is_short = task.reading == "answer" and task.metric not in ("token_f1", "json", "judge")
+    is_short = task.reading == "answer" and task.metric in ("exact", "number", "choice", "set")
     if not task.extract:
         reply = _without_echo(reply, inputs.values())
         if is_short and (task.labels or task.metric != "exact"):

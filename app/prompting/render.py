@@ -27,6 +27,7 @@ _ANSWER_KINDS = {
     "set": "all that apply, separated by commas",
     "json": "JSON alone",
     "judge": "your answer",
+    "remote": "the answer alone",
 }
 _WORKED_TOKENS = 512
 _LABEL_TOKENS = 12
@@ -39,6 +40,7 @@ _ANSWER_TOKENS = {
     "set": 128,
     "json": 512,
     "judge": 512,
+    "remote": 512,
 }
 
 
@@ -60,7 +62,7 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
     shown = [reply for _, reply in shots]
     next_block = f"\n{block_opening(task)}"
     is_long = worked or bool(task.extract)
-    has_paragraphs = task.metric in ("json", "judge") or task.reading == "whole"
+    has_paragraphs = task.metric in ("json", "judge", "remote") or task.reading == "whole"
     one_line = not is_long and not has_paragraphs and "\n" not in "".join(shown)
     reply_tokens = _reply_tokens(task, shown, is_long)
 
