@@ -1,6 +1,7 @@
 """Where a model is, and how to call it."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr
 
@@ -10,6 +11,15 @@ from app.domain.values import Value
 LOCAL = "local"
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Money = Annotated[float, Field(ge=0, le=1e9)]
+TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+OUTPUT_FIELDS = (*TOOL_FIELDS, "response_format")
+"""The fields of a request that shape its reply. They belong to the task more than to one model."""
+
+
+def is_structured(body: Mapping[str, Any]) -> bool:
+    """Whether a request lets the model call a tool, or asks for JSON."""
+    may_call = bool(body.get("tools") or body.get("functions"))
+    return may_call or body.get("response_format") not in (None, {"type": "text"})
 
 
 class Price(Value):
@@ -46,6 +56,18 @@ class LlmSpec(Value):
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Added to every request."""
     price: Price | None = None
+
+    @property
+    def output_fields(self) -> dict[str, Any]:
+        given = self.extra_body
+        return {name: given[name] for name in OUTPUT_FIELDS if given.get(name) is not None}
+
+    def with_output_of(self, other: "LlmSpec") -> Self:
+        """With `other`'s tools and schema, unless it states its own, if only as null."""
+        taken = other.output_fields
+        if "tools" in self.extra_body:
+            taken = {name: value for name, value in taken.items() if name not in TOOL_FIELDS}
+        return self.model_copy(update={"extra_body": taken | self.extra_body})
 
     def temperature_for(self, samples: int) -> float:
         if self.temperature is not None:

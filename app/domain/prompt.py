@@ -1,16 +1,27 @@
 """What is sent to a model, and what comes back."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from app.domain.task import Format
 
+STRUCTURED_TOKENS = 512
+"""The least output cap for a tool call or a schema's object, which is of no use cut short."""
+
+ToolCall = dict[str, Any]
+
 
 class Message(TypedDict):
-    role: Literal["system", "user", "assistant"]
-    content: str
+    """A turn in OpenAI's shape. `content` is null only beside `tool_calls`."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | None
+    name: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+    reasoning_content: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -28,17 +39,21 @@ class Prompt:
     """The output cap that an answer needs, for callers who set none."""
     known: tuple[str, ...] = ()
     """Never sent. Data that an honest reply may repeat, so that it is not taken for a secret."""
+    schema_tokens: int = 0
+    """What the tools and the schema that go with it add to its length."""
+    free_text: bool = False
+    """It is not the task's own question, so it goes without the task's tools and schema."""
 
     @property
     def tokens(self) -> int:
         """An estimate. The labels in `text` stand in for a chat template's own tokens."""
-        return estimate_tokens(self.text)
+        return estimate_tokens(self.text) + self.schema_tokens
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """Without any thinking that came before it, and safe to store."""
+    """Without any thinking that came before it, and safe to store. Tool calls are JSON here."""
     prompt_tokens: int
     completion_tokens: int
     estimated: bool = False

@@ -14,6 +14,27 @@ Version = Literal[1, 2]
 Text = Annotated[str, Field(max_length=limits.VALUE_CHARACTERS)]
 
 
+class Tool(Value):
+    name: str
+    parameters: list[str]
+
+
+class Structure(Value):
+    """What the tools or the schema in `llm.extra_body` mean for prompts and replies."""
+
+    tools: list[Tool] = Field(default_factory=list)
+    """Those that an answer may call."""
+    answer: Literal["arguments", "call", "name"] = "arguments"
+    """How much of a call the rows' answers hold. A `call` is the name and the arguments."""
+    key: str | None = None
+    """The property that holds the answer, if the rows' answers are not objects."""
+    key_type: str = "string"
+    prompt_tokens: int = 0
+    """What the tools and the schema add to every prompt."""
+    reply_tokens: int = 0
+    """The output cap that fits the longest answer."""
+
+
 class _Stated(Value):
     """The parts of a task that are never inferred."""
 
@@ -51,6 +72,8 @@ class TaskSpec(_Stated):
     `whole` take the first paragraph or all of the reply, as written."""
     version: Version = 2
     """How labels are spelt in prompts. Leave it out, unless you copy an older job's task."""
+    structure: Annotated[Structure | None, Field(exclude=True)] = None
+    """Ignored, so that a job's task can be copied. It follows from `llm.extra_body`."""
 
 
 class Task(_Stated):
@@ -66,6 +89,7 @@ class Task(_Stated):
     any_answer: bool = False
     conversation: bool = False
     reading: Reading = "answer"
+    structure: Structure | None = None
     version: Version = 1
     """A job keeps the version that it was made with, so that its prompts never change."""
 

@@ -1,5 +1,6 @@
 """Reads the answer, the thinking and the usage out of a successful reply."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,8 @@ class Completion:
     """Thinking that came in a field of its own."""
     finish_reason: object
     usage: dict[str, Any]
+    called: str = ""
+    """Its tool calls as JSON. They are the answer, whatever `content` says beside them."""
 
     @property
     def thought(self) -> bool:
@@ -39,6 +42,8 @@ class Completion:
         return _CLOSE in self.content and _OPEN not in self.content
 
     def still_thinking(self, thinks_untagged: bool) -> bool:
+        if self.called:
+            return False
         if _CLOSE in self.content:
             return self.content.rpartition(_CLOSE)[2].lstrip().startswith(_OPEN)
         cut_short = thinks_untagged and self.finish_reason == "length"
@@ -52,18 +57,18 @@ class Completion:
         said = after = (opening_thoughts(whole)[1] or "").lstrip()
         for stop in filter(None, stops):
             said = said.partition(stop)[0]
-        answer = whole.removesuffix(after) + said
+        answer = self.called or whole.removesuffix(after) + said
         read, written, total = self._counts
         prompt_tokens = read or estimate_tokens(prompt)
         # Gemini and xAI bill thinking that only the total shows.
         written = max(written, total - prompt_tokens)
-        output = self.reasoning + self.content
+        output = self.reasoning + self.content + self.called
         return Reply(
             text=answer.rstrip(),
             prompt_tokens=prompt_tokens,
             completion_tokens=written or estimate_tokens(output.encode(errors="ignore").decode()),
             estimated=not read or bool(output and not written),
-            cut_off=self.finish_reason == "length" and answer == whole,
+            cut_off=self.finish_reason == "length" and answer == (self.called or whole),
             prompt_cut=bool(read) and _seems_cut(prompt, read + self._cached_tokens),
         )
 
@@ -82,8 +87,8 @@ class Completion:
         )
 
 
-def read_completion(document: Any) -> Completion | None:
-    """None if `document` is not a completion."""
+def read_completion(document: Any, names_calls: bool = False) -> Completion | None:
+    """None if `document` is not a completion. A call is its arguments, unless `names_calls`."""
     match document:
         case {"choices": [dict() as choice, *_]}:
             message = _object(choice.get("message"))
@@ -94,8 +99,27 @@ def read_completion(document: Any) -> Completion | None:
                 reasoning=content_text(reasoning),
                 finish_reason=choice.get("finish_reason"),
                 usage=_object(document.get("usage")),
+                called=_called(message, names_calls),
             )
     return None
+
+
+def _called(message: dict[str, Any], names_calls: bool) -> str:
+    calls = message.get("tool_calls")
+    functions = [_object(call).get("function") for call in calls] if isinstance(calls, list) else []
+    written = [_call_text(each, names_calls) for each in map(_object, functions) if each]
+    return f"[{', '.join(written)}]" if len(written) > 1 else "".join(written)
+
+
+def _call_text(function: dict[str, Any], is_named: bool) -> str:
+    """Arguments that are not JSON stay as the model wrote them. Some servers send an object."""
+    arguments = function.get("arguments") or {}
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    if not is_named:
+        return arguments.strip()
+    name = json.dumps(function.get("name"), ensure_ascii=False)
+    return f'{{"name": {name}, "arguments": {arguments.strip()}}}'
 
 
 def _seems_cut(prompt: str, counted: int) -> bool:

@@ -4,19 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from app.domain.values import Value
+from app.models.tool_turns import with_assistant_after_tools
 
 Body = dict[str, Any]
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 """In the order tried: a server that does not know the newer name may ignore it silently."""
 SYSTEM_ROLE = "system"
+USER_AFTER_TOOL = "user_after_tool"
 
 
 class Dialect(Value):
     """Learnt from replies, and kept with the job."""
 
     refused: tuple[str, ...] = ()
-    """Request fields that the server does not take, and `system` if it has no such role."""
+    """Request fields that the server does not take, `system` if it has no such role, and
+    `user_after_tool` if the assistant must speak between those two."""
     output_cap: int = 0
     """The cap under which the model finishes thinking."""
     uncapped: bool = False
@@ -38,6 +41,8 @@ class Dialect(Value):
             spoken.setdefault(new_name, spoken[old_name])
         if SYSTEM_ROLE in self.refused and "messages" in spoken:
             spoken["messages"] = _fold_system(spoken["messages"])
+        if USER_AFTER_TOOL in self.refused and "messages" in spoken:
+            spoken["messages"] = with_assistant_after_tools(spoken["messages"])
         return {name: value for name, value in spoken.items() if name not in self.refused}
 
 
@@ -47,8 +52,9 @@ def _fold_system(messages: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any
     instructions = [message for message in messages if message["role"] == SYSTEM_ROLE]
     if not instructions:
         return turns
-    texts = (content_text(message.get("content")) for message in instructions + turns[:1])
-    return [{"role": "user", "content": "\n\n".join(texts)}, *turns[1:]]
+    first = [turn for turn in turns[:1] if turn["role"] == "user"]
+    texts = (content_text(message.get("content")) for message in instructions + first)
+    return [{"role": "user", "content": "\n\n".join(texts)}, *turns[len(first) :]]
 
 
 def content_text(content: object) -> str:

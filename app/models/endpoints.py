@@ -1,11 +1,13 @@
 """Which models a caller may use, and the client for each."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import httpx
 
 from app.domain.errors import CasebookError, Forbidden, Invalid
-from app.domain.llm import LOCAL, LlmSpec, NamedEndpoint
+from app.domain.job import Role
+from app.domain.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint
 from app.models.address import check_address
 from app.models.dialect import Dialect
 from app.models.language_model import LanguageModel
@@ -14,7 +16,7 @@ from app.models.openai import OpenAIModel
 from app.settings import Settings
 
 # These never leave the operator's configuration, and a caller cannot set them: the operator's key
-# must go nowhere but to its own URL.
+# must go nowhere but to its own URL. Only tools and a schema may be added to `extra_body`.
 _OPERATORS_OWN = ("base_url", "api_key", "headers", "extra_body")
 _CAPPED = ("concurrency", "requests_per_minute")
 
@@ -39,6 +41,21 @@ def admit(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> Ll
     return llm
 
 
+def with_output_of(llm: LlmSpec, source: LlmSpec, settings: Settings) -> LlmSpec:
+    """An admitted `llm` that stands in for `source`, with its tools and schema if it takes any."""
+    named = settings.endpoints.get(llm.endpoint or "")
+    is_remote_chat = llm.api == "chat" and (named or llm).base_url
+    return llm.with_output_of(source) if is_remote_chat else llm
+
+
+def with_shared_output(llms: Mapping[Role, LlmSpec], settings: Settings) -> dict[Role, LlmSpec]:
+    """A job's models, with `target_llm` asked for the same shape of reply as `llm`."""
+    return {
+        role: with_output_of(llm, llms["llm"], settings) if role == "target_llm" else llm
+        for role, llm in llms.items()
+    }
+
+
 def check_host(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> None:
     if any_host or not llm.base_url:
         return
@@ -59,7 +76,8 @@ def connect(llm: LlmSpec, settings: Settings, dialect: dict[str, Any] | None) ->
     """A client for an admitted `llm`, which starts from what its server is known to accept."""
     if llm.endpoint:
         named = _named(llm.endpoint, settings, "llm")
-        llm = llm.model_copy(update={name: getattr(named, name) for name in _OPERATORS_OWN})
+        own = {name: getattr(named, name) for name in _OPERATORS_OWN}
+        llm = llm.model_copy(update=own | {"extra_body": llm.output_fields | named.extra_body})
     if llm.base_url:
         return OpenAIModel(llm, Dialect(**dialect or {}))
     name = llm.model or settings.local_model
@@ -91,6 +109,8 @@ def _named(name: str, settings: Settings, param: str) -> NamedEndpoint:
 
 def _with_operators_defaults(llm: LlmSpec, named: NamedEndpoint, param: str) -> LlmSpec:
     fixed = [name for name in _OPERATORS_OWN if getattr(llm, name)]
+    if llm.extra_body and named.base_url and llm.extra_body.keys() <= set(OUTPUT_FIELDS):
+        fixed.remove("extra_body")
     if llm.model not in (None, named.model):
         fixed.append("model")
     if fixed:

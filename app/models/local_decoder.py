@@ -14,6 +14,7 @@ from app.domain.prompt import Prompt, Reply
 from app.models.language_model import CallFailed, Fault
 from app.models.local_precision import use_bfloat16
 from app.models.local_tree import TokenTree
+from app.models.tool_turns import without_tools
 
 CACHED_TOKENS = 8192
 """Bounds memory (46 kB a token for SmolLM2-135M), and with it the context."""
@@ -80,7 +81,7 @@ class Decoder:
         # No user's text holds NUL, so it can fence those names off while the template runs.
         fenced = [
             {**message, "content": self._control_names.sub("\0\\g<0>\0", message["content"])}
-            for message in prompt.messages
+            for message in without_tools(prompt.messages)
         ]
         chat = self._tokenizer.apply_chat_template(
             fenced, add_generation_prompt=True, tokenize=False

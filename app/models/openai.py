@@ -11,17 +11,18 @@ from typing import Any
 
 import httpx
 
-from app.domain.llm import LlmSpec
-from app.domain.prompt import Prompt, Reply, estimate_tokens
+from app.domain.llm import OUTPUT_FIELDS, LlmSpec, is_structured
+from app.domain.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
 from app.models.address import check_address, host_fields, proxy_for, request_headers, route_url
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
-from app.models.dialect import CAP_FIELDS, SYSTEM_ROLE, Body, Dialect
+from app.models.dialect import CAP_FIELDS, SYSTEM_ROLE, USER_AFTER_TOOL, Body, Dialect
 from app.models.events import data_of, read_events
 from app.models.language_model import CallFailed, Fault
 from app.models.output_cap import CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber, storable
+from app.models.tool_turns import has_user_after_tool, said_in
 
 _CONNECT_SECONDS = 10
 _MOST_STOPS = 4
@@ -70,7 +71,7 @@ class OpenAIModel:
         document, said = _parse(content)
         if refusal := find_refusal(response, document, said):
             raise self._minds_cap(refusal, response, sent) or self._refused(refusal, response, sent)
-        completion = read_completion(document)
+        completion = read_completion(document, _has_choice_of_tools(sent.body))
         if completion is None:
             raise self._not_a_completion(document, said)
         if completion.thought_untagged:
@@ -125,20 +126,29 @@ class OpenAIModel:
 
     def _text(self, prompt: Prompt) -> str:
         chat = self._llm.api == "chat"
-        return "\n".join(turn["content"] for turn in prompt.messages) if chat else prompt.text
+        return "\n".join(map(said_in, prompt.messages)) if chat else prompt.text
 
     def _attempt(self, prompt: Prompt, temperature: float) -> _Sent:
         room = self._room_for_reply(prompt)
+        if is_structured(self._extra_body(prompt)):
+            # The task may not know of them, as with an operator's endpoint or a `target_llm`.
+            least = min(STRUCTURED_TOKENS, room or STRUCTURED_TOKENS)
+            prompt = replace(prompt, reply_tokens=max(prompt.reply_tokens, least))
         search = self._caps.current(prompt, self.dialect, room)
         body = self._body(prompt, temperature, self._fixed_cap or search.cap)
         is_ours = not self._fixed_cap and _cap_in(body) == search.cap
         return _Sent(prompt, body, room, search if is_ours else None)
 
+    def _extra_body(self, prompt: Prompt) -> Body:
+        unwanted = OUTPUT_FIELDS if prompt.free_text else ()
+        return {name: value for name, value in self._llm.extra_body.items() if name not in unwanted}
+
     def _room_for_reply(self, prompt: Prompt) -> int | None:
         """The tokens that the context leaves after the prompt, if its size is known."""
         if self._llm.context_tokens is None:
             return None
-        read, needed = estimate_tokens(self._text(prompt)), self._fixed_cap or prompt.reply_tokens
+        read = estimate_tokens(self._text(prompt)) + prompt.schema_tokens
+        needed = self._fixed_cap or prompt.reply_tokens
         if read + needed > self._llm.context_tokens:
             message = (
                 f"A prompt of about {read} tokens and a reply of {needed} do not fit "
@@ -156,7 +166,7 @@ class OpenAIModel:
             body |= {"prompt": prompt.text, "stop": prompt.stop[:_MOST_STOPS] or None}
         if not _cap_in(self._llm.extra_body):
             body["max_tokens"] = cap
-        merged = self.dialect.translate(body) | self._llm.extra_body
+        merged = self.dialect.translate(body) | self._extra_body(prompt)
         return {name: value for name, value in merged.items() if value is not None}
 
     def _request(self, url: httpx.URL, body: Body) -> httpx.Request:
@@ -239,6 +249,8 @@ class OpenAIModel:
         return self._failure(refusal, response, Fault.ADAPTED, f"Going on without `{unwanted[0]}`.")
 
     def _unwanted(self, refusal: Refusal, sent: Body) -> list[str]:
+        if refusal.minds_user_after_tool and has_user_after_tool(sent.get("messages", ())):
+            return [USER_AFTER_TOOL]
         roles = (turn["role"] for turn in sent.get("messages", ()))
         if refusal.minds_system_role and SYSTEM_ROLE in roles:
             return [SYSTEM_ROLE]
@@ -322,6 +334,12 @@ def _paid(fault: Fault, message: str, reply: Reply) -> CallFailed:
         completion_tokens=reply.completion_tokens,
         estimated=reply.estimated,
     )
+
+
+def _has_choice_of_tools(body: Body) -> bool:
+    """Which tool the model picked is then a part of its answer."""
+    tools = body.get("tools")
+    return isinstance(tools, list) and len(tools) > 1
 
 
 def _cap_in(body: Body) -> int | None:

@@ -49,6 +49,7 @@ _NO_SYSTEM_ROLE = _any_of(
     "only user and assistant roles",
     "developer instruction is not enabled",
 )
+_NO_USER_AFTER_TOOL = _any_of("user.{0,12}after.{0,12}tool", "roles must alternate")
 _STATUS_OF_KIND = {"rate_limit": 429, "authentication": 401, "invalid_request": 400}
 """For errors that come inside HTTP 200 with no status of their own."""
 _READ_CHARACTERS = 4_000
@@ -101,6 +102,10 @@ class Refusal:
     def minds_system_role(self) -> bool:
         # A chat template that raises comes back as a 500.
         return self.status in (400, 422, 500) and bool(_NO_SYSTEM_ROLE.search(self._said))
+
+    @property
+    def minds_user_after_tool(self) -> bool:
+        return self.status in (400, 422, 500) and bool(_NO_USER_AFTER_TOOL.search(self._said))
 
     def mentions(self, word: str) -> bool:
         return bool(re.search(rf"\b{re.escape(word)}\b", f"{self.param} {self._said}", re.I))

@@ -9,6 +9,7 @@ from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting import replies
 from app.prompting.choices import opens_with_option, read_option
+from app.prompting.conversation import text_of, turns_in
 from app.prompting.expected import gold as gold
 from app.prompting.expected import working as working
 from app.prompting.fields import as_text, field_value, find_options, input_values
@@ -22,6 +23,8 @@ from app.prompting.results import concluding_number, stated_number
 from app.prompting.structured import find_json, json_fields
 from app.prompting.tags import join_tags, read_tags, tag_set
 from app.prompting.text import canonical, normalise, unwrap, words
+from app.prompting.thinking import without_thinking
+from app.prompting.tool_calls import answer_in
 
 _YES_OR_NO = ("yes", "no")
 _UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)
@@ -37,9 +40,11 @@ def extract_answer(task: Task, reply: str, row: Row) -> str | None:
     # The readers get the input alone, so that a scored row is read just as a served one is.
     query = {name: field_value(row, name) for name in task.input_fields}
     reply = reply.strip()
+    if task.structure and not task.extract:
+        reply = answer_in(task, without_thinking(reply).strip()).strip()
     if (label := " ".join(reply.split())) in task.labels and not task.extract:
         return label  # whatever marks it may hold
-    reply = own_part(task, reply, input_values(task, query))
+    reply = own_part(task, reply, _repeatable(task, query))
     if task.extract:
         from_end = bool(task.rationale_field) or task.metric == "number"
         reply = (apply_pattern(task.extract, reply, last=from_end) or "").strip()
@@ -52,6 +57,13 @@ def vote(task: Task, answers: Sequence[str | None]) -> int:
     meanings = {n: _meaning(task, answer) for n, answer in enumerate(answers) if answer is not None}
     votes = Counter(meanings.values())
     return max(meanings, key=lambda n: votes[meanings[n]], default=0)
+
+
+def _repeatable(task: Task, query: Row) -> dict[str, str]:
+    """The texts that a model may repeat before it answers. Of a conversation, its last turn."""
+    if task.conversation:
+        return {name: text_of(turns_in(turns)[-1].get("content")) for name, turns in query.items()}
+    return input_values(task, query)
 
 
 def _meaning(task: Task, answer: str) -> Hashable:

@@ -32,7 +32,8 @@ def own_part(task: Task, reply: str, inputs: dict[str, str]) -> str:
         reply = _without_echo(reply, inputs.values())
         if is_short and (task.labels or task.metric != "exact"):
             reply = _without_quotations(reply, inputs.values())
-    reply = reply.partition(f"\n{replies.block_opening(task)} ")[0]
+    gap = "\n" if task.conversation else " "
+    reply = reply.partition(f"\n{replies.block_opening(task)}{gap}")[0]
     return (_before_next_case(task, reply) if is_short else reply).strip()
 
 
@@ -85,6 +86,8 @@ def _answer_starts(task: Task, reply: str) -> int:
 def _opens_a_case(task: Task, line: regex.Match[str]) -> bool:
     name = fold(line["name"])
     if _QUESTION.fullmatch(name) or name == fold(task.input_fields[0]):
+        return True
+    if task.conversation and name == "user":
         return True
     # In any other language, it is one word and a question.
     is_word = " " not in name and not line["number"] and not _STEP.fullmatch(name)

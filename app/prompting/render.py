@@ -10,9 +10,12 @@ from app.domain.prompt import Message, Prompt, estimate_tokens
 from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting.expected import gold, holds_working, working
-from app.prompting.fields import answer_text, input_text
+from app.prompting.fields import answer_text
 from app.prompting.labels import index_by, spaced
+from app.prompting.layouts import layout_for
 from app.prompting.replies import block_opening
+from app.prompting.tool_calls import calls_for, dumped, shaped_answer
+from app.prompting.turns import calling
 
 _WORD = r"[[\w+#]--[\p{Han}\p{Hiragana}_]]"
 _BEFORE = rf"(?<!{_WORD}|[-−.]|\d[,:/])"
@@ -29,6 +32,7 @@ _ANSWER_KINDS = {
     "judge": "your answer",
     "remote": "the answer alone",
 }
+_NEXT_TURN = "\nUser:"
 _WORKED_TOKENS = 512
 _LABEL_TOKENS = 12
 """Room for the words that a chat model puts around a label."""
@@ -53,32 +57,29 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
     """`render` for many queries, with the work on the exemplars done once."""
     worked = _is_worked(task, exemplars)
     instruction = _instruction(task, worked, zero_shot=not exemplars)
-    shots = [(input_text(task, row), shown_reply(task, row)) for row in exemplars]
+    shown = [shown_reply(task, row) for row in exemplars]
+    answers = [_answer_turns(task, row, shown[n], n + 1) for n, row in enumerate(exemplars)]
+    layout = layout_for(task)
+    asked = layout.examples(exemplars)
 
-    opening = f"{block_opening(task)} " if len(task.input_fields) == 1 else ""
     cue = _cue(task, worked, zero_shot=not exemplars)
-    blocks = [f"{opening}{asked}\n{cue} {reply}" for asked, reply in shots]
-
-    shown = [reply for _, reply in shots]
-    next_block = f"\n{block_opening(task)}"
+    blocks = [f"{block}\n{cue} {reply}" for (block, _), reply in zip(asked, shown, strict=True)]
+    examples = [
+        turn for (_, turns), answer in zip(asked, answers, strict=True) for turn in turns + answer
+    ]
     is_long = worked or bool(task.extract)
-    has_paragraphs = task.metric in ("json", "judge", "remote") or task.reading == "whole"
-    one_line = not is_long and not has_paragraphs and "\n" not in "".join(shown)
-    reply_tokens = _reply_tokens(task, shown, is_long)
+    stop, reply_tokens = _stops(task, shown, is_long), _reply_tokens(task, shown, is_long)
 
     def prompt_for(query: Row) -> Prompt:
-        question = input_text(task, query)
-        text = "\n\n".join(filter(None, [instruction, *blocks, f"{opening}{question}\n{cue}"]))
+        block, messages = layout.question(instruction, examples, query)
+        text = "\n\n".join(filter(None, [instruction, *blocks, f"{block}\n{cue}"]))
         return Prompt(
-            messages=(
-                _turns(instruction, shots, question)
-                if task.format == "chat"
-                else (Message(role="user", content=text),)
-            ),
+            messages=messages if task.format == "chat" else (Message(role="user", content=text),),
             text=text,
             format=task.format,
-            stop=(next_block, "\n\n") if one_line else (next_block,),
+            stop=stop,
             reply_tokens=reply_tokens,
+            schema_tokens=task.structure.prompt_tokens if task.structure else 0,
         )
 
     return prompt_for
@@ -116,9 +117,16 @@ def _instruction(task: Task, worked: bool, zero_shot: bool) -> str:
     lines = [full_instruction(task)]
     # Exemplars show how to answer, and so does a closing `Label:`. Without them it must be said.
     if zero_shot and not task.extract and (worked or not (task.labels and task.format == "text")):
-        kind = "the label alone" if task.labels else _ANSWER_KINDS[task.metric]
-        lines.append((_WORKED_ENDING if worked else _DIRECT_ENDING).format(kind))
+        lines.append(_ending(task, worked))
     return "\n".join(filter(None, lines))
+
+
+def _ending(task: Task, worked: bool) -> str:
+    # Asking for a bare answer would speak against the tools, or the schema.
+    if task.structure and (task.structure.tools or task.structure.key):
+        return ""
+    kind = "the label alone" if task.labels else _ANSWER_KINDS[task.metric]
+    return (_WORKED_ENDING if worked else _DIRECT_ENDING).format(kind)
 
 
 def _listed(label: str) -> str:
@@ -133,20 +141,33 @@ def _cue(task: Task, worked: bool, zero_shot: bool) -> str:
 
 def shown_reply(task: Task, row: Row) -> str:
     """The row's answer as an exemplar shows it."""
+    answer = shaped_answer(task, gold(task, row))
     if task.rationale_field:
-        return f"{working(task, row)}\nAnswer: {gold(task, row)}".lstrip()
-    return answer_text(task, row) if holds_working(task, row) else gold(task, row)
+        return f"{working(task, row)}\nAnswer: {answer}".lstrip()
+    return answer_text(task, row) if holds_working(task, row) else answer
 
 
-def _turns(instruction: str, shots: list[tuple[str, str]], question: str) -> tuple[Message, ...]:
-    turns = [Message(role="system", content=instruction)] if instruction else []
-    for asked, reply in shots:
-        turns += [Message(role="user", content=asked), Message(role="assistant", content=reply)]
-    return (*turns, Message(role="user", content=question))
+def _answer_turns(task: Task, row: Row, shown: str, number: int) -> list[Message]:
+    if task.structure and (calls := calls_for(task, gold(task, row))):
+        made = [(call.name, dumped(call.arguments)) for call in calls]
+        return calling(working(task, row), made, number)
+    return [Message(role="assistant", content=shown)]
+
+
+def _stops(task: Task, shown: list[str], is_long: bool) -> tuple[str, ...]:
+    stops = [f"\n{block_opening(task)}"]
+    if task.conversation and not any(_NEXT_TURN in reply for reply in shown):
+        stops.append(_NEXT_TURN)
+    has_paragraphs = task.metric in ("json", "judge", "remote") or task.reading == "whole"
+    if not (is_long or has_paragraphs or task.structure or "\n" in "".join(shown)):
+        stops.append("\n\n")
+    return tuple(stops)
 
 
 def _reply_tokens(task: Task, shown: list[str], is_long: bool) -> int:
     longest = 2 * max(map(estimate_tokens, shown + task.labels), default=0)
+    if task.structure:
+        return max(longest, task.structure.reply_tokens)
     # With no exemplar to show how long a text is, a low cap would handicap the zero-shot prompt.
     if is_long or (task.metric == "token_f1" and not shown):
         return max(longest, _WORKED_TOKENS)

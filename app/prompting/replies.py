@@ -36,6 +36,8 @@ _CUE = re.compile(r"\A(?:\*\*)?(?:Answer|Label):(?:\*\*)?")
 
 def block_opening(task: Task) -> str:
     """How each block of a text prompt begins."""
+    if task.conversation:
+        return "Conversation:"
     return "Input:" if len(task.input_fields) == 1 else f"{task.input_fields[0]}:"
 
 

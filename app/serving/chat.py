@@ -10,10 +10,10 @@ from app.domain.llm import Name
 from app.domain.task import Task
 from app.domain.values import Row
 from app.models.dialect import Body, content_text
+from app.prompting.conversation import INSTRUCTING, check_turns
 from app.prompting.fields import input_values, row_from_text
 
 Cap = Annotated[int, Field(ge=1, le=1_000_000)]
-_INSTRUCTING = ("system", "developer")
 
 
 class _Open(BaseModel):
@@ -33,7 +33,8 @@ class ChatRequest(_Open):
     model: Name
     """An alias or a job id."""
     messages: list[Turn]
-    """The last user message is the input. The job's prompt replaces all that comes before it."""
+    """The last user message is the input, and the job's prompt replaces all that comes before it.
+    If the task is a `conversation`, they are all the input."""
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
@@ -52,19 +53,34 @@ class ChatRequest(_Open):
     def cap(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
-    @property
-    def later_turns(self) -> list[Body]:
+    def later_turns(self, task: Task) -> list[Body]:
         """What follows the input: a tool call and its result, or the start of an answer."""
+        if task.conversation:
+            return []
         later = self.messages[self._input_position() + 1 :]
-        return [t.model_dump(exclude_unset=True) for t in later if t.role not in _INSTRUCTING]
+        return [t.model_dump(exclude_unset=True) for t in later if t.role not in INSTRUCTING]
 
     def query(self, task: Task) -> Row:
+        if task.conversation:
+            return {task.input_fields[0]: self._history()}
         position = self._input_position()
         try:
             return _as_row(task, _text_of(self.messages[position]))
         except CasebookError as error:
             error.param = f"messages.{position}.content"
             raise
+
+    def _history(self) -> list[Body]:
+        if not self.messages:
+            raise Invalid("missing_input", "There are no messages. Send the turns.", "messages")
+        turns = [turn.model_dump(exclude_unset=True) for turn in self.messages]
+        try:
+            check_value({"messages": turns}, "The request")
+        except CasebookError as error:
+            error.param = "messages"
+            raise
+        check_turns(turns, "messages")
+        return turns
 
     def _input_position(self) -> int:
         positions = [n for n, turn in enumerate(self.messages) if turn.role == "user"]

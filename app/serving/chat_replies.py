@@ -40,7 +40,10 @@ def as_events(completion: Body, with_usage: bool) -> str:
     """A whole reply as a stream: its message, its ending, and its usage if asked for."""
     shared = {name: completion.get(name) for name in ("id", "created", "model")}
     choices = list(enumerate(filter(lambda c: isinstance(c, dict), completion["choices"])))
-    openings = [{"index": n, "delta": c.get("message"), "finish_reason": None} for n, c in choices]
+    openings = [
+        {"index": n, "delta": _as_delta(c.get("message")), "finish_reason": None}
+        for n, c in choices
+    ]
     endings = [
         {"index": n, "delta": {}, "finish_reason": c.get("finish_reason")} for n, c in choices
     ]
@@ -49,3 +52,11 @@ def as_events(completion: Body, with_usage: bool) -> str:
         chunks.append({"choices": [], "usage": completion.get("usage")})
     data = [json.dumps(shared | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
     return "".join(f"data: {each}\n\n" for each in [*data, "[DONE]"])
+
+
+def _as_delta(message: object) -> object:
+    """In a stream, each tool call needs its index."""
+    if not isinstance(message, dict) or not isinstance(calls := message.get("tool_calls"), list):
+        return message
+    indexed = [call | {"index": n} for n, call in enumerate(calls) if isinstance(call, dict)]
+    return message | {"tool_calls": indexed}

@@ -13,7 +13,8 @@ from typing import Self
 import httpx
 
 from app.domain.errors import Invalid
-from app.domain.prompt import Reply
+from app.domain.llm import LlmSpec, is_structured
+from app.domain.prompt import STRUCTURED_TOKENS, Reply
 from app.models.dialect import CAP_FIELDS, Body
 from app.models.language_model import CallFailed, Fault
 from app.models.openai import OpenAIModel
@@ -45,6 +46,7 @@ class Exchange:
     built: Built
     options: Body
     """The caller's parameters, but for those that the operator has fixed."""
+    later_turns: list[Body]
 
     @classmethod
     def prepare(cls, context: Context, tenant: str, any_host: bool, request: ChatRequest) -> Self:
@@ -57,12 +59,13 @@ class Exchange:
 
         cap = request.cap or target.llm.max_output_tokens
         capped = target.llm.model_copy(update={"max_output_tokens": cap})
-        query = request.query(served.job.spec.task)
+        task = served.job.spec.task
+        query, later_turns = request.query(task), request.later_turns(task)
         (built,) = served.prompts([query], capped, served.recipe(recipe_id))
         if capped.api != "chat" or not (named or capped).base_url:
-            _check_plain(request)
+            _check_plain(request, later_turns)
             target = replace(target, llm=capped)
-        return cls(request, target, built, options)
+        return cls(request, target, built, options, later_turns)
 
     async def reply(self, client: Client) -> AsyncGenerator[str]:
         """The body for the caller: a stream event by event, anything else in one piece."""
@@ -84,8 +87,8 @@ class Exchange:
 
     @asynccontextmanager
     async def _forwarded(self, client: Client, model: OpenAIModel) -> AsyncIterator[httpx.Response]:
-        is_capped_by_us = not any(self.options.get(name) for name in CAP_FIELDS)
-        prompt = self.built.prompt if is_capped_by_us else None
+        is_capped = any(self.options.get(name) for name in CAP_FIELDS)
+        prompt = None if is_capped or is_structured(self.request.options) else self.built.prompt
         async with AsyncExitStack() as stack:
 
             async def send() -> httpx.Response:
@@ -103,10 +106,11 @@ class Exchange:
 
     def _body(self, model: OpenAIModel) -> Body:
         body = model.body_for(self.built.prompt, self.target.llm.temperature_for(1))
-        body["messages"] = [*body["messages"], *self.request.later_turns]
-        if self.request.cap:
-            body |= dict.fromkeys(CAP_FIELDS)
-        return body | self.options
+        body["messages"] = [*body["messages"], *self.later_turns]
+        dropped = list(CAP_FIELDS) if self.request.cap else []
+        if is_structured(self.request.options):
+            dropped += _unfit_for(self.request.options, self.target.llm)
+        return body | dict.fromkeys(dropped) | self.options
 
     async def _complete(self, client: Client, as_in_job: bool = False) -> Reply:
         temperature = self.request.temperature
@@ -116,13 +120,23 @@ class Exchange:
         return await client.persist(attempt, [Fault.ADAPTED])
 
 
-def _check_plain(request: ChatRequest) -> None:
+def _unfit_for(options: Body, llm: LlmSpec) -> list[str]:
+    """The job's settings that were not meant for the tools or the schema in a caller's options."""
+    own = llm.extra_body
+    stated = next(filter(None, [*map(own.get, CAP_FIELDS), llm.max_output_tokens]), None)
+    cap_fits = isinstance(stated, int) and (is_structured(own) or stated >= STRUCTURED_TOKENS)
+    unfit = ["stop"] if cap_fits else ["stop", *CAP_FIELDS]
+    has_other_tools = options.get("tools") not in (None, own.get("tools"))
+    return [*unfit, "tool_choice"] if has_other_tools else unfit
+
+
+def _check_plain(request: ChatRequest, later_turns: list[Body]) -> None:
     """Refuse what a model that only continues a prompt would silently get wrong."""
     why = "This result's model is `local` or a base model, which takes no"
     options = request.options
     for name, harmless in _ONLY_FOR_CHAT.items():
         if options.get(name, harmless) != harmless:
             raise Invalid("unsupported_parameter", f"{why} `{name}`. Remove it.", name)
-    if request.later_turns:
+    if later_turns:
         message = f"{why} turns after the last user message. Remove them."
         raise Invalid("unsupported_parameter", message, "messages")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.domain.llm import LlmSpec
-from app.models.endpoints import admit, check_host
+from app.models.endpoints import admit, check_host, with_output_of
 from app.serving.prompts import Served
 from app.store.context import Context
 
@@ -19,9 +19,10 @@ class Target:
 
 def target_of(context: Context, served: Served, given: LlmSpec | None, any_host: bool) -> Target:
     """The caller's own model if given, which gets none of the job's secrets. Else the job's."""
-    if given:
-        return Target(served.job.id, admit(given, context.settings, "llm", any_host=any_host), None)
     spec = served.job.spec
+    if given:
+        llm = admit(given, context.settings, "llm", any_host=any_host)
+        return Target(served.job.id, with_output_of(llm, spec.target, context.settings), None)
     role = spec.playing("target_llm")
     llm = context.vault.unseal(spec, served.inputs.secrets)[role]
     # The allow-list may have changed since the job was submitted.

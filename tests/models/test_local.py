@@ -233,3 +233,22 @@ def test_the_precision_setting_reaches_the_model(tiny, monkeypatch):
     monkeypatch.setenv("CASEBOOK_LOCAL_PRECISION", "bfloat16")
     complete(connect(LlmSpec(endpoint="local"), Settings(local_model=tiny), None), text("Once"))
     assert len(converted) == 1
+
+
+def test_tool_turns_reach_a_local_model_as_text(tiny):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+    asked = {"role": "user", "content": "Hi"}
+    with_tools = (
+        asked,
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "Paid"},
+        asked,
+    )
+    as_text = (
+        asked,
+        {"role": "assistant", "content": '{"a": 1}'},
+        {"role": "user", "content": "Tool: Paid\n\nHi"},
+    )
+    prompts = [Prompt(turns, "unused", "chat", (), 4) for turns in (with_tools, as_text)]
+    first, second = complete(LocalModel(tiny), *prompts)
+    assert summary(first) == summary(second)

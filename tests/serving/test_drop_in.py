@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
+from pydantic import BaseModel
 
 from tests.support.mock_llm import MockLlm, Response, completion, error
-from tests.support.openai_calls import KEY
+from tests.support.openai_calls import KEY, chat_reply
 from tests.support.service import ok, refusal, running
 from tests.support.tickets import ALL_ROWS, LABELS, ROWS, job_body, label_of
 
@@ -88,6 +89,56 @@ def test_the_jobs_own_temperature_and_cap_apply(client, run_job, upstream):
     ask(client, run_job(llm={"temperature": 0.3, "max_output_tokens": 21}), temperature=None)
     sent = upstream.requests[0].body
     assert (sent["temperature"], sent["max_tokens"]) == (0.3, 21)
+
+
+class Triage(BaseModel):
+    label: str
+    reason: str
+
+
+TRIAGE = Triage(label="billing", reason="The card was charged twice. " * 20)
+
+
+def within_limits(request):
+    """Writes a long object, as far as the request's cap and stop let it."""
+    text, cap = TRIAGE.model_dump_json(), request.body.get("max_tokens", 4096)
+    if len(text) > 4 * cap:
+        return Response(text[: 4 * cap], finish_reason="length")
+    if "tools" in request.body:
+        return Response(calls=(("Triage", TRIAGE.model_dump()),))
+    return text.partition(request.body.get("stop", "\0"))[0]
+
+
+@pytest.mark.parametrize(
+    ("llm", "cap"),
+    [
+        ({}, None),
+        ({"max_output_tokens": 8}, None),
+        ({"extra_body": {"max_tokens": 8, "stop": "."}}, None),
+        ({"max_output_tokens": 2000}, 2000),
+    ],
+)
+def test_a_schema_or_a_tool_is_not_held_to_a_labels_limits(client, run_job, upstream, llm, cap):
+    job = run_job(llm=llm)
+    upstream.behaviour = within_limits
+    asked = {"model": job, "messages": ASKED}
+
+    shaped = client.chat.completions.parse(**asked, response_format=Triage)
+    called = client.chat.completions.parse(**asked, tools=[openai.pydantic_function_tool(Triage)])
+    with pytest.raises(openai.LengthFinishReasonError):
+        client.chat.completions.parse(**asked, response_format=Triage, max_tokens=9)
+
+    assert shaped.choices[0].message.parsed == TRIAGE
+    assert called.choices[0].message.tool_calls[0].function.parsed_arguments == TRIAGE
+    assert [request.body.get("max_tokens") for request in upstream.requests] == [cap, cap, 9]
+
+
+def test_a_tool_call_that_came_whole_is_streamed(client, job, upstream):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+    upstream.behaviour = lambda request: chat_reply(None, role="assistant", tool_calls=[call])
+    with client.chat.completions.stream(model=job, messages=ASKED) as stream:
+        (streamed,) = stream.get_final_completion().choices[0].message.tool_calls
+    assert streamed.function.arguments == '{"a": 1}'
 
 
 def test_a_caller_cannot_change_what_the_operator_fixed(tmp_path, llm):

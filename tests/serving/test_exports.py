@@ -6,10 +6,12 @@ from pathlib import Path
 import dspy
 import pytest
 from langchain_core.load import loads
+from langchain_core.messages import convert_to_openai_messages
 
 from app.domain.recipe import Entrant, Recipe
 from app.domain.result import RankedSubset, Result, race_fields
-from app.domain.task import Task
+from app.domain.task import Structure, Task, Tool
+from app.prompting.conversation import transcript
 from app.prompting.render import render
 from app.serving.exports import export, omission
 
@@ -24,6 +26,27 @@ TOP = RankedSubset(
     rank=1, rows=list(range(len(ROWS))), exemplars=ROWS, score=1, interval=(0, 1), scored_on=5
 )
 ROUTED = Result(subsets=[TOP], **race_fields([Entrant.entered(Recipe.of("knn-pool", 2))]))
+
+CHAT = [{"role": "user", "content": "a {b}\nUser: c"}, {"role": "assistant", "content": "d"}]
+CHAT += CHAT[:1]
+CALLED = [{"chat": CHAT, "call": {"lc": 1, "note": MARKS}}]
+CALLING = Task(
+    instruction="File it.",
+    input_fields=["chat"],
+    answer_field="call",
+    metric="json",
+    conversation=True,
+    structure=Structure(tools=[Tool(name="file", parameters=["lc", "note"])]),
+)
+CALLING_RESULT = ROUTED.model_copy(
+    update={"subsets": [TOP.model_copy(update={"exemplars": CALLED})]}
+)
+SCHEMA = {"description": MARKS, "properties": {"lc": {"$ref": "#/$defs/a"}}}
+FIELDS = {"tools": [{"type": "function", "function": {"name": "file", "parameters": SCHEMA}}]}
+
+
+def with_calls(format, task=CALLING):
+    return export(format, task, CALLING_RESULT, extra_body=FIELDS)
 
 
 def saved(folder, format, task):
@@ -51,8 +74,7 @@ def test_langchain_makes_the_scored_prompt(task, tmp_path):
     assert [{"role": roles[m.type], "content": m.content} for m in messages] == scored(task)
 
 
-def test_promptfoo_sends_the_scored_prompt(tmp_path):
-    cases = [{"file": str(saved(tmp_path, "promptfoo", t)), "vars": VARIABLES} for t in TASKS]
+def sent_by_promptfoo(cases, tmp_path):
     run = subprocess.run(
         ["node", Path(__file__).parents[1] / "support/node/echo_prompts.js"],
         input=json.dumps(cases),
@@ -61,7 +83,38 @@ def test_promptfoo_sends_the_scored_prompt(tmp_path):
         text=True,
     )
     assert run.returncode == 0, run.stderr
-    assert json.loads(run.stdout.splitlines()[-1]) == [scored(task) for task in TASKS]
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def test_promptfoo_sends_the_scored_prompt(tmp_path):
+    cases = [{"file": str(saved(tmp_path, "promptfoo", t)), "vars": VARIABLES} for t in TASKS]
+    assert sent_by_promptfoo(cases, tmp_path) == [scored(task) for task in TASKS]
+
+
+def test_promptfoo_shows_calls_and_takes_a_conversation_as_one_turn(tmp_path):
+    path, document = tmp_path / "calls.json", with_calls("promptfoo")
+    path.write_text(json.dumps(document))
+    cases = [{"file": str(path), "vars": {"chat": chat}} for chat in ("Hi", CHAT)]
+    prompts = [render(CALLING, CALLED, {"chat": text}) for text in ("Hi", transcript(CHAT))]
+    assert sent_by_promptfoo(cases, tmp_path) == [list(each.messages) for each in prompts]
+    assert json.loads(document[0]["content"].partition("config: ")[2].partition(" #}")[0]) == FIELDS
+
+
+def test_langchain_shows_calls_and_holds_the_tools():
+    template = loads(json.dumps(with_calls("langchain")), allowed_objects="core")
+    made = convert_to_openai_messages(template.invoke({"chat": CHAT}).to_messages())
+    expected = render(CALLING, CALLED, {"chat": CHAT}).messages
+    assert made == [turn | {"content": turn["content"] or ""} for turn in expected]
+    assert template.metadata["extra_body"] == FIELDS
+
+
+def test_a_text_export_takes_a_transcript():
+    task = CALLING.model_copy(update={"format": "text"})
+    expected = render(task, CALLED, {"chat": CHAT}).text
+    template = loads(json.dumps(with_calls("langchain", task)), allowed_objects="core")
+    pieces = with_calls("json", task)["prompt"]["text"]
+    assert template.format(chat=transcript(CHAT)) == expected
+    assert "".join(p if isinstance(p, str) else transcript(CHAT) for p in pieces) == expected
 
 
 def test_dspy_shows_the_instruction_and_the_exemplars(tmp_path):

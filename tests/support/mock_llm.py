@@ -49,6 +49,8 @@ class Request:
 class Response:
     text: str | None = ""
     """The model's answer, sent in the shape that the request asked for, unless `body` is set."""
+    calls: tuple[tuple[str, Any], ...] = ()
+    """Tool calls beside `text`, each a name and its arguments. Not for a stream."""
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
     body: Any = None
@@ -93,6 +95,46 @@ def completion(request: Request, text: str | None, finish_reason: str = "stop") 
     }
 
 
+def _whole(request: Request, response: Response) -> dict[str, Any]:
+    body = completion(request, response.text, response.finish_reason)
+    if response.calls:
+        functions = [{"name": n, "arguments": json.dumps(given)} for n, given in response.calls]
+        choice = body["choices"][0]
+        choice["finish_reason"] = "tool_calls"
+        choice["message"]["content"] = response.text or None
+        choice["message"]["tool_calls"] = [
+            {"id": f"call_{n}", "type": "function", "function": function}
+            for n, function in enumerate(functions)
+        ]
+    return body
+
+
+def fault_in_turns(messages: list[dict[str, Any]]) -> str | None:
+    """What OpenAI refuses in roles and tool turns, and Anthropic in a repeated id."""
+    seen, waiting = set(), set()
+    for turn in messages:
+        role, calls = turn.get("role"), turn.get("tool_calls")
+        if role not in ("system", "developer", "user", "assistant", "tool"):
+            return f"Invalid value: {role!r}."
+        if (turn.get("content") is None and not calls) or calls == []:
+            return "A message needs 'content' or 'tool_calls'."
+        if role == "tool":
+            if turn.get("tool_call_id") not in waiting:
+                return "A tool message is no response to a preceding message with 'tool_calls'."
+            waiting.remove(turn["tool_call_id"])
+        elif waiting:
+            break
+        for call in calls or ():
+            is_whole = call.get("type") == "function" and call.get("id")
+            if not (is_whole and isinstance(call["function"].get("arguments"), str)):
+                return "A tool call needs an id, a type and its arguments as a string."
+            if call["id"] in seen:
+                return "Tool call ids are not unique."
+            seen.add(call["id"])
+            waiting.add(call["id"])
+    return f"No tool message responds to {sorted(waiting)}." if waiting else None
+
+
 def _events(request: Request, response: Response) -> list[bytes]:
     """A normal reply as a stream, a word at a time."""
     whole = completion(request, response.text) | {"object": "chat.completion.chunk"}
@@ -132,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif request.body.get("stream"):
             self._stream(response, _events(request, response))
         else:
-            self._send(response, completion(request, response.text, response.finish_reason))
+            self._send(response, _whole(request, response))
 
     def _begin(self, response: Response, headers: dict[str, str]) -> None:
         self.send_response_only(response.status)
@@ -226,6 +268,8 @@ class MockLlm:
         try:
             if not request.path.endswith("/completions"):
                 return error(404, f"No route {request.path}")
+            if fault := fault_in_turns(request.body.get("messages", [])):
+                return error(400, fault, type="invalid_request_error", param="messages")
             answer = self.behaviour(request)
             response = Response(answer) if isinstance(answer, str) else answer
             stopped.wait(None if response.hang else response.delay)

@@ -38,7 +38,8 @@ async def complete_chat(
 ) -> Response:
     """Put the last user message in the result's prompt, and pass on what its model replies.
 
-    The headers `X-Casebook-Job` and `X-Casebook-Rows` name the job and the exemplars shown.
+    If the task is a `conversation`, all the messages go in. The headers `X-Casebook-Job` and
+    `X-Casebook-Rows` name the job and the exemplars shown.
     """
     exchange = await run_in_threadpool(Exchange.prepare, context, who.tenant, who.any_host, body)
     pieces = exchange.reply(await clients.get(exchange.target))

@@ -13,6 +13,7 @@ from app.domain.llm import LlmSpec, Name
 from app.domain.prompt import Message
 from app.domain.result import Result
 from app.domain.values import Row, Value
+from app.prompting.turns import check_conversations
 from app.serving import prompts
 from app.serving.exports import ExportFormat, export
 from app.serving.predictions import Prediction, predict
@@ -47,6 +48,8 @@ class ServedPrompt(Value):
 
 class Prompts(Value):
     prompts: list[ServedPrompt]
+    extra_body: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda fields: not fields)
+    """The job's `tools` and `response_format`, if it has any. Send them with each prompt."""
 
 
 class Predictions(Value):
@@ -68,9 +71,8 @@ def export_result(
     spec = served.job.spec
     # A base model was scored on the text, whatever the task's format.
     as_text = spec.task.model_copy(update={"format": "text"})
-    return export(
-        format, spec.task if spec.target.api == "chat" else as_text, served.result, recipe
-    )
+    task = spec.task if spec.target.api == "chat" else as_text
+    return export(format, task, served.result, recipe, spec.target.output_fields)
 
 
 @router.post("/prompts")
@@ -82,15 +84,21 @@ async def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: W
 
 def _prompts(db: Database, tenant: str, job_id: str, body: PromptRequest) -> Prompts:
     served = prompts.load(db, tenant, job_id)
-    built = served.prompts(
-        body.inputs, served.job.spec.target, served.recipe(body.recipe, body.generator)
-    )
+    llm = served.job.spec.target
+    built = _built(served, body, llm)
     return Prompts(
         prompts=[
             ServedPrompt(messages=list(each.prompt.messages), text=each.prompt.text, rows=each.rows)
             for each in built
-        ]
+        ],
+        extra_body=llm.output_fields,
     )
+
+
+def _built(served: prompts.Served, body: PromptRequest, llm: LlmSpec) -> list[prompts.Built]:
+    recipe = served.recipe(body.recipe, body.generator)
+    check_conversations(served.job.spec.task, body.inputs)
+    return served.prompts(body.inputs, llm, recipe)
 
 
 @router.post("/predictions")
@@ -105,8 +113,7 @@ async def make_predictions(
     """Send each input's prompt to the model and read its answer. Outside the job's budget."""
     served = await run_in_threadpool(prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
-    recipe = served.recipe(body.recipe, body.generator)
-    built = await run_in_threadpool(served.prompts, body.inputs, target.llm, recipe)
+    built = await run_in_threadpool(_built, served, body, target.llm)
     task, client = served.job.spec.task, await clients.get(target)
     async with while_connected(request.receive):
         found = await predict(client, task, body.inputs, built, body.samples or task.samples)

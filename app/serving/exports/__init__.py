@@ -16,7 +16,7 @@ __all__ = ["ExportFormat", "export", "omission"]
 ExportFormat = Literal["json", "dspy", "langchain", "promptfoo"]
 Document = dict[str, Any] | list[Any]
 
-_WRITERS: dict[ExportFormat, Callable[[Task, Result], Document]] = {
+_WRITERS: dict[ExportFormat, Callable[[Task, Result, dict[str, Any]], Document]] = {
     "json": plain_document,
     "dspy": dspy_state,
     "langchain": langchain_prompt,
@@ -25,10 +25,17 @@ _WRITERS: dict[ExportFormat, Callable[[Task, Result], Document]] = {
 
 
 def export(
-    format: ExportFormat, task: Task, result: Result, recipe_id: str | None = None
+    format: ExportFormat,
+    task: Task,
+    result: Result,
+    recipe_id: str | None = None,
+    extra_body: dict[str, Any] | None = None,
 ) -> Document:
-    """A fixed recipe's prompt, or else the top subset's. The result must hold a subset."""
+    """A fixed recipe's prompt, or else the top subset's. The result must hold a subset.
+
+    `extra_body` is the tools and the schema that go with the prompt.
+    """
     if (recipe := result.entrant(recipe_id)) != result.recipe:
         # The holdout says nothing of another recipe.
         result = result.model_copy(update=serving(recipe) | {"holdout": None})
-    return _WRITERS[format](task, result)
+    return _WRITERS[format](task, result, extra_body or {})

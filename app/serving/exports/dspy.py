@@ -8,12 +8,17 @@ from app.domain.values import Row
 from app.prompting.expected import gold, working
 from app.prompting.fields import input_values
 from app.prompting.render import full_instruction
-from app.serving.exports.template import exported, omission, variables
+from app.serving.exports.template import AS_TRANSCRIPT, exported, omission, usage, variables
 
 _LAYOUT = "DSPy lays the prompt out in its own way, so its score may differ from the job's."
+_TURNS = f"DSPy cannot show the examples or the input as turns. {AS_TRANSCRIPT}"
+_FIELDS = (
+    "The job was scored with the tools or schema in `metadata.extra_body`. This program does not "
+    "send them, since DSPy asks for replies in a shape of its own."
+)
 
 
-def dspy_state(task: Task, result: Result) -> dict[str, Any]:
+def dspy_state(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[str, Any]:
     composed = exported(task, result)
     exemplars = composed.pool.exemplars(composed.rows)
     worked = bool(task.rationale_field) or any(working(task, row) for row in exemplars)
@@ -27,6 +32,7 @@ def dspy_state(task: Task, result: Result) -> dict[str, Any]:
         values = [*input_values(task, row).values(), *shown, gold(task, row)]
         return dict(zip(names, values, strict=True))
 
+    note = usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None)
     return {
         "traces": [],
         "train": [],
@@ -46,5 +52,7 @@ def dspy_state(task: Task, result: Result) -> dict[str, Any]:
             "variables": dict(zip(task.input_fields, inputs, strict=True)),
             "layout": _LAYOUT,
             "omission": omission(result),
+            **({"usage": note} if note else {}),
+            **({"extra_body": extra_body} if extra_body else {}),
         },
     }

@@ -2,33 +2,64 @@
 
 from typing import Any
 
+from app.domain.prompt import Message
 from app.domain.result import Result
 from app.domain.task import Task
-from app.serving.exports.template import exported, omission, template, variables
+from app.serving.exports.template import (
+    SYSTEM_TURN,
+    omission,
+    open_prompt,
+    takes_turns,
+    template,
+    usage,
+    variables,
+)
 
-_MESSAGE_CLASSES = {"system": "SystemMessage", "user": "HumanMessage", "assistant": "AIMessage"}
+_MESSAGE_CLASSES = {
+    "system": "SystemMessage",
+    "user": "HumanMessage",
+    "assistant": "AIMessage",
+    "tool": "ToolMessage",
+}
+_TURNS = f"The input is a conversation. Give it as a list of messages. {SYSTEM_TURN}"
+_FIELDS = 'Bind the tools or schema to the model: `model.bind(**prompt.metadata["extra_body"])`.'
 
 
-def langchain_prompt(task: Task, result: Result) -> dict[str, Any]:
-    *fixed, query = exported(task, result).prompt.messages
+def langchain_prompt(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[str, Any]:
+    *fixed, query = open_prompt(task, result).messages
     names = dict(zip(task.input_fields, variables(task.input_fields), strict=True))
     slots = {field: f"{{{name}}}" for field, name in names.items()}
     # Pairs, since LangChain reads any object with a key "lc" as one of its own.
-    metadata = {"variables": [list(pair) for pair in names.items()], "omission": omission(result)}
+    pairs = [list(pair) for pair in names.items()]
+    metadata: dict[str, object] = {"variables": pairs, "omission": omission(result)}
+    if note := usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None):
+        metadata["usage"] = note
+    if extra_body:
+        metadata["extra_body"] = extra_body
     inputs = {"input_variables": sorted(names.values())}
     text = {**inputs, "template": template(query["content"], _escaped, slots)}
     if task.format == "text":
         return _object("prompts.prompt.PromptTemplate", **text, metadata=metadata)
-    # Plain messages are never formatted, so the exemplars need no escaping.
-    messages = [
-        _object(f"schema.messages.{_MESSAGE_CLASSES[turn['role']]}", content=turn["content"])
-        for turn in fixed
-    ]
-    asked = _object("prompts.prompt.PromptTemplate", **text)
-    messages.append(_object("prompts.chat.HumanMessagePromptTemplate", prompt=asked))
+    if takes_turns(task):
+        (name,) = names.values()
+        last = _object("prompts.chat.MessagesPlaceholder", variable_name=name)
+    else:
+        asked = _object("prompts.prompt.PromptTemplate", **text)
+        last = _object("prompts.chat.HumanMessagePromptTemplate", prompt=asked)
+    messages = [*map(_message, fixed), last]
     return _object(
         "prompts.chat.ChatPromptTemplate", **inputs, messages=messages, metadata=metadata
     )
+
+
+def _message(turn: Message) -> dict[str, Any]:
+    """Plain messages are never formatted, so the exemplars need no escaping."""
+    fields = {name: value for name, value in turn.items() if name in ("name", "tool_call_id")}
+    if "tool_calls" in turn:
+        # In OpenAI's shape the arguments are text, so no key of theirs is taken for LangChain's.
+        fields["additional_kwargs"] = {"tool_calls": turn["tool_calls"]}
+    kind = _MESSAGE_CLASSES[turn["role"]]
+    return _object(f"schema.messages.{kind}", content=turn["content"] or "", **fields)
 
 
 def _escaped(text: str) -> str:

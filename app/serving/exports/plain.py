@@ -4,15 +4,30 @@ from typing import Any
 
 from app.domain.result import Result
 from app.domain.task import Task
-from app.serving.exports.template import Slot, exported, omission, parts
+from app.serving.exports.template import (
+    SYSTEM_TURN,
+    Slot,
+    omission,
+    open_prompt,
+    parts,
+    usage,
+)
+
+_TURNS = (
+    "The input is a conversation. Send its turns after `prompt.messages`, in place of "
+    f"`prompt.last_message`. {SYSTEM_TURN} In `prompt.text`, its slot takes a transcript."
+)
+_FIELDS = "Add the fields of `prompt.extra_body` to every request."
 
 
-def plain_document(task: Task, result: Result) -> dict[str, Any]:
-    prompt = exported(task, result).prompt
+def plain_document(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[str, Any]:
+    prompt = open_prompt(task, result)
     *fixed, query = prompt.messages
+    note = usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None)
     return {
         "version": 1,
         "omission": omission(result),
+        **({"usage": note} if note else {}),
         "task": task.model_dump(mode="json"),
         "prompt": {
             "messages": fixed,
@@ -20,10 +35,11 @@ def plain_document(task: Task, result: Result) -> dict[str, Any]:
             "text": _listed(prompt.text),
             "stop": list(prompt.stop),
             "max_tokens": prompt.reply_tokens,
+            **({"extra_body": extra_body} if extra_body else {}),
         },
         **result.model_dump(mode="json"),
     }
 
 
-def _listed(content: str) -> list[str | dict[str, str]]:
+def _listed(content: str | None) -> list[str | dict[str, str]]:
     return [{"field": part.field} if isinstance(part, Slot) else part for part in parts(content)]

@@ -1,26 +1,59 @@
 """The `promptfoo` export: a JSON prompt file, whose every string is a Nunjucks template."""
 
+import json
 import re
+from typing import Any
 
 from app.domain.result import Result
 from app.domain.task import Task
-from app.serving.exports.template import exported, omission, template, variables
+from app.serving.exports.template import (
+    omission,
+    open_prompt,
+    template,
+    usage,
+    variables,
+)
 
 # What opens a tag or closes a comment, and what promptfoo would load as a file.
 _SPECIAL = re.compile(r"\{(?=[{%#]|\Z)|(?<=#)\}|(?<=file):(?=//)")
+_TURNS = (
+    "The input is a conversation, but a prompt file cannot hold a varying number of turns. "
+    "Text is sent as one user turn, as it was scored. A list of turns is sent as a transcript "
+    "in one user turn, so the job's holdout score does not apply to it."
+)
+_TEXT_OR_TRANSCRIPT = (
+    "{% if NAME is string %}{{ NAME }}{% else %}{% for turn in NAME %}"
+    "{{ turn.role | capitalize }}: {{ turn.content | indent(2) }}"
+    "{% if not loop.last %}\n{% endif %}{% endfor %}{% endif %}"
+)
 
 
-def promptfoo_prompt(task: Task, result: Result) -> list[dict[str, str]]:
+def promptfoo_prompt(task: Task, result: Result, extra_body: dict[str, Any]) -> list[Any]:
     names = zip(task.input_fields, variables(task.input_fields), strict=True)
-    slots = {field: f"{{{{ {name} }}}}" for field, name in names}
-    messages = [
-        {"role": turn["role"], "content": template(turn["content"], _escaped, slots)}
-        for turn in exported(task, result).prompt.messages
-    ]
-    if note := omission(result):
-        # A comment, because any other key would be sent to the model.
-        messages[0]["content"] = f"{{# {note} #}}{messages[0]['content']}"
+    slot = _TEXT_OR_TRANSCRIPT if task.conversation else "{{ NAME }}"
+    slots = {field: slot.replace("NAME", name) for field, name in names}
+
+    def templated(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: templated(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(templated, value))
+        return template(value, _escaped, slots) if isinstance(value, str) else value
+
+    messages: list[Any] = templated(open_prompt(task, result).messages)
+    # Comments, because any other key would be sent to the model.
+    notes = [omission(result), usage(task, with_turns=_TURNS, with_fields=_config(extra_body))]
+    comments = "".join(f"{{# {note} #}}" for note in notes if note)
+    messages[0]["content"] = comments + messages[0]["content"]
     return messages
+
+
+def _config(extra_body: dict[str, Any]) -> str | None:
+    if not extra_body:
+        return None
+    # As an escape, no `#` of the schema's can end the comment.
+    config = json.dumps(extra_body, ensure_ascii=False).replace("#", "\\u0023")
+    return f"A prompt file cannot hold tools or a schema. Give the provider this config: {config}"
 
 
 def _escaped(text: str) -> str:

@@ -4,12 +4,14 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from app.domain.prompt import Message, Prompt
 from app.domain.recipe import Recipe
 from app.domain.result import Result
 from app.domain.task import Task
 from app.prompting.compose import Composed, Query, compose
+from app.prompting.conversation import transcript
 from app.serving.prompts import subsets_pool
 
 _SLOT = "\0"
@@ -20,6 +22,11 @@ _RESERVED = {
     *("completed", "instructions", "fields", "input_fields", "output_fields", "model_config"),
     *("true", "false", "none", "null", "env"),  # promptfoo's
 }
+AS_TRANSCRIPT = (
+    "The input is a conversation. Give it as a transcript: a line for each turn, such as "
+    "`User: …` or `Assistant: …`, with a turn's further lines indented by two spaces."
+)
+SYSTEM_TURN = "Add the text of a system turn to the first message, after a blank line."
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,31 @@ def exported(task: Task, result: Result) -> Composed:
     return compose(recipe, subsets_pool(task, result), Query(slots))
 
 
-def parts(content: str) -> list[str | Slot]:
+def open_prompt(task: Task, result: Result) -> Prompt:
+    """In its `text`, a conversation's slot stands for the whole transcript."""
+    composed = exported(task, result)
+    prompt = composed.prompt
+    if not task.conversation:
+        return prompt
+    (slot,) = composed.query.row.values()
+    before, _, after = prompt.text.rpartition(transcript(slot))
+    text = f"{before}{slot}{after}"
+    as_text = (Message(role="user", content=text),)
+    return replace(prompt, text=text, messages=prompt.messages if takes_turns(task) else as_text)
+
+
+def takes_turns(task: Task) -> bool:
+    """Whether the prompt's last message stands for all the turns of a conversation."""
+    return task.conversation and task.format == "chat"
+
+
+def parts(content: str | None) -> list[str | Slot]:
     """A text of the open prompt, as its literal pieces and its slots."""
-    pieces = enumerate(content.split(_SLOT))
+    pieces = enumerate((content or "").split(_SLOT))
     return [Slot(piece) if n % 2 else piece for n, piece in pieces if piece or n % 2]
 
 
-def template(content: str, literal: Callable[[str], str], slots: dict[str, str]) -> str:
+def template(content: str | None, literal: Callable[[str], str], slots: dict[str, str]) -> str:
     """The same in a template language, given how it escapes text and writes each field's slot."""
     return "".join(
         slots[part.field] if isinstance(part, Slot) else literal(part) for part in parts(content)
@@ -59,6 +84,13 @@ def variables(fields: Sequence[str]) -> list[str]:
             name += "_"
         names.append(name)
     return names
+
+
+def usage(task: Task, *, with_turns: str, with_fields: str | None) -> str | None:
+    """What a user must know to send the prompt that was scored, in an export's own words."""
+    with_conversation = with_turns if takes_turns(task) else AS_TRANSCRIPT
+    notes = [with_conversation if task.conversation else None, with_fields]
+    return " ".join(filter(None, notes)) or None
 
 
 def omission(result: Result) -> str | None:
