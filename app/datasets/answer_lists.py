@@ -20,7 +20,7 @@ from app.domain import limits
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Notice, Row
 from app.prompting.choices import match_option
-from app.prompting.fields import answer_text, are_keys, find_options
+from app.prompting.fields import answer_text, are_keys, field_value, find_options
 from app.prompting.tags import split_tags, string_list
 from app.prompting.text import canonical, fold
 
@@ -30,7 +30,7 @@ Items = Sequence[Sequence[str]]
 
 def with_lists(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
     """Settles whether an answer is a set, or a list of accepted answers."""
-    if spec.any_answer:
+    if spec.any_answer or (spec.any_answer is None and _lists_accepted(task, spec, rows)):
         return task.model_copy(update={"any_answer": True})
     answers = [answer_text(task, row) for row in sample(rows)]
     lists = [items for items in map(string_list, answers) if items is not None]
@@ -66,12 +66,19 @@ def list_warnings(spec: TaskSpec, task: Task) -> list[Notice]:
         return [Notice(code="set_inferred", message=message)]
     if task.any_answer and spec.any_answer is None:
         message = (
-            f"The items in {field} do not recur, so any one of them is taken for a right answer "
-            "(task.any_answer). If all are wanted, set task.metric to 'set', or to 'json' if "
-            "their order counts."
+            f"Any one of the items in {field} is taken for a right answer (task.any_answer). "
+            "If all are wanted, set task.metric to 'set', or to 'json' if their order counts."
         )
         return [Notice(code="any_answer_inferred", message=message)]
     return []
+
+
+def _lists_accepted(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> bool:
+    """In OpenAI's evals and in SQuAD, a list means that any of its items is right."""
+    is_known = names.plain(task.answer_field) in ("ideal", "answers_text")
+    values = (field_value(row, task.answer_field) for row in rows)
+    may_be = is_known and spec.metric not in ("set", "json")
+    return may_be and any(isinstance(value, list) for value in values)
 
 
 def _are_tags(task: Task, spec: TaskSpec, answers: Sequence[str]) -> bool:

@@ -8,11 +8,12 @@ from functools import lru_cache
 from hashlib import blake2b
 from heapq import nlargest
 
+from app.datasets.chats import check_chats
 from app.datasets.reading import reads_back
 from app.domain.task import Task
 from app.domain.values import Notice, Row
 from app.prompting.expected import gold
-from app.prompting.fields import answer_text, as_text, find_field
+from app.prompting.fields import answer_text, as_text, field_value, has_field
 from app.prompting.metrics import is_local
 from app.prompting.render import shown_reply
 from app.prompting.tags import tag_set
@@ -59,6 +60,7 @@ class Inspection:
 
 def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
     """`name` is what the warnings call these rows, such as "dataset" or "holdout"."""
+    check_chats(task, rows, name)
     labels = set(task.labels)
 
     @lru_cache(maxsize=10_000)
@@ -108,10 +110,10 @@ def _input_key(task: Task, row: Row) -> str:
     """A digest, so that long inputs are not held twice. Case and spacing do not count."""
     texts = []
     for wanted in task.input_fields:
-        field = find_field(row, wanted)
-        if field is None:
+        value = field_value(row, wanted)
+        if not has_field(row, wanted) or (task.conversation and value in ([], "[]")):
             return ""
-        texts.append(fold(as_text(row[field])))
+        texts.append(fold(as_text(value)))
     return blake2b("\n".join(texts).encode(), digest_size=12).hexdigest() if any(texts) else ""
 
 

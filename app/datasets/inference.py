@@ -15,9 +15,10 @@ from app.datasets.answer_kinds import (
     tally,
 )
 from app.datasets.answer_lists import with_lists
+from app.datasets.chats import check_chats, with_chat
 from app.datasets.instruction import plain_instruction
 from app.datasets.reading import infer_reading
-from app.datasets.roles import infer_roles
+from app.datasets.roles import empty_field, infer_roles
 from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import Metric, Task, TaskSpec
@@ -47,7 +48,6 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         **spec.model_dump(
             include={"extract", "format", "samples", "tolerance", "rationales", "version"}
         ),
-        conversation=bool(spec.conversation),
         instruction="",
         input_fields=roles.inputs,
         answer_field=roles.answer,
@@ -55,14 +55,13 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         metric=spec.metric or "exact",
         reading=spec.reading or "answer",
     )
+    task = with_chat(task, spec, rows)
+    check_chats(task, rows, "dataset")
+    if not any(as_text(field_value(row, n)).strip() for row in rows for n in task.input_fields):
+        raise empty_field(task.input_fields[0], "input_fields")
     answered = [row for row in rows if answer_text(task, row)]
     if not answered:
-        raise Invalid(
-            "no_answers",
-            f"The field {quoted(roles.answer)} is empty in every row. "
-            "Fill it in, or set task.answer_field to the field that holds the answers.",
-            "task.answer_field",
-        )
+        raise empty_field(roles.answer, "answer_field")
     # A data frame's default names, 0 and 1, are all numbers.
     if spec.answer_field is None and roles.answer.isdigit() and not roles.inputs[0].isdigit():
         raise _missing_header(roles.answer)
@@ -73,7 +72,7 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         task = _with_metric(task, spec, answered)
     if spec.reading is None and not in_answer:
         task = task.model_copy(update={"reading": infer_reading(task, answered)})
-    instruction = spec.instruction
+    instruction = (task.instruction or None) if spec.instruction is None else spec.instruction
     if instruction is None:
         instruction = plain_instruction(task, worked=in_answer or roles.rationale is not None)
     return task.model_copy(update={"instruction": instruction})

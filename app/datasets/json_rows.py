@@ -5,13 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from app.datasets import names
+from app.datasets.json_shapes import Placed, from_lists, several_splits, unnested
 from app.datasets.sizes import ROW_CHARACTERS, check_row_count, row_too_long
 from app.datasets.values import bad_number, listed, quoted, too_deep
 from app.domain.errors import Invalid
 from app.domain.values import Row
 
 _SPACE = re.compile(r"[\s\ufeff]*")
-_LIST_OF_ROWS = re.compile(r"\[\s*\{")
+_LIST_OF_ROWS = re.compile(r"\[\s*[{\[]")
+_LIST_AS_ROW = re.compile(r'\[\s*[^\s{\[\]]|\[\s*\{\s*"(role|content)"[^\n]*\]\s*\n\s*\[')
+"""A list of values, or the first of several lines that each hold a chat."""
+_COLUMN_NAMES = ("columns", "header", "headers", "fields")
 
 
 class _RepeatedName(Exception):
@@ -106,31 +111,35 @@ class _Cursor:
         )
 
 
-def read_json(text: str, one_per_line: bool) -> Iterator[tuple[str, object]]:
+def read_json(text: str, one_per_line: bool) -> Placed:
     """`one_per_line` says that an object which stands alone is a row, and not a wrapper."""
     cursor = _Cursor(text)
-    if cursor.peek() == "{" and not one_per_line and (rows := _wrapped_rows(text)):
-        yield from rows
-        return
+    wrapped = _wrapped_rows(text) if cursor.peek() == "{" and not one_per_line else None
+    yield from unnested(wrapped or from_lists(_top_rows(cursor)))
+
+
+def _top_rows(cursor: _Cursor) -> Placed:
+    lists_are_rows = _LIST_AS_ROW.match(cursor.text, cursor.at)
     while mark := cursor.peek():
-        if mark == "[":
+        if mark == "[" and not lists_are_rows:
             yield from _listed_rows(cursor)
         else:
             yield cursor.where(), cursor.value()
         cursor.take(",")
 
 
-def _listed_rows(cursor: _Cursor) -> Iterator[tuple[str, object]]:
+def _listed_rows(cursor: _Cursor) -> Placed:
     for number, _ in enumerate(cursor.entries("]")):
         yield f"{cursor.where()} (row {number})", cursor.value()
 
 
-def _wrapped_rows(text: str) -> Iterator[tuple[str, object]] | None:
+def _wrapped_rows(text: str) -> Placed | None:
     """The rows of a file that is one object, with one list of rows or with a row for each id."""
     cursor = _Cursor(text)
     cursor.peek()
     lists: dict[str, int] = {}
-    kinds: set[str] = set()
+    kinds: dict[str, str] = {}
+    header = None
     for _ in cursor.entries("}"):
         name = cursor.name()
         if cursor.peek() == "[" and _LIST_OF_ROWS.match(text, cursor.at):
@@ -138,24 +147,30 @@ def _wrapped_rows(text: str) -> Iterator[tuple[str, object]] | None:
             for _ in cursor.entries("]"):
                 cursor.value()
         else:
-            kinds.add(_kind(cursor.value()))
+            kinds[name] = _kind(value := cursor.value())
+            header = value if name in _COLUMN_NAMES and isinstance(value, list) else header
     if cursor.peek():
         return None
-    if len(lists) > 1:
+    parts = [*lists, *(name for name, kind in kinds.items() if kind != "scalar")]
+    # Beside a list of objects, a list of lists is some other table.
+    tables = [name for name, at in lists.items() if _Cursor(text, at + 1).peek() == "{"] or [*lists]
+    if len(splits := names.named(parts, names.SPLITS)) > 1 and len(tables) < 2:
+        raise several_splits("The file", splits)
+    if len(tables) > 1:
         raise Invalid(
             "ambiguous_file",
-            f"The file has several lists of rows: {listed(list(lists))}. "
+            f"The file has several lists of rows: {listed(tables)}. "
             "Send each as a file of its own.",
         )
-    if lists:
-        return _listed_rows(_Cursor(text, *lists.values()))
-    if kinds == {"column"}:
+    if tables:
+        return from_lists(_listed_rows(_Cursor(text, lists[tables[0]])), header)
+    if {*kinds.values()} == {"column"}:
         raise Invalid(
             "unsupported_file",
             "The file holds no list of rows. Write one object for each row: "
             'from pandas, use orient="records".',
         )
-    return _rows_by_id(text) if kinds == {"row"} else None
+    return _rows_by_id(text) if {*kinds.values()} == {"row"} else None
 
 
 def _kind(value: object) -> str:
@@ -164,7 +179,7 @@ def _kind(value: object) -> str:
     return "column" if isinstance(value, list) else "scalar"
 
 
-def _rows_by_id(text: str) -> Iterator[tuple[str, object]]:
+def _rows_by_id(text: str) -> Placed:
     cursor = _Cursor(text)
     cursor.peek()
     for _ in cursor.entries("}"):

@@ -16,6 +16,7 @@ CONTEXTS = frozenset(
 ANSWERS = frozenset(
     {"answer", "answers", "label", "labels", "output", "target", "correct", "correct_answer"}
     | {"gold", "expected", "expected_output", "ground_truth", "completion", "answer_key"}
+    | {"ideal"}
 )
 LIKELY_ANSWERS = frozenset(
     {"category", "class", "intent", "sentiment", "response", "summary", "topic", "tag", "rating"}
@@ -23,7 +24,13 @@ LIKELY_ANSWERS = frozenset(
 """The answer, unless a field has a name from `ANSWERS`."""
 RATIONALES = frozenset({"rationale", "solution", "reasoning", "explanation"})
 CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
+SPLITS = frozenset({"train", "training", "validation", "valid", "val", "dev", "eval", "test"})
 
+_NOTE = re.compile(
+    r"(.*_)?(notes?|remarks?|comments|source|url|date|time|timestamp|at|by|split|meta|metadata"
+    r"|annotator|reviewer|labell?er|author)|created|updated|tools|tool_choice|functions"
+    r"|parallel_tool_calls"
+)
 _CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})
 _OWNER_ID = re.compile(
     r"(.*_)?(user|customer|client|account|author|annotator|worker|speaker|session|conversation"
@@ -33,8 +40,8 @@ _ROW_ID = re.compile(r"(.*_)?(id|uid|uuid|guid)|idx|index|row|no|nr|unnamed_\d+|
 
 
 def plain(name: str) -> str:
-    """`Ticket ID`, `ticketId` and `ticket-id` are all `ticket_id`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    """`Ticket ID`, `ticketId` and `ticket-id` are all `ticket_id`. So is `data.ticket_id`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.removeprefix("data."))
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
@@ -45,6 +52,17 @@ def named(fields: Iterable[str], convention: frozenset[str]) -> list[str]:
 def is_class(name: str) -> bool:
     """A name such as `label` or `intent_id`, whose values are classes even if they are numbers."""
     return not _CLASS_WORDS.isdisjoint(plain(name).split("_"))
+
+
+def is_note(name: str) -> bool:
+    """A name such as `Remarks` or `created_at`, for what is said about a row."""
+    return _NOTE.fullmatch(plain(name)) is not None
+
+
+def without_notes(fields: Iterable[str]) -> list[str]:
+    """Leaves out ids and notes, and the copies of its first turns that stand beside a chat."""
+    kept = (field for field in fields if not is_row_id(field) and not is_note(field))
+    return [field for field in kept if field not in ("prompt", "system")]
 
 
 def is_plural(name: str) -> bool:

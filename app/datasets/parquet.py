@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from app.datasets.class_labels import features_of, with_names
 from app.datasets.sizes import check_bytes, check_row_count
 from app.datasets.table import check_names
 from app.domain.errors import Invalid
@@ -22,9 +23,10 @@ def read_parquet(file: BinaryIO) -> Iterator[tuple[str, object]]:
         parquet = pq.ParquetFile(file)
         check_names(parquet.schema_arrow.names, "The file")
         _check_size(file, parquet)
+        features = features_of(parquet.schema_arrow.metadata)
         batches = parquet.iter_batches(batch_size=1024, use_threads=False)
         for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
-            yield f"Row {number}", _as_json(row)
+            yield f"Row {number}", with_names(_as_json(row), features)
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise Invalid(
             "broken_file", f"The Parquet file cannot be read ({error!s:.200}). Write it again."

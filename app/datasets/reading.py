@@ -7,7 +7,7 @@ from app.domain.task import Reading, Task
 from app.domain.values import Row
 from app.prompting.answers import extract_answer
 from app.prompting.expected import gold
-from app.prompting.fields import find_field
+from app.prompting.fields import has_field
 from app.prompting.metrics import score
 from app.prompting.text import canonical, normalise
 
@@ -24,7 +24,7 @@ def infer_reading(task: Task, rows: Sequence[Row]) -> Reading:
         readings.remove("paragraph")
     elif mostly(rows, lambda row: is_code(gold(task, row))) or _differ_by_marks(task, rows):
         readings.remove("answer")
-    whole = [row for row in sample(rows) if all(find_field(row, n) for n in task.input_fields)]
+    whole = [row for row in sample(rows) if all(has_field(row, n) for n in task.input_fields)]
     for reading in readings:
         trial = task.model_copy(update={"reading": reading})
         if sum(not reads_back(trial, row, gold(task, row)) for row in whole) <= _ODD_SHARE * len(

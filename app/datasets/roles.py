@@ -1,18 +1,32 @@
 """Which field is the input, which the answer, and which the worked solution."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from app.datasets import names
 from app.datasets.answer_kinds import Tally, classes, mostly, tally
+from app.datasets.asides import is_aside
+from app.datasets.headerless import check_header
+from app.datasets.layouts import inner_answer, known_layout
+from app.datasets.misshapen import (
+    check_flat,
+    check_not_label_columns,
+    check_not_scores,
+    check_one_split,
+)
+from app.datasets.paths import field_names, with_paths
+from app.datasets.table import HEAD
 from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import TaskSpec
 from app.domain.values import Row
-from app.prompting.fields import as_text, field_value, find_field
+from app.prompting.fields import as_text, field_value, find_field, has_field
 from app.prompting.numbers import parse_number
 from app.prompting.text import fold
+
+_MOST_FIELDS = 100
+_MAIN_INPUTS = names.INPUTS - {"comment"}
+"""An empty `comment` is as likely a column for notes."""
 
 
 class Roles(NamedTuple):
@@ -22,53 +36,96 @@ class Roles(NamedTuple):
 
 
 def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
-    fields = _fields(rows)
-    inputs = [_given(fields, name, "input_fields") for name in spec.input_fields or ()]
+    fields = field_names(rows)
+    if spec.answer_field is None or find_field(fields, spec.answer_field) is None:
+        check_header(fields, [[_text(row, name) for name in fields[:HEAD]] for row in rows[:HEAD]])
+    inputs = [_given(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
     answer = rationale = None
     if spec.answer_field is not None:
-        answer = _given(fields, spec.answer_field, "answer_field")
+        answer = _given(fields, rows, spec.answer_field, "answer_field")
     if spec.rationale_field is not None:
-        rationale = _given(fields, spec.rationale_field, "rationale_field")
-    _check_apart(inputs, answer, rationale)
+        rationale = _given(fields, rows, spec.rationale_field, "rationale_field")
+    _check_apart(inputs, answer, rationale, fields)
 
-    free = [field for field in fields if field not in (*inputs, answer, rationale)]
+    layout = known_layout(spec, fields, rows)
+    answer = layout.answer if answer is None else answer
+    if not inputs:
+        check_one_split(fields, rows)
+        rationale = layout.rationale if rationale is None else rationale
+        inputs = [name for name in layout.inputs if name not in (answer, rationale)]
+    if layout.choices and answer is not None:
+        fields = list(layout.choices)
+        rows = [{name: field_value(row, name) for name in (*fields, answer)} for row in rows]
+
+    taken = [name for name in (*inputs, answer, rationale) if name is not None]
+    free = [f for f in fields if not any(f == name or _holds(f, name, fields) for name in taken)]
     free = _candidates(free, rows, needs_input=not inputs, needs_answer=answer is None)
     if answer is None:
-        answer = _answer(free, rows, inputs_known=bool(inputs))
-        free.remove(answer)
+        check_flat(fields, rows)
+        field = _answer(free, rows, inputs_known=bool(inputs))
+        free.remove(field)
+        answer = _checked_answer(spec, field, fields, rows)
     if not inputs:
         worked = names.named(free, names.RATIONALES)
         if rationale is None and len(worked) == 1 < len(free):
             rationale = worked[0]
         inputs = _inputs([field for field in free if field != rationale], answer, rows)
+        _check_filled(inputs, names.named(fields, _MAIN_INPUTS), rows, "input_fields")
+    _check_apart(inputs, answer, rationale, fields)
     return Roles(inputs, answer, rationale)
 
 
-def _fields(rows: Sequence[Row]) -> list[str]:
-    """Every field. Where rows spell a name differently, the first spelling stands for all."""
-    fields = dict.fromkeys(rows[0])
-    seen = set(map(fold, fields))
-    for name in dict.fromkeys(chain.from_iterable(rows)):
-        if fold(name) not in seen:
-            seen.add(fold(name))
-            fields[name] = None
-    return list(fields)
+def _checked_answer(spec: TaskSpec, field: str, fields: Sequence[str], rows: Sequence[Row]) -> str:
+    if names.is_note(field):
+        _check_filled([field], names.named(fields, names.ANSWERS), rows, "answer_field")
+    if spec.metric is None:
+        check_not_scores(field, fields, rows)
+    return field if spec.metric == "json" else inner_answer(field, rows)
 
 
-def _given(fields: Sequence[str], name: str, param: str) -> str:
-    field = find_field(fields, name)
-    if field is None:
-        raise Invalid(
-            "unknown_field",
-            f"The dataset has no field {quoted(name)}. Choose task.{param} from: {listed(fields)}.",
-            f"task.{param}",
-        )
-    return field
+def empty_field(field: str, param: str) -> Invalid:
+    what = "answers" if param == "answer_field" else "inputs"
+    return Invalid(
+        f"no_{what}",
+        f"The field {quoted(field)} is empty in every row. "
+        f"Fill it in, or set task.{param} to the field that holds the {what}.",
+        f"task.{param}",
+    )
 
 
-def _check_apart(inputs: Sequence[str], answer: str | None, rationale: str | None) -> None:
+def _check_filled(
+    chosen: Sequence[str], expected: Sequence[str], rows: Sequence[Row], param: str
+) -> None:
+    """A column of notes must not stand in for one that was left empty."""
+    is_filled = any(_text(row, field).strip() for field in expected for row in rows)
+    if expected and not is_filled and all(is_aside(field, rows) for field in chosen):
+        raise empty_field(expected[0], param)
+
+
+def _given(fields: Sequence[str], rows: Sequence[Row], name: str, param: str) -> str:
+    if (field := find_field(fields, name)) is not None:
+        return field
+    if "." in name and any(has_field(row, name) for row in rows):
+        return name
+    raise Invalid(
+        "unknown_field",
+        f"The dataset has no field {quoted(name, 200)} in any row. "
+        f"Choose task.{param} from: {listed(with_paths(fields, rows), length=200)}.",
+        f"task.{param}",
+    )
+
+
+def _holds(field: str, path: str | None, fields: Sequence[str]) -> bool:
+    """Whether the path leads into the field, and is no field of its own."""
+    return path is not None and path not in fields and fold(path).startswith(f"{fold(field)}.")
+
+
+def _check_apart(
+    inputs: Sequence[str], answer: str | None, rationale: str | None, fields: Sequence[str]
+) -> None:
     for field in inputs:
-        if field in (answer, rationale):
+        whole = field.removesuffix(".dialogue")
+        if any(field == name or _holds(whole, name, fields) for name in (answer, rationale)):
             raise Invalid(
                 "answer_in_input",
                 f"The field {quoted(field)} holds the answer, so as an input it would give the "
@@ -122,7 +179,8 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
     if len(fields) < 2 - inputs_known:
         raise Invalid(
             "too_few_fields",
-            f"A task needs an input and an answer, but the fields are: {listed(_fields(rows))}. "
+            f"A task needs an input and an answer, but the fields are: "
+            f"{listed(with_paths(field_names(rows), rows))}. "
             "Add a column of answers, check the file's separator, or, if an id is the answer, "
             "name it in task.answer_field.",
             "task.answer_field",
@@ -133,9 +191,11 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
         names.named(fields, names.ANSWERS) or names.named(fields, names.LIKELY_ANSWERS) or fields
     )
     if len(choices) > 1:
+        check_not_label_columns(choices, rows)
         raise Invalid(
             "ambiguous_field",
-            f"The answer is not clear. Set task.answer_field to one of: {listed(fields)}.",
+            "The answer is not clear. "
+            f"Set task.answer_field to one of: {listed(with_paths(fields, rows))}.",
             "task.answer_field",
         )
     return choices[0]
@@ -157,21 +217,32 @@ def _inputs(fields: list[str], answer: str, rows: Sequence[Row]) -> list[str]:
     if not fields:
         raise Invalid(
             "too_few_fields",
-            "The dataset has no field for the input. Add one, or name it in task.input_fields.",
+            "The dataset has no field for the input. Add one, or set task.input_fields to one or "
+            f"more of: {listed(with_paths(field_names(rows), rows))}.",
             "task.input_fields",
         )
-    if len(fields) > 1 and not _belong_together(fields, answer, rows):
+    if _belong_together(fields, answer, rows):
+        return fields
+    # Of two forms of the answer, such as `label` and `label_text`, either may be the one meant.
+    needed = [
+        field
+        for field in fields[:_MOST_FIELDS]
+        if not is_aside(field, rows) or (names.is_class(field) and _gives_away(field, answer, rows))
+    ] + fields[_MOST_FIELDS:]
+    if not needed or not _belong_together(needed, answer, rows):
         raise Invalid(
             "ambiguous_field",
             "Several fields could be the input. "
-            f"Set task.input_fields to one or more of: {listed(fields)}.",
+            f"Set task.input_fields to one or more of: {listed(with_paths(fields, rows))}.",
             "task.input_fields",
         )
-    return fields
+    return needed
 
 
 def _belong_together(fields: list[str], answer: str, rows: Sequence[Row]) -> bool:
     """One main input and its context. Any other field may be the answer in another form."""
+    if len(fields) == 1:
+        return True
     main, context = names.named(fields, names.INPUTS), names.named(fields, names.CONTEXTS)
     if len(main) > 1 or len(main) + len(context) < len(fields):
         return False

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from app.datasets import names
+from app.datasets.headerless import check_header
 from app.datasets.values import quoted
 from app.domain.errors import Invalid
 from app.domain.values import Row
@@ -31,6 +32,9 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
         return
     at = find_header(head)
     header = [cell.strip() for cell in head[at].cells]
+    named = list(filter(None, header))
+    if len(set(named)) < len(named):
+        check_header(header, [line.cells for line in head[at + 1 :]])
     check_names(header, f"{head[at].where}, the header,")
     # Where the last column may be empty, a stray separator can shift a row and leave no excess.
     strict = any(

@@ -41,9 +41,9 @@ def inside(where: str, name: str) -> str:
     return f"{where}, field {quoted(name)}"
 
 
-def quoted(text: str) -> str:
+def quoted(text: str, length: int = 40) -> str:
     """A user's text, short enough for a message."""
-    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+    return repr(text if len(text) <= length else f"{text[:length]}…")
 
 
 def too_deep(where: str) -> TooLarge:
@@ -91,6 +91,6 @@ def _check_scalar(value: object, where: str) -> None:
         )
 
 
-def listed(texts: Sequence[str], most: int = 30) -> str:
+def listed(texts: Sequence[str], most: int = 30, length: int = 40) -> str:
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(map(quoted, texts[:most])) + more
+    return ", ".join(quoted(text, length) for text in texts[:most]) + more

@@ -1,15 +1,24 @@
-"""A row's fields as text."""
+"""A row's fields, found by name or by dotted path, as text."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 
+from app.domain import limits
 from app.domain.errors import Invalid
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.options import Options, parse_options
+from app.prompting.conversation import Turn, text_of, transcript, turns_in
+from app.prompting.options import Options, literal, parse_options
 from app.prompting.text import fold
 
+CHAT_PARTS = ("input", "dialogue", "user", "answer")
+"""The steps that a path can take into a list of turns, besides an index."""
+
 _OPTION_NAMES = ("option", "choice", "alternative")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
+_ABSENT = object()
 
 
 def find_field(names: Iterable[str], wanted: str) -> str | None:
@@ -28,8 +37,79 @@ def as_text(value: object) -> str:
 
 
 def field_value(row: Row, wanted: str | None) -> object:
-    name = None if wanted is None else find_field(row, wanted)
-    return None if name is None else row[name]
+    """The value of a field, or at a dotted path. None if the row has neither."""
+    found = _ABSENT if wanted is None else _lookup(row, wanted)
+    return None if found is _ABSENT else found
+
+
+def has_field(row: Row, wanted: str) -> bool:
+    return _lookup(row, wanted) is not _ABSENT
+
+
+def parsed(value: object) -> object:
+    """The list or object that a cell holds as text. Any other value stays as it is."""
+    found = literal(value.strip()) if isinstance(value, str) else None
+    return value if found is None else found
+
+
+def is_system(turn: Turn) -> bool:
+    return turn["role"] in ("system", "developer")
+
+
+def _lookup(row: Row, wanted: str) -> object:
+    if (name := find_field(row, wanted)) is not None:
+        return row[name]
+    return _follow(row, wanted.split(".")) if 0 < wanted.count(".") < limits.JSON_DEPTH else _ABSENT
+
+
+def _follow(value: object, steps: list[str]) -> object:
+    if not steps or value is _ABSENT:
+        return value
+    inner = parsed(value)
+    if isinstance(inner, dict):
+        # The longest name first, so that a key which holds a dot wins over a path.
+        for length in range(len(steps), 0, -1):
+            name = find_field(map(str, inner), ".".join(steps[:length]))
+            found = _follow(inner.get(name, _ABSENT), steps[length:])
+            if found is not _ABSENT:
+                return found
+        return _reply(inner) if steps == ["answer"] else _ABSENT
+    if isinstance(inner, list) and _INDEX.fullmatch(steps[0]):
+        index = int(steps[0])
+        return _follow(inner[index], steps[1:]) if -len(inner) <= index < len(inner) else _ABSENT
+    turns = turns_in(value)
+    is_chat = isinstance(value, str) or turns is value
+    return _follow(_chat_part(turns, steps[0]), steps[1:]) if is_chat else _ABSENT
+
+
+def _chat_part(turns: list[Turn], part: str) -> object:
+    """Parts go by role and not by position, so a chat may be served with or without its answer."""
+    asked = turns[:-1] if turns[-1]["role"] == "assistant" else turns
+    if part == "input":
+        return asked or _ABSENT
+    if part == "dialogue":
+        return list(dropwhile(is_system, turns)) or _ABSENT
+    if part == "user":
+        said = list(dropwhile(is_system, asked))
+        is_single = [turn["role"] for turn in said] == ["user"]
+        return text_of(said[0].get("content")) if is_single else _ABSENT
+    return _reply(turns[-1]) if part == "answer" else _ABSENT
+
+
+def _reply(turn: Turn) -> object:
+    """An assistant's text, or its calls' arguments. A weight of 0 marks a turn not to learn."""
+    if turn.get("role") != "assistant" or turn.get("weight") == 0:
+        return _ABSENT
+    calls = turn.get("tool_calls") or [{"function": turn.get("function_call")}]
+    found = [_follow(call, ["function", "arguments"]) for call in _as_list(calls)]
+    arguments = [parsed(each) for each in found if each is not _ABSENT]
+    if not arguments:
+        return text_of(turn.get("content"))
+    return arguments if len(arguments) > 1 else arguments[0]
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
 def answer_text(task: Task, row: Row) -> str:
@@ -39,13 +119,15 @@ def answer_text(task: Task, row: Row) -> str:
 def input_values(task: Task, row: Row) -> dict[str, str]:
     """Each input field as the model sees it."""
     for name in task.input_fields:
-        if find_field(row, name) is None:
+        if not has_field(row, name):
             raise Invalid(
                 "missing_field",
                 f"The input has no field {name!r}. Give it every input field of the task: "
                 f"{', '.join(map(repr, task.input_fields))}.",
                 name,
             )
+    if task.conversation:
+        return {name: transcript(field_value(row, name)) for name in task.input_fields}
     values = {name: as_text(field_value(row, name)) for name in task.input_fields}
     if _is_choice(task) and (options := find_options(task, row)) and not options.keyed:
         # A model can only answer "B" if it is shown which option that is.
@@ -63,12 +145,14 @@ def input_text(task: Task, row: Row) -> str:
 
 def row_from_text(task: Task, text: str, source: str) -> Row:
     """An input given as one text: the only field's value, or else a JSON object of the fields."""
-    if len(task.input_fields) == 1:
-        return {task.input_fields[0]: text}
     try:
         row = json.loads(text, strict=False)
     except (ValueError, RecursionError):
         row = None
+    if len(task.input_fields) == 1:
+        name = task.input_fields[0]
+        is_row = "." in name and isinstance(row, dict) and has_field(row, name)
+        return {name: field_value(row, name) if is_row else text}
     if not isinstance(row, dict):
         example = json.dumps(dict.fromkeys(task.input_fields, "…"), ensure_ascii=False)
         raise Invalid(
@@ -86,6 +170,9 @@ def are_keys(tags: Sequence[str]) -> bool:
 def find_options(task: Task, row: Row) -> Options | None:
     """The options of a multiple-choice row."""
     values = {name: field_value(row, name) for name in task.input_fields}
+    if task.conversation:
+        # The turns are no list of options, but the last of them may hold one.
+        values = {name: text_of(turns_in(v)[-1].get("content")) for name, v in values.items()}
     named = [name for name in values if any(word in fold(name) for word in _OPTION_NAMES)]
     # Under `number`, a list with any other name is data to compute with.
     others = [name for name in reversed(values) if _is_choice(task) and name not in named]

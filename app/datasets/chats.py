@@ -1,0 +1,121 @@
+"""A task whose input is a list of turns: which part of it is the input, and what it must hold."""
+
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, takewhile
+
+from app.datasets.answer_kinds import mostly, sample
+from app.datasets.values import listed, quoted
+from app.domain.errors import Invalid
+from app.domain.task import Task, TaskSpec
+from app.domain.values import Row
+from app.prompting.conversation import ROLES, Turn, is_turns, text_of, turns_in
+from app.prompting.fields import CHAT_PARTS, as_text, field_value, is_system, parsed
+
+_SAID = ("content", "tool_calls", "parts")
+
+
+def is_chat(value: object) -> bool:
+    """Other records have roles too, such as the jobs in a CV, but say nothing."""
+    return isinstance(value, list) and any(
+        isinstance(turn, dict) and "role" in turn and any(key in turn for key in _SAID)
+        for turn in value
+    )
+
+
+def holds_chats(field: str, rows: Sequence[Row]) -> bool:
+    """Plain text may stand among chats. But one cell of text that looks like a chat is text."""
+    values = [field_value(row, field) for row in sample(rows)]
+    return any(map(is_chat, values)) or mostly(values, lambda value: is_chat(parsed(value)))
+
+
+def with_chat(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
+    """Settles `conversation`. A system turn that all rows share becomes the instruction."""
+    field, *others = task.input_fields
+    if spec.conversation and others:
+        raise Invalid(
+            "conversation_has_several_fields",
+            "A conversation is one field that holds its turns, but the input fields are "
+            f"{listed(task.input_fields)}. Name one, or leave out task.conversation.",
+            "task.conversation",
+        )
+    whole = _whole_chat(field, rows)
+    if others or not holds_chats(whole, rows):
+        return task.model_copy(update={"conversation": bool(spec.conversation)})
+    systems = set(map(_system_text, _chats(whole, rows)))
+    shared = systems.pop() if len(systems) == 1 else None
+    if shared is not None and spec.input_fields is None and spec.conversation is not False:
+        if not spec.conversation and all(map(_is_single, _chats(field, rows))):
+            field = f"{whole}.user"
+        elif shared:
+            field = f"{field}.dialogue"
+    part = field.removeprefix(whole).rpartition(".")[2]
+    are_turns = part not in ("user", "answer")
+    return task.model_copy(
+        update={
+            "input_fields": [field],
+            "conversation": are_turns if spec.conversation is None else spec.conversation,
+            "instruction": shared if shared and part in ("user", "dialogue") else "",
+        }
+    )
+
+
+def check_chats(task: Task, rows: Sequence[Row], name: str) -> None:
+    """`name` is the request's field for these rows, such as "dataset" or "holdout"."""
+    for field in task.input_fields:
+        whole = _whole_chat(field, rows)
+        if task.conversation or field != whole:
+            check_turns(whole, rows, name)
+
+
+def check_turns(field: str, rows: Sequence[Row], name: str) -> None:
+    for number, row in enumerate(rows):
+        value = field_value(row, field)
+        where = f"Row {number} of `{name}` (counted from 0), field {quoted(field)},"
+        if isinstance(turns := parsed(value), list) and (is_chat(turns) or is_turns(turns)):
+            for turn in turns:
+                _check_turn(turn, where, name)
+        elif isinstance(value, dict | list) and value:
+            raise Invalid(
+                "invalid_turn",
+                f'{where} is not a list of turns such as {{"role": "user", "content": "…"}}. '
+                "Write it so, or set task.conversation to false.",
+                name,
+            )
+
+
+def _check_turn(turn: object, where: str, name: str) -> None:
+    if not isinstance(turn, dict) or turn.get("role") not in ROLES:
+        role = turn.get("role") if isinstance(turn, dict) else None
+        fault = "no role" if role is None else f"the unknown role {quoted(as_text(role))}"
+        raise Invalid(
+            "unknown_role", f"{where} has a turn with {fault}. Use one of: {listed(ROLES)}.", name
+        )
+    parts = turn.get("content")
+    for part in parts if isinstance(parts, list) else []:
+        if isinstance(part, dict) and "type" in part and not isinstance(part.get("text"), str):
+            raise Invalid(
+                "invalid_turn",
+                f"{where} has a turn with a part of type {quoted(as_text(part['type']))}. "
+                "Only text is supported: remove the part or the row.",
+                name,
+            )
+
+
+def _whole_chat(field: str, rows: Sequence[Row]) -> str:
+    """`messages` for `messages.input.dialogue`. In `inputs.input`, the step is an object's key."""
+    start, dot, step = field.rpartition(".")
+    if dot and step in CHAT_PARTS and holds_chats(start, rows):
+        return _whole_chat(start, rows)
+    return field
+
+
+def _chats(field: str, rows: Sequence[Row]) -> Iterator[list[Turn]]:
+    return (turns_in(value) for row in rows if (value := field_value(row, field)))
+
+
+def _system_text(turns: list[Turn]) -> str:
+    return "\n\n".join(text_of(turn.get("content")) for turn in takewhile(is_system, turns))
+
+
+def _is_single(turns: list[Turn]) -> bool:
+    return [turn["role"] for turn in dropwhile(is_system, turns)] == ["user"]

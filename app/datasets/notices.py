@@ -1,0 +1,50 @@
+"""Warnings about what was inferred, where the caller may have meant otherwise."""
+
+from collections.abc import Sequence
+
+from app.datasets import names
+from app.datasets.answer_kinds import sample
+from app.datasets.answer_lists import list_warnings
+from app.datasets.label_studio import is_label_studio
+from app.datasets.paths import field_names, is_empty, paths_in
+from app.datasets.values import listed
+from app.domain.task import Task, TaskSpec
+from app.domain.values import Notice, Row
+from app.prompting.fields import as_text, field_value
+
+
+def task_warnings(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:
+    return [*list_warnings(spec, task), *_passed_over(spec, task, rows), *_tools(task, rows)]
+
+
+def _passed_over(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:
+    if spec.input_fields is not None:
+        return []
+    fields = field_names(rows)
+    if is_label_studio(fields, rows):
+        fields = paths_in("data", rows)
+    else:
+        filled = {name for row in rows for name, value in row.items() if not is_empty(value)}
+        fields = [field for field in fields if field in filled]
+    used = [f"{name}." for name in (*task.input_fields, task.answer_field, task.rationale_field)]
+    unused = [
+        field
+        for field in fields
+        if not names.is_row_id(field) and not any(path.startswith(f"{field}.") for path in used)
+    ]
+    message = (
+        f"The input is {listed(task.input_fields)}. The model is not shown these fields, which "
+        f"are passed over: {listed(unused)}. To show one, list it in task.input_fields."
+    )
+    return [Notice(code="fields_passed_over", message=message)] if unused else []
+
+
+def _tools(task: Task, rows: Sequence[Row]) -> list[Notice]:
+    chat = task.answer_field.removesuffix(".answer")
+    called = (field_value(row, f"{chat}.-1.tool_calls.0.function.name") for row in sample(rows))
+    tools = sorted({as_text(name) for name in called if name})
+    message = (
+        f"The answers are calls to several tools: {listed(tools)}. Only their arguments are "
+        "scored, and not which tool is called."
+    )
+    return [Notice(code="tool_names_not_scored", message=message)] if len(tools) > 1 else []
