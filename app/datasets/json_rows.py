@@ -14,7 +14,7 @@ from app.domain.values import Row
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _LIST_OF_ROWS = re.compile(r"\[\s*[{\[]")
-_LIST_AS_ROW = re.compile(r'\[\s*[^\s{\[\]]|\[\s*\{\s*"(role|content)"[^\n]*\]\s*\n\s*\[')
+_LIST_AS_ROW = re.compile(r'\[\s*[^\s{\[\]]|\[\s*\{\s*"(role|content)"[^\r\n]*\][ \t]*[\r\n]\s*\[')
 """A list of values, or the first of several lines that each hold a chat."""
 _COLUMN_NAMES = ("columns", "header", "headers", "fields")
 

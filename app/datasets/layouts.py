@@ -13,7 +13,8 @@ from app.domain.task import TaskSpec
 from app.domain.values import Row
 from app.prompting.fields import field_value, has_field
 
-_LANGFUSE_MARKS = frozenset({"dataset_id", "dataset_name", "source_trace_id"})
+_LANGFUSE_MARKS = frozenset({"datasetid", "datasetname", "sourcetraceid"})
+_MOST_FIELDS = 20
 
 
 class Layout(NamedTuple):
@@ -58,8 +59,8 @@ def _is_spans(value: object) -> bool:
 
 def _traced(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> Layout | None:
     """LangSmith's `inputs` and `outputs`, and Langfuse's `input` and `expectedOutput`."""
-    by_name = {names.plain(field): field for field in fields}
-    for pair in (("inputs", "outputs"), ("input", "expected_output")):
+    by_name = {names.plain(field).replace("_", ""): field for field in fields}
+    for pair in (("inputs", "outputs"), ("input", "expectedoutput")):
         if by_name.keys() >= set(pair):
             asked, answer = map(by_name.__getitem__, pair)
             inputs = paths_in(asked, rows)
@@ -81,8 +82,9 @@ def _unwrapped(spec: TaskSpec, inputs: list[str], answer: str, rows: Sequence[Ro
 
 def _fine_tuning(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> Layout | None:
     """Chats that end in their answer. With a field that could be the answer, it is that."""
-    own = names.without_notes(fields)
-    if len(own) != 1 or not holds_chats(chat := own[0], rows):
+    alone = (field for field in fields[:_MOST_FIELDS] if names.stands_alone(field, fields))
+    chat = next((field for field in alone if holds_chats(field, rows)), None)
+    if chat is None:
         return None
     # `prompt` may be a copy of the user's turn, or all that a lone assistant's turn answers.
     if "prompt" in fields and not mostly(rows, lambda row: has_field(row, f"{chat}.input")):
@@ -94,7 +96,7 @@ def _fine_tuning(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> 
         raise Invalid(
             "no_answers",
             f"No chat in {chat!r} ends in an assistant's turn, and no other field holds an "
-            "answer. End each chat with its answer, or add a field for it.",
+            "answer. End each chat with its answer, or set task.answer_field.",
             "task.answer_field",
         )
     return Layout([f"{chat}.input"], f"{chat}.answer")

@@ -40,7 +40,7 @@ def check_flat(fields: Sequence[str], rows: Sequence[Row]) -> None:
     for field in nested:
         if path := _question_list(columns[field][0], field):
             raise _nested_questions(quoted(path, 200))
-        if mostly(columns[field], _is_sharegpt) and names.without_notes(fields) == [field]:
+        if mostly(columns[field], _is_sharegpt) and names.stands_alone(field, fields):
             raise Invalid(
                 "unsupported_shape",
                 f"The field {quoted(field)} holds turns with 'from' and 'value', as ShareGPT "

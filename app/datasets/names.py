@@ -16,7 +16,7 @@ CONTEXTS = frozenset(
 ANSWERS = frozenset(
     {"answer", "answers", "label", "labels", "output", "target", "correct", "correct_answer"}
     | {"gold", "expected", "expected_output", "ground_truth", "completion", "answer_key"}
-    | {"ideal"}
+    | {"ideal", "expectedoutput"}
 )
 LIKELY_ANSWERS = frozenset(
     {"category", "class", "intent", "sentiment", "response", "summary", "topic", "tag", "rating"}
@@ -27,9 +27,11 @@ CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
 SPLITS = frozenset({"train", "training", "validation", "valid", "val", "dev", "eval", "test"})
 
 _NOTE = re.compile(
-    r"(.*_)?(notes?|remarks?|comments|source|url|date|time|timestamp|at|by|split|meta|metadata"
-    r"|annotator|reviewer|labell?er|author)|created|updated|tools|tool_choice|functions"
-    r"|parallel_tool_calls"
+    r"(.*_)?(notes?|remarks?|comments|url|date|time|annotator|reviewer|labell?er|author)"
+)
+_BOOKKEEPING = re.compile(
+    r"(.*_)?(timestamp|at|by|split|meta|metadata)|created|updated"
+    r"|tools|tool_choice|functions|parallel_tool_calls"
 )
 _CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})
 _OWNER_ID = re.compile(
@@ -56,13 +58,13 @@ def is_class(name: str) -> bool:
 
 def is_note(name: str) -> bool:
     """A name such as `Remarks` or `created_at`, for what is said about a row."""
-    return _NOTE.fullmatch(plain(name)) is not None
+    return any(pattern.fullmatch(plain(name)) for pattern in (_NOTE, _BOOKKEEPING))
 
 
-def without_notes(fields: Iterable[str]) -> list[str]:
-    """Leaves out ids and notes, and the copies of its first turns that stand beside a chat."""
-    kept = (field for field in fields if not is_row_id(field) and not is_note(field))
-    return [field for field in kept if field not in ("prompt", "system")]
+def stands_alone(chat: str, fields: Iterable[str]) -> bool:
+    """Whether no other field could be the chat's answer. `prompt` and `system` copy its turns."""
+    others = {plain(field) for field in fields if field != chat} - {"prompt", "system", "source"}
+    return all(is_row_id(name) or _BOOKKEEPING.fullmatch(name) for name in others)
 
 
 def is_plural(name: str) -> bool:

@@ -22,7 +22,7 @@ _OTHER_FILES = {
     b"\x1f\x8b": "packed with gzip",
     b"%PDF-": "a PDF",
 }
-_JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{]|\["[^\n]*\]\s*\n\[")""")
+_JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{]|\["[^\r\n]*\][ \t]*[\r\n]+\[")""")
 _FENCE = re.compile(r"```\w*(?=[\r\n])")
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.datasets import names
-from app.datasets.answer_kinds import Tally, classes, mostly, tally
+from app.datasets.answer_kinds import Tally, classes, is_prose, mostly, tally
 from app.datasets.asides import is_aside
 from app.datasets.headerless import check_header
 from app.datasets.layouts import inner_answer, known_layout
@@ -229,7 +229,11 @@ def _inputs(fields: list[str], answer: str, rows: Sequence[Row]) -> list[str]:
         for field in fields[:_MOST_FIELDS]
         if not is_aside(field, rows) or (names.is_class(field) and _gives_away(field, answer, rows))
     ] + fields[_MOST_FIELDS:]
-    if not needed or not _belong_together(needed, answer, rows):
+    # What is left must look like an input, or the input may be among the notes.
+    is_input = names.named(needed, names.INPUTS | names.CONTEXTS) or any(
+        mostly(list(_values(rows, field)), is_prose) for field in needed[:1]
+    )
+    if not is_input or not _belong_together(needed, answer, rows):
         raise Invalid(
             "ambiguous_field",
             "Several fields could be the input. "

@@ -71,6 +71,7 @@ PLAIN = {
     ),
     "fine-tuning, in cells": table(lambda q, a: {"messages": turns(q, a)}),
     "a chat on each line": jsonl(turns),
+    "a chat on each line, with CR": jsonl(turns).replace("\n", "\r"),
     "a chat beside its prompt": jsonl(lambda q, a: {"prompt": q, "messages": turns(q, a)}),
     "prompt and completion": jsonl(
         lambda q, a: {"prompt": turns(q), "completion": turns(q, a)[1:]}
@@ -83,6 +84,7 @@ PLAIN = {
         lambda q, a: {"inputs": {"input": turns(q)}, "outputs": {"output": turns(q, a)[1]}}
     ),
     "langfuse": table(lambda q, a: {"status": "ACTIVE", "input": {"q": q}, "expectedOutput": a}),
+    "langfuse, in capitals": table(lambda q, a: {"INPUT": {"q": q}, "EXPECTEDOUTPUT": a, "N": q}),
     "langfuse, text": jsonl(
         lambda q, a: {"input": q, "expected_output": {"is": a}, "dataset_name": "far"}
     ),
@@ -125,7 +127,7 @@ def test_a_shared_system_turn_is_the_instruction(make):
     [
         (lambda q, a: {"messages": turns("Hi", "Yes?", q, a, system="S")}, ["Hi", "Yes?", ASKED]),
         (lambda q, a: {"messages": turns("Well?", a, system=q)}, [ASKED, "Well?"]),
-        (lambda q, a: {"chat": turns(q, "Maybe"), "solved": a}, [ASKED, "Maybe"]),
+        (lambda q, a: {"chat": turns(q, "Maybe"), "note": a}, [ASKED, "Maybe"]),
         (lambda q, a: {"chat": turns(q, "Maybe", system="S"), "label": a}, [ASKED, "Maybe"]),
     ],
 )
@@ -258,6 +260,7 @@ REFUSED = {
     "'question' is empty": table(lambda q, a: {"question": "", "label": a, "notes": q}),
     "'label' is empty": table(lambda q, a: {"text": q, "label": "", "notes": a}),
     "could be the input": table(lambda q, a: {"text": q, "label": a, "second": q[::-1]}),
+    "'notes', 'patient'": table(lambda q, a: {"notes": q, "label": a, "patient": q[3:7]}),
     "ShareGPT": jsonl(lambda q, a: {"conversations": [{"from": "human", "value": q}]}),
     "ends in an assistant's turn": jsonl(lambda q, a: {"messages": turns(q)}),
     "type 'image_url'": jsonl(lambda q, a: {"messages": turns([{"type": "image_url"}], a)}),
@@ -316,3 +319,12 @@ def test_a_remote_scorer_takes_answers_as_a_judge_does(answer):
     apart = {"metric", "instruction"}
     assert remote.model_dump(exclude=apart) == judged.model_dump(exclude=apart)
     assert (remote.labels, inspect_rows(remote, rows, "dataset").warnings) == ([], [])
+
+
+@pytest.mark.parametrize("chat", [turns("a\0", "no"), turns("Hi", "no", "\ud800", "no")])
+def test_json_in_a_cell_gets_the_checks_of_any_value(chat):
+    task, rows = loaded(
+        table(lambda q, a: {"messages": chat if "Lima" in q else turns(q, a)}),
+    )
+    with pytest.raises(Invalid, match=r"Row 2 of `dataset`.* U\+"):
+        inspect_rows(task, rows, "dataset")
