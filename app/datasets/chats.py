@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile, takewhile
 
 from app.datasets.answer_kinds import mostly, sample
-from app.datasets.values import listed, quoted
+from app.datasets.values import listed
 from app.domain.errors import Invalid
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Row
-from app.prompting.conversation import ROLES, Turn, is_turns, text_of, turns_in
-from app.prompting.fields import CHAT_PARTS, as_text, field_value, is_system, parsed
+from app.prompting.conversation import Turn, check_turns, text_of, turns_in
+from app.prompting.fields import CHAT_PARTS, field_value, is_system, parsed
 
 _SAID = ("content", "tool_calls", "parts")
 
@@ -64,41 +64,18 @@ def check_chats(task: Task, rows: Sequence[Row], name: str) -> None:
     for field in task.input_fields:
         whole = _whole_chat(field, rows)
         if task.conversation or field != whole:
-            check_turns(whole, rows, name)
+            check_field(whole, rows, name)
 
 
-def check_turns(field: str, rows: Sequence[Row], name: str) -> None:
+def check_field(field: str, rows: Sequence[Row], name: str) -> None:
     for number, row in enumerate(rows):
         value = field_value(row, field)
-        where = f"Row {number} of `{name}` (counted from 0), field {quoted(field)},"
-        if isinstance(turns := parsed(value), list) and (is_chat(turns) or is_turns(turns)):
-            for turn in turns:
-                _check_turn(turn, where, name)
-        elif isinstance(value, dict | list) and value:
-            raise Invalid(
-                "invalid_turn",
-                f'{where} is not a list of turns such as {{"role": "user", "content": "…"}}. '
-                "Write it so, or set task.conversation to false.",
-                name,
-            )
-
-
-def _check_turn(turn: object, where: str, name: str) -> None:
-    if not isinstance(turn, dict) or turn.get("role") not in ROLES:
-        role = turn.get("role") if isinstance(turn, dict) else None
-        fault = "no role" if role is None else f"the unknown role {quoted(as_text(role))}"
-        raise Invalid(
-            "unknown_role", f"{where} has a turn with {fault}. Use one of: {listed(ROLES)}.", name
-        )
-    parts = turn.get("content")
-    for part in parts if isinstance(parts, list) else []:
-        if isinstance(part, dict) and "type" in part and not isinstance(part.get("text"), str):
-            raise Invalid(
-                "invalid_turn",
-                f"{where} has a turn with a part of type {quoted(as_text(part['type']))}. "
-                "Only text is supported: remove the part or the row.",
-                name,
-            )
+        try:
+            # Empty, it is a missing input.
+            check_turns((turns if is_chat(turns := parsed(value)) else value) or "", field)
+        except Invalid as error:
+            message = f"Row {number} of `{name}` (counted from 0): {error.message}"
+            raise Invalid(error.code, message, name) from None
 
 
 def _whole_chat(field: str, rows: Sequence[Row]) -> str:

@@ -9,7 +9,6 @@ from hashlib import blake2b
 from heapq import nlargest
 
 from app.datasets.chats import check_chats
-from app.datasets.paths import check_unpacked
 from app.datasets.reading import reads_back
 from app.domain.task import Task
 from app.domain.values import Notice, Row
@@ -62,7 +61,6 @@ class Inspection:
 def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
     """`name` is what the warnings call these rows, such as "dataset" or "holdout"."""
     check_chats(task, rows, name)
-    check_unpacked(task, rows, name)
     labels = set(task.labels)
 
     @lru_cache(maxsize=10_000)

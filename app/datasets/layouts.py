@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from app.datasets import names
 from app.datasets.answer_kinds import mostly
-from app.datasets.chats import check_turns, holds_chats
+from app.datasets.chats import check_field, holds_chats
 from app.datasets.label_studio import annotated_answer, is_label_studio
 from app.datasets.paths import paths_in, values_of
 from app.domain.errors import Invalid
@@ -91,7 +91,7 @@ def _fine_tuning(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> 
         return None
     if spec.answer_field is not None and not _is_last_turn(spec.answer_field, chat, rows):
         return None
-    check_turns(chat, rows, "dataset")
+    check_field(chat, rows, "dataset")
     if not any(has_field(row, f"{chat}.answer") for row in rows):
         raise Invalid(
             "no_answers",

@@ -45,6 +45,7 @@ def _tools(task: Task, rows: Sequence[Row]) -> list[Notice]:
     tools = sorted({as_text(name) for name in called if name})
     message = (
         f"The answers are calls to several tools: {listed(tools)}. Only their arguments are "
-        "scored, and not which tool is called."
+        "scored. To score the choice of tool too, set task.answer_field to "
+        f"'{chat}.-1.tool_calls'."
     )
     return [Notice(code="tool_names_not_scored", message=message)] if len(tools) > 1 else []

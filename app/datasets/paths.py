@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from app.datasets.answer_kinds import sample
-from app.datasets.values import check_value, inside
-from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting.fields import field_value, parsed
 from app.prompting.text import fold
@@ -51,17 +49,6 @@ def with_paths(fields: Sequence[str], rows: Sequence[Row]) -> list[str]:
     pairs = (pair for row in rows[:_SHOWN_ROWS] for pair in row.items() if pair[0] in wanted)
     paths = (path for name, value in pairs for path in _leaves(name, parsed(value)))
     return list(dict.fromkeys(chain(fields, paths)))
-
-
-def check_unpacked(task: Task, rows: Sequence[Row], name: str) -> None:
-    """JSON in a cell was checked as text when it came. Parsed, it may hold what text may not."""
-    check_value([task.instruction, task.input_fields, task.answer_field], "The inferred task")
-    for field in filter(None, (*task.input_fields, task.answer_field, task.rationale_field)):
-        is_chat = task.conversation and field in task.input_fields
-        for number, row in enumerate(rows if is_chat or "." in field else ()):
-            value = field_value(row, field)
-            where = inside(f"Row {number} of `{name}`", field)
-            check_value(parsed(value) if is_chat else value, where)
 
 
 def _leaves(path: str, value: object, depth: int = 0) -> Iterator[str]:

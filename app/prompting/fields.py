@@ -9,8 +9,9 @@ from app.domain import limits
 from app.domain.errors import Invalid
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.conversation import Turn, text_of, transcript, turns_in
+from app.prompting.conversation import INSTRUCTING, Turn, text_of, transcript, turns_in
 from app.prompting.options import Options, literal, parse_options
+from app.prompting.structured import parse_json
 from app.prompting.text import fold
 
 CHAT_PARTS = ("input", "dialogue", "user", "answer")
@@ -18,6 +19,7 @@ CHAT_PARTS = ("input", "dialogue", "user", "answer")
 
 _OPTION_NAMES = ("option", "choice", "alternative")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
+_OPENING = re.compile(r"\s*[\[{]\s*(?P<python>')?")
 _ABSENT = object()
 
 
@@ -48,18 +50,23 @@ def has_field(row: Row, wanted: str) -> bool:
 
 def parsed(value: object) -> object:
     """The list or object that a cell holds as text. Any other value stays as it is."""
-    found = literal(value.strip()) if isinstance(value, str) else None
+    if not isinstance(value, str) or not (opening := _OPENING.match(value)):
+        return value
+    found = literal(value.strip()) if opening["python"] else parse_json(value)
     return value if found is None else found
 
 
 def is_system(turn: Turn) -> bool:
-    return turn["role"] in ("system", "developer")
+    return turn["role"] in INSTRUCTING
 
 
 def _lookup(row: Row, wanted: str) -> object:
-    if (name := find_field(row, wanted)) is not None:
-        return row[name]
-    return _follow(row, wanted.split(".")) if 0 < wanted.count(".") < limits.JSON_DEPTH else _ABSENT
+    if wanted in row:
+        return row[wanted]
+    if 0 < wanted.count(".") < limits.JSON_DEPTH:
+        return _follow(row, wanted.split("."))
+    name = find_field(row, wanted)
+    return _ABSENT if name is None else row[name]
 
 
 def _follow(value: object, steps: list[str]) -> object:
@@ -68,8 +75,9 @@ def _follow(value: object, steps: list[str]) -> object:
     inner = parsed(value)
     if isinstance(inner, dict):
         # The longest name first, so that a key which holds a dot wins over a path.
-        for length in range(len(steps), 0, -1):
-            name = find_field(map(str, inner), ".".join(steps[:length]))
+        keys = list(map(str, inner))
+        for length in range(len(steps) if "." in "".join(keys) else 1, 0, -1):
+            name = find_field(keys, ".".join(steps[:length]))
             found = _follow(inner.get(name, _ABSENT), steps[length:])
             if found is not _ABSENT:
                 return found

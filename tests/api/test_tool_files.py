@@ -8,6 +8,7 @@ from tests.support.service import ok, refusal
 from tests.support.tickets import ROWS, job_body, label_of, shown
 
 SYSTEM = {"role": "system", "content": "Route the ticket."}
+GREETING = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Yes?"}]
 SMALL = {"validation": 10, "holdout": 0, "budget": {"max_calls": 40}}
 NEW = "Where is my parcel?"
 
@@ -61,3 +62,23 @@ def test_an_unknown_role_is_refused_with_its_row(api, llm, part):
     assert (error["code"], error["param"]) == ("unknown_role", part)
     assert f"Row 3 of `{part}`" in error["message"]
     assert "'customer'" in error["message"]
+
+
+def test_a_fine_tuning_file_with_history_is_sent_as_turns(api, llm):
+    def history(text, label=None):
+        system, *rest = chat(text, label)["messages"]
+        return {"messages": [system, *GREETING, *rest]}
+
+    llm.behaviour = label_of
+    job = api.run(
+        job_body(llm, dataset=upload(api, history), **SMALL, search={"generator": "best"})
+    )
+    url, field = f"/v1/jobs/{job['id']}", job["spec"]["task"]["input_fields"][0]
+    turns = history(NEW)["messages"][1:]
+
+    assert job["spec"]["task"]["conversation"]
+    assert {call["score"] for call in api.every(f"{url}/calls")} == {1}
+    inputs = [history(NEW), history(NEW, "secret"), {field: turns}]
+    for prompt in ok(api.post(f"{url}/prompts", json={"inputs": inputs}))["prompts"]:
+        assert prompt["messages"][-3:] == turns
+        assert json.dumps(prompt["messages"]).count(SYSTEM["content"]) == 1

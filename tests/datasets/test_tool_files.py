@@ -154,6 +154,8 @@ def test_a_tool_call_gives_its_arguments():
     task, rows = loaded(content)
     assert (task.metric, accepted(task, rows[0])) == ("json", ['{"far": "yes"}'])
     assert "'no', 'yes'" in codes(content)["tool_names_not_scored"]
+    named, _ = loaded(content, answer_field="messages.-1.tool_calls")
+    assert (named.input_fields, named.metric) == (["messages.user"], "json")
 
 
 def test_a_chat_without_an_answer_to_learn_is_left_out():
@@ -263,8 +265,10 @@ REFUSED = {
     "'notes', 'patient'": table(lambda q, a: {"notes": q, "label": a, "patient": q[3:7]}),
     "ShareGPT": jsonl(lambda q, a: {"conversations": [{"from": "human", "value": q}]}),
     "ends in an assistant's turn": jsonl(lambda q, a: {"messages": turns(q)}),
-    "type 'image_url'": jsonl(lambda q, a: {"messages": turns([{"type": "image_url"}], a)}),
-    "no role": jsonl(lambda q, a: {"input": [*turns(q), {"content": "Hm"}], "ideal": a}),
+    "Row 0 .* text parts": jsonl(lambda q, a: {"messages": turns([{"type": "image_url"}], a)}),
+    "`input` must be text, or a list of turns": jsonl(
+        lambda q, a: {"input": [*turns(q), {"content": "Hm"}], "ideal": a}
+    ),
     "annotations that disagree": jsonl(
         lambda q, a: annotated(q, {"choices": [a]}, {"choices": ["yes"]})
     ),
@@ -287,7 +291,7 @@ def test_a_shape_that_is_no_list_of_examples_is_refused_with_its_cause(cause):
         ("fine-tuning", {"input_fields": ["messages.dialogue"]}, "answer away"),
         ("fine-tuning", {"answer_field": "messages.0.content"}, "no field for the input"),
         ("langsmith", {"input_fields": ["inputs", "metadata"], "conversation": True}, "one field"),
-        ("langsmith", {"input_fields": ["inputs"], "conversation": True}, "not a list of turns"),
+        ("langsmith", {"input_fields": ["inputs"], "conversation": True}, "or a list of turns"),
     ],
 )
 def test_a_task_that_does_not_fit_the_nesting_is_refused(name, spec, cause):
@@ -322,9 +326,8 @@ def test_a_remote_scorer_takes_answers_as_a_judge_does(answer):
 
 
 @pytest.mark.parametrize("chat", [turns("a\0", "no"), turns("Hi", "no", "\ud800", "no")])
-def test_json_in_a_cell_gets_the_checks_of_any_value(chat):
+def test_json_in_a_cell_is_not_unpacked_into_what_cannot_be_stored(chat):
     task, rows = loaded(
         table(lambda q, a: {"messages": chat if "Lima" in q else turns(q, a)}),
     )
-    with pytest.raises(Invalid, match=r"Row 2 of `dataset`.* U\+"):
-        inspect_rows(task, rows, "dataset")
+    assert inspect_rows(task, rows, "dataset").usable == [0, 1, 3, 4, 5, 6, 7]
