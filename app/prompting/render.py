@@ -148,7 +148,7 @@ def shown_reply(task: Task, row: Row) -> str:
 
 
 def _answer_turns(task: Task, row: Row, shown: str, number: int) -> list[Message]:
-    if task.structure and (calls := calls_for(task, gold(task, row))):
+    if task.structure and (calls := calls_for(task, row, gold(task, row))):
         made = [(call.name, dumped(call.arguments)) for call in calls]
         return calling(working(task, row), made, number)
     return [Message(role="assistant", content=shown)]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from app.domain.task import Structure, Task, Tool
+from app.domain.values import Row
+from app.prompting.fields import field_value
 from app.prompting.replies import unfenced
 from app.prompting.structured import find_json, parse_json
 from app.prompting.tags import split_tags
@@ -56,11 +58,15 @@ def shaped_answer(task: Task, answer: str) -> str:
     return dumped({structure.key: value})
 
 
-def calls_for(task: Task, answer: str) -> list[Call]:
-    """The calls that give a row's answer. None, if it is to be given as text."""
+def calls_for(task: Task, row: Row, answer: str) -> list[Call]:
+    """The calls that give a row's answer, or none if it is to be given as text."""
     if task.structure is None:
         return []
-    return _calls_in(parse_json(shaped_answer(task, answer)), task.structure)
+    # The answer of a logged chat is bare arguments, but its last turn names the tools.
+    chat, _, part = task.answer_field.rpartition(".")
+    logged = field_value(row, f"{chat}.-1") if part == "answer" else None
+    written = parse_json(shaped_answer(task, answer))
+    return named_calls(logged, task.structure.tools) or _calls_in(written, task.structure)
 
 
 def answer_in(task: Task, reply: str) -> str:
@@ -111,5 +117,6 @@ def _fitting(value: object, tools: Sequence[Tool]) -> Call | None:
     if not isinstance(value, dict):
         return None
     fitting = [tool for tool in tools if value.keys() <= set(tool.parameters)]
-    closest = min(fitting, key=lambda tool: len(tool.parameters), default=None)
-    return Call(closest.name, value) if closest else None
+    closest = [tool for tool in fitting if len(tool.parameters) == len(value)] or fitting
+    # An exemplar that called the wrong tool would teach the model to.
+    return Call(closest[0].name, value) if len(closest) == 1 else None

@@ -57,6 +57,16 @@ def test_an_exemplar_calls_the_tool_that_its_answer_names_or_fits(answer):
     assert shown_calls(*settled(answer, TOOLS)) == [("track", {"parcel": "é1"})]
 
 
+def test_an_exemplar_from_a_logged_chat_calls_the_tool_that_was_called():
+    call = {"function": {"name": "off", "arguments": '{"lamp": "a"}'}}
+    row = {
+        "chat": [{"role": "user", "content": "Dark"}, {"role": "assistant", "tool_calls": [call]}]
+    }
+    task = Task(instruction="Help.", input_fields=["chat.user"], answer_field="chat.answer")
+    llm = LlmSpec(extra_body={"tools": [tool("on", lamp=TEXT), tool("off", lamp=TEXT)]})
+    assert shown_calls(with_structure(task, llm, [row]), row) == [("off", {"lamp": "a"})]
+
+
 def test_a_list_is_several_calls():
     task, row = settled([{"order": 1}, {"parcel": "p"}], TOOLS)
     assert shown_calls(task, row) == [("refund", {"order": 1}), ("track", {"parcel": "p"})]
@@ -68,6 +78,7 @@ def test_a_list_is_several_calls():
         ({"order": 1}, TOOLS | {"tool_choice": "none"}, {}),
         ("It has left.", {"tools": [tool("search", query=TEXT)]}, {"metric": "token_f1"}),
         ("track", TOOLS, {"metric": "exact"}),
+        ({"lamp": "a"}, {"tools": [tool("on", lamp=TEXT), tool("off", lamp=TEXT)]}, {}),
     ],
 )
 def test_an_answer_that_is_no_whole_call_is_shown_as_text(answer, fields, stated):
