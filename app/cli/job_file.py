@@ -9,9 +9,10 @@ from pathlib import Path
 from app.cli.client import Client, Json
 from app.domain import limits
 from app.domain.errors import CasebookError, Invalid, TooLarge
+from app.domain.job import ROLES
 
 _ROW_SOURCES = ("dataset", "validation", "holdout")
-_SECTIONS = ("task", "llm", "target_llm", "judge_llm", "search", "budget")
+_SECTIONS = ("task", *ROLES, "scorer", "search", "budget")
 _MARKS_OF_A_JOB = {"dataset", "llm", "continue_from"}
 _DATASET_ID = re.compile(r"ds_[0-9a-f]+")
 
@@ -44,6 +45,21 @@ def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> 
     return body
 
 
+def read_prompt(file: Path) -> object:
+    """`search.current`, from JSON messages, a request that holds them, or one message as text."""
+    if file.suffix.lower() != ".json":
+        try:
+            text = _checked(file).read_text(encoding="utf-8-sig")
+        except UnicodeError:
+            raise Invalid("unreadable_file", f"{file} is not UTF-8. Save it as UTF-8.") from None
+        return {"messages": [{"role": "user", "content": text.strip()}]}
+    given = _read_json(file)
+    if isinstance(given, dict):
+        return {"messages": given["messages"]} if "messages" in given else given
+    is_subset = isinstance(given, list) and all(isinstance(each, int) for each in given)
+    return given if is_subset else {"messages": given}
+
+
 @contextmanager
 def files_uploaded(client: Client, body: Json) -> Iterator[Json]:
     """`body` with ids in place of its files. Those that no job has come to use are removed."""
@@ -71,11 +87,15 @@ def _is_job_file(file: Path) -> bool:
     return bool(_MARKS_OF_A_JOB & document.keys()) and lists.issubset(_ROW_SOURCES)
 
 
-def _read_object(file: Path) -> Json:
+def _read_json(file: Path) -> object:
     try:
-        document = json.loads(_checked(file).read_bytes())
+        return json.loads(_checked(file).read_bytes())
     except (ValueError, RecursionError) as error:
         raise Invalid("invalid_json", f"{file} is not valid JSON: {error}.") from error
+
+
+def _read_object(file: Path) -> Json:
+    document = _read_json(file)
     if not isinstance(document, dict):
         raise Invalid("invalid_body", f"{file} must hold a JSON object: the body of a job.")
     return document

@@ -8,11 +8,13 @@ from app.cli import views
 from app.cli.client import Json, job_path
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
+from app.cli.hosted_scorer import FLAG, hosted, is_hosted
 from app.cli.inputs import input_row, prompts_for
 from app.cli.model_keys import OWN_KEY, keys_for
 from app.cli.outcome import AsJson, conclude, with_result
 from app.cli.terminal import note, say, say_json
 from app.domain.errors import Invalid
+from app.domain.job import ACTIVE
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 
@@ -55,13 +57,23 @@ def resume(
     new_key: Annotated[
         bool, typer.Option("--new-key", help=f"Replace the model's key with {OWN_KEY}.")
     ] = False,
+    metric: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="The job's scorer, as in `run`.")
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Go on with a paused job, or follow a running one."""
     changes: Json = {} if max_calls is None else {"budget": {"max_calls": max_calls}}
-    with connect(url) as client:
+    with hosted(metric, url) as scorer, connect(url) as client:
         job = client.get(job_path(job_id))
+        if scorer:
+            changes["scorer"] = (job["spec"].get("scorer") or {}) | scorer
+            # A command that was killed leaves its job running, with a scorer that is gone.
+            if job["status"] in ACTIVE:
+                client.post(job_path(job_id, "/pause"), {})
+        elif job["status"] == "paused" and is_hosted(job["spec"]):
+            raise Invalid("no_scorer", f"The job's scorer ended with its command. Add {FLAG}.")
         if new_key:
             keys = keys_for(job["spec"])
             if not keys:

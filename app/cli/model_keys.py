@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from app.cli.client import Json
 from app.cli.terminal import note
+from app.domain.job import ROLES
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -13,10 +14,9 @@ _OPENAI_URL = "https://api.openai.com/v1"
 
 def keys_for(spec: Json) -> dict[str, str]:
     """By role, a key for `llm` and for the job's other models on the same server."""
-    roles = ("llm", "target_llm", "judge_llm")
-    origins = {role: _origin((spec.get(role) or {}).get("base_url")) for role in roles}
+    origins = {role: _origin((spec.get(role) or {}).get("base_url")) for role in ROLES}
     origin = origins["llm"]
-    keyless = [r for r in roles if origin and origins[r] == origin and not spec[r].get("api_key")]
+    keyless = [r for r in ROLES if origin and origins[r] == origin and not spec[r].get("api_key")]
     variable = _variable_for(origin) if keyless else None
     if variable is None:
         return {}

@@ -11,12 +11,13 @@ from app.cli import views
 from app.cli.client import Client, Json
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
+from app.cli.hosted_scorer import hosted, names_function
 from app.cli.inputs import input_row
-from app.cli.job_file import files_uploaded, job_body
+from app.cli.job_file import files_uploaded, job_body, read_prompt
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
 from app.cli.terminal import note, say, say_json
-from app.domain.errors import CasebookError
+from app.domain.errors import CasebookError, Invalid
 from app.domain.llm import LOCAL
 from app.domain.task import Format, Metric
 
@@ -32,12 +33,17 @@ _PLACES = {
     "rationale_field": "task.rationale_field",
     "metric": "task.metric",
     "format": "task.format",
+    "rationales": "task.rationales",
     "shots": "search.shots",
+    "current": "search.current",
+    "other_instruction": "search.instructions",
+    "exclude": "search.exclude",
     "max_calls": "budget.max_calls",
     "validation": "validation",
     "holdout": "holdout",
 }
 """Where in the job's body each flag goes."""
+_OF_A_SERVER = {"endpoint", "base_url", "api_key", "headers", "api", "concurrency"}
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:
@@ -57,9 +63,18 @@ def run(
     input_field: Annotated[list[str] | None, _flag("NAME", "An input. Repeatable.")] = None,
     answer_field: Annotated[str | None, _flag("NAME", "The right answer.")] = None,
     rationale_field: Annotated[str | None, _flag("NAME", "A worked solution.")] = None,
-    metric: Annotated[str | None, _flag("NAME", f"{', '.join(get_args(Metric))}.")] = None,
+    rationales: Annotated[str | None, _flag("generate", "Have the working written.")] = None,
+    teacher_model: Annotated[str | None, _flag("NAME", "Writes it, on the same server.")] = None,
+    metric: Annotated[
+        str | None, _flag("NAME", f"{', '.join(get_args(Metric))}, or FILE.py:FUNCTION.")
+    ] = None,
     format: Annotated[str | None, _flag("NAME", f"{' or '.join(get_args(Format))}.")] = None,
     shots: Annotated[int | None, _flag("N", "Examples in a prompt.")] = None,
+    current: Annotated[Path | None, _flag("FILE", "The prompt that you use today.")] = None,
+    other_instruction: Annotated[
+        list[str] | None, _flag("TEXT", "Another instruction to race. Repeatable.")
+    ] = None,
+    exclude: Annotated[str | None, _flag("N,N,…", "Rows that may not be examples.")] = None,
     max_calls: Annotated[int | None, _flag("N", "A hard cap on model calls.")] = None,
     validation: Annotated[str | None, _flag("N|FILE", "The rows to search on.")] = None,
     holdout: Annotated[str | None, _flag("N|FILE", "The rows behind the verdict.")] = None,
@@ -80,8 +95,17 @@ def run(
         for name, place in _PLACES.items()
         if (value := context.params[name]) not in (None, (), [])
     }
-    body = _with_model(job_body(file, job, flags))
-    with connect(url) as client, files_uploaded(client, body) as body:
+    function = metric if names_function(metric) else None
+    flags |= {"task.metric": "remote"} if function else {}
+    flags |= {"search.current": read_prompt(current)} if current else {}
+    flags |= {"search.exclude": _row_numbers(exclude)} if exclude else {}
+    body = _with_model(job_body(file, job, flags), teacher_model)
+    with (
+        hosted(function, url) as scorer,
+        connect(url) as client,
+        files_uploaded(client, body) as body,
+    ):
+        body |= {"scorer": (body.get("scorer") or {}) | scorer} if scorer else {}
         planned = _estimate(client, body)
         if estimate:
             say_json(planned) if as_json else say(views.estimate(planned))
@@ -94,11 +118,26 @@ def run(
         conclude(client, ended, as_json, rows)
 
 
-def _with_model(body: Json) -> Json:
+def _row_numbers(listed: str) -> list[int]:
+    try:
+        return [int(each) for each in listed.strip("[] ").replace(",", " ").split()]
+    except ValueError:
+        raise Invalid("invalid_field", "--exclude takes row numbers, such as 3,17,40.") from None
+
+
+def _with_model(body: Json, teacher_model: str | None) -> Json:
     llm = body.get("llm") or {}
     if not (llm.keys() & {"endpoint", "base_url", "model"} or body.get("continue_from")):
         note(f"No model is named, so the small `{LOCAL}` one is used. See --base-url and --model.")
         body = body | {"llm": llm | {"endpoint": LOCAL}}
+    if teacher_model:
+        # A price or an output cap was meant for the other model.
+        server = {
+            name: value for name, value in body.get("llm", {}).items() if name in _OF_A_SERVER
+        }
+        body = body | {
+            "teacher_llm": (body.get("teacher_llm") or server) | {"model": teacher_model}
+        }
     return body | {role: body[role] | {"api_key": key} for role, key in keys_for(body).items()}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from textwrap import indent
 
 from app.cli.client import Json
+from app.cli.hosted_scorer import FLAG, is_hosted
 from app.cli.model_keys import OWN_KEY
 from app.cli.terminal import table
 from app.evaluation.summary import BASELINE_NAMES
@@ -12,6 +13,7 @@ from app.prompting.fields import as_text, find_field
 
 _VALUE_WIDTH = 160
 _RECIPES_SHOWN = 8
+_SUSPECTS_SHOWN = 30
 _SEARCH_ENDED = {
     "converged": "The search converged.",
     "budget": "The search used its share of the budget.",
@@ -70,7 +72,7 @@ def state(job: Json) -> str:
     if error and error["code"] != "paused_on_request":
         lines.append(error["message"])
     if status == "paused":
-        cure = f"casebook resume {job['id']}"
+        cure = f"casebook resume {job['id']}" + f" {FLAG}" * is_hosted(job["spec"])
         if error["code"] == Fault.KEY and job["spec"]["llm"]["base_url"]:
             cure = f"{OWN_KEY}=... {cure} --new-key"
         lines.append(f"Nothing that was paid for is lost. To go on: {cure}")
@@ -83,6 +85,8 @@ def result(job: Json) -> str:
     heading = "The chosen examples" if job["status"] == "succeeded" else "The best examples so far"
     if (generator := recipe["generator"]) == "zero-shot":
         heading = "No examples are served. The best fixed ones"
+    elif generator == "current":
+        heading = "The best fixed examples of the dataset"
     elif generator != "best":
         heading = f"The generator `{generator}` picks examples for each input. The best fixed ones"
     exemplars = [
@@ -90,7 +94,10 @@ def result(job: Json) -> str:
         for row, exemplar in zip(best["rows"], best["exemplars"], strict=True)
     ]
     served = f"Each input is shown {recipe['description']} (recipe `{recipe['id']}`)."
-    parts = [_verdict(found), served, _race(found), f"{heading}:", "\n".join(exemplars)]
+    if number := recipe.get("wording", "").partition("instruction-")[2]:
+        served += f" That is: {_short(job['spec']['search']['instructions'][int(number) - 1])}"
+    parts = [_verdict(found), _fields(found), served, _race(found), f"{heading}:"]
+    parts += ["\n".join(exemplars), _suspects(found)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -161,6 +168,22 @@ def _race(found: Json) -> str:
     ]
     heading = ["In the race", "Score", "Rows", "Tokens"]
     return indent(table([heading, *rows[:_RECIPES_SHOWN]]), "  ") if rows else ""
+
+
+def _fields(found: Json) -> str:
+    scores = found["holdout"]["selected"].get("fields", {}) if found["holdout"] else {}
+    rows = [
+        [_short(name), f"{scores[name]:.0%}"] for name in sorted(scores, key=lambda n: scores[n])
+    ]
+    return indent(table([["Field", "Score"], *rows]), "  ") if rows else ""
+
+
+def _suspects(found: Json) -> str:
+    if not (rows := found.get("suspect_rows")):
+        return ""
+    listed = ",".join(map(str, rows[:_SUSPECTS_SHOWN]))
+    more = f", and {len(rows) - _SUSPECTS_SHOWN:,} more" * (len(rows) > _SUSPECTS_SHOWN)
+    return f"Rows whose label may be wrong, for --exclude: {listed}{more}."
 
 
 def _tokens(prompt: Json) -> str:

@@ -2,24 +2,25 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field
 
 from app.domain.llm import LlmSpec
 from app.domain.plan import Spend, Split
 from app.domain.result import Advice
-from app.domain.spec import Budget, SearchSpec
+from app.domain.spec import Budget, ScorerSpec, SearchSpec
 from app.domain.task import Task
 from app.domain.values import Notice, Value
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 Phase = Literal["prepare", "search", "generator", "holdout", "done"]
-Role = Literal["llm", "target_llm", "judge_llm"]
+Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm"]
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
-ROLES: tuple[Role, ...] = ("llm", "target_llm", "judge_llm")
+ROLES: tuple[Role, ...] = get_args(Role)
+ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
 
 
 class JobSpec(Value):
@@ -33,6 +34,8 @@ class JobSpec(Value):
     llm: LlmSpec
     target_llm: LlmSpec | None = None
     judge_llm: LlmSpec | None = None
+    teacher_llm: LlmSpec | None = None
+    scorer: ScorerSpec | None = None
     search: SearchSpec
     budget: Budget
     continue_from: str | None = None
@@ -46,7 +49,9 @@ class JobSpec(Value):
 
     def without_secrets(self) -> Self:
         blank: dict[str, Any] = {"api_key": None, "headers": {}}
-        return self.with_llms({r: llm.model_copy(update=blank) for r, llm in self.llms.items()})
+        llms = {role: llm.model_copy(update=blank) for role, llm in self.llms.items()}
+        scorer = self.scorer and self.scorer.model_copy(update={"headers": {}})
+        return self.with_llms(llms).model_copy(update={"scorer": scorer})
 
     def playing(self, role: Role) -> Role:
         """`llm` stands in for a model that was not given."""
@@ -104,17 +109,20 @@ class Call(Value):
     """One stored reply, or a failure that calling again would not cure."""
 
     split: Split
+    """`pool` is for the teacher's replies."""
     subset: list[int]
     """The prompt's exemplars, as row numbers. Empty for zero-shot."""
     row: int
     """Its number in the dataset that the split comes from."""
     sample: int = 0
     judge: bool = False
-    """This is the judge's reply, and its score is the row's."""
+    """This is the grade of the judge or the caller's scorer, and its score is the row's."""
+    wording: str = ""
+    """As in the recipe."""
     reply: str | None = None
     answer: str | None = None
     score: float | None = None
-    """Null if the call failed, or if a judge scores it."""
+    """Null if the call failed, or if a judge or scorer grades it."""
     error: Notice | None = None
     prompt_tokens: int = 0
     completion_tokens: int = 0

@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from app.domain.recipe import GeneratorName
 from app.domain.values import Value
 
-Split = Literal["validation", "holdout"]
+Split = Literal["pool", "validation", "holdout"]
 
 
 class Spend(Value):
@@ -40,6 +42,8 @@ class Rates(Value):
     """Scoring one subset on one validation row: its samples and its judge."""
     holdout_row: Spend
     """Scoring the chosen prompt and every baseline on one holdout row."""
+    taught_row: Spend = Spend()
+    """The teacher's working for one pool row, and its grade."""
 
 
 class Plan(Value):
@@ -50,6 +54,8 @@ class Plan(Value):
     holdout_dataset: str
     outside_pool: list[int]
     """The rows of the pool's dataset that may not be exemplars."""
+    taught_rows: list[int] = Field(default_factory=list)
+    """The pool's rows whose working the teacher has to write."""
     search_rows: list[int]
     generator_rows: list[int]
     """Validation rows that the search is not scored on, for the race."""
@@ -77,7 +83,11 @@ class Plan(Value):
     embedding_model: str
 
     def dataset_of(self, split: Split) -> str:
-        return self.validation_dataset if split == "validation" else self.holdout_dataset
+        return {
+            "pool": self.pool_dataset,
+            "validation": self.validation_dataset,
+            "holdout": self.holdout_dataset,
+        }[split]
 
     @property
     def race_rows(self) -> list[int]:

@@ -1,15 +1,19 @@
 """A recipe: the rule that turns any input into a prompt."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from app.domain import limits
+from app.domain.task import Text
 from app.domain.values import Value
 
 GeneratorName = Literal[
     "best", "knn", "mmr", "knn-pool", "mmr-pool", "hybrid-pool", "learned-pool", "zero-shot"
 ]
+EntrantGenerator = GeneratorName | Literal["current"]
+"""`current` is the caller's own prompt."""
 SEARCHED: tuple[GeneratorName, ...] = ("best", "knn", "mmr")
 """The generators that pick from the search's top subsets."""
 FITTED: tuple[GeneratorName, ...] = ("hybrid-pool", "learned-pool")
@@ -25,17 +29,39 @@ _DESCRIPTIONS = {
     "learned-pool": "{examples} with the answer that the pool suggests",
     "zero-shot": "no examples",
     "random": "{examples} at random",
+    "current": "your current prompt",
 }
+
+
+class OwnMessage(Value):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Text
+    """`{{field}}` is filled from the row."""
+
+
+class OwnPrompt(Value):
+    """A prompt that the caller wrote, which is sent as it is."""
+
+    messages: Annotated[list[OwnMessage], Field(min_length=1, max_length=limits.OWN_MESSAGES)]
 
 
 class Recipe(Value):
     version: Literal[1] = 1
-    generator: GeneratorName | Literal["random"]
+    generator: EntrantGenerator | Literal["random"]
     shots: int
     subsets: list[list[int]] = Field(default_factory=list)
     """What `best`, `knn` and `mmr` pick from: lists of row numbers, best first."""
     order: Literal["best-last", "best-first"] = "best-last"
     """Where the best retrieved exemplar stands. A subset keeps the order it was scored in."""
+    wording: str = ""
+    """Empty for the task's instruction, `instruction-N` for the Nth of `search.instructions`, or
+    `current` for the caller's own messages."""
+
+    @classmethod
+    def current(cls, given: Sequence[int] | OwnPrompt) -> Self:
+        if isinstance(given, OwnPrompt):
+            return cls(generator="current", shots=0, wording="current")
+        return cls.fixed(given)
 
     @classmethod
     def fixed(cls, rows: Sequence[int]) -> Self:
@@ -54,7 +80,7 @@ class Recipe(Value):
     @property
     def fixed_rows(self) -> list[int] | None:
         """The exemplars, if every input gets the same."""
-        if self.generator == "zero-shot":
+        if self.generator in ("zero-shot", "current"):
             return []
         is_fixed = self.generator in ("best", "knn") and len(self.subsets) == 1
         return self.subsets[0] if is_fixed else None
@@ -62,18 +88,24 @@ class Recipe(Value):
     @property
     def name(self) -> str:
         """Unique among a job's entrants."""
-        if self.generator in ("best", "zero-shot", "random"):
-            return self.generator
-        if self.generator in SEARCHED:
-            return f"{self.generator}-top-{len(self.subsets)}"
-        return f"{self.generator}-{self.shots}" + "-best-first" * (self.order == "best-first")
+        name: str = self.generator
+        if name in ("knn", "mmr"):
+            name += f"-top-{len(self.subsets)}"
+        elif name.endswith("-pool"):
+            name += f"-{self.shots}" + "-best-first" * (self.order == "best-first")
+        return f"{name}-{self.wording}" if self.is_reworded else name
+
+    @property
+    def is_reworded(self) -> bool:
+        return self.wording.startswith("instruction-")
 
     def describe(self) -> str:
         shown = _DESCRIPTIONS[self.generator].format(
             examples=f"{self.shots} example" + "s" * (self.shots != 1),
             subsets=f"{len(self.subsets)} subsets" if len(self.subsets) > 1 else "subset",
         )
-        return shown + ", the best first" * (self.order == "best-first")
+        shown += ", the best first" * (self.order == "best-first")
+        return shown + f", under {self.wording.replace('-', ' ')}" * self.is_reworded
 
 
 class Entrant(Recipe):
@@ -81,7 +113,7 @@ class Entrant(Recipe):
 
     id: str
     description: str
-    generator: GeneratorName
+    generator: EntrantGenerator
     score: float | None = None
     """Its mean in the race, if it was scored. The winner's flatters: quote the holdout instead."""
     scored_on: int = 0

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from app.domain.errors import Invalid
-from app.domain.recipe import Entrant, GeneratorName
+from app.domain.recipe import Entrant, EntrantGenerator
 from app.domain.values import Interval, Row, Value
 
 Baseline = Literal["zero_shot", "random", "knn_pool", "current"]
@@ -15,7 +15,7 @@ Baseline = Literal["zero_shot", "random", "knn_pool", "current"]
 class GeneratorTrial(Value):
     """How one entrant did in the race."""
 
-    generator: GeneratorName
+    generator: EntrantGenerator
     subsets: int
     """How many of the top subsets `knn` and `mmr` pick from."""
     score: float
@@ -40,6 +40,8 @@ class Selected(Value):
     """Wilson's 95% interval, with continuity correction."""
     recall: dict[str, float] = Field(default_factory=dict)
     """The score on the rows of each label."""
+    fields: dict[str, float] = Field(default_factory=dict)
+    """Under `json`: the score of each field, on the rows whose answer has it."""
     prompt_tokens: float | None = None
     """The mean length of its prompts."""
 
@@ -109,7 +111,7 @@ class Result(Value):
     """The one that is served."""
     recipes: list[Entrant]
     """Every entrant, best first."""
-    generator: GeneratorName
+    generator: EntrantGenerator
     routed_subsets: int
     """How many of the top subsets `knn` and `mmr` pick from."""
     generator_trials: list[GeneratorTrial] = Field(default_factory=list)
@@ -117,6 +119,8 @@ class Result(Value):
     holdout: Holdout | None = None
     effects: list[ExemplarEffect] = Field(default_factory=list)
     """The exemplars that helped and hurt most, best first."""
+    suspect_rows: list[int] = Field(default_factory=list)
+    """Pool rows whose label the other rows speak against, most doubtful first."""
 
     def entrant(self, recipe_id: str | None) -> Entrant:
         """By default, the one that is served."""

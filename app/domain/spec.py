@@ -6,8 +6,8 @@ from pydantic import AfterValidator, Field, SecretStr, StrictInt
 
 from app.domain import limits
 from app.domain.llm import LlmSpec, Name
-from app.domain.recipe import GeneratorName
-from app.domain.task import TaskSpec
+from app.domain.recipe import GeneratorName, OwnPrompt
+from app.domain.task import TaskSpec, Text
 from app.domain.values import Row, Value
 
 StrategyName = Literal["case", "case-paper", "halving"]
@@ -49,8 +49,34 @@ class SearchSpec(Value):
         Annotated[list[RowNumbers], Field(min_length=1, max_length=limits.CANDIDATES)] | None
     ) = None
     """Search only these subsets: lists of row numbers, in prompt order."""
-    current: RowNumbers | None = None
-    """The subset in use today. It is tried first, and the verdict is against it."""
+    current: RowNumbers | OwnPrompt | None = None
+    """The prompt in use today: a subset, or your own messages. The verdict is against it."""
+    instructions: Annotated[list[Text], Field(max_length=limits.INSTRUCTIONS)] = Field(
+        default_factory=list
+    )
+    """Other instructions to race beside `task.instruction`."""
+    exclude: Annotated[list[StrictInt], Field(max_length=limits.DATASET_ROWS)] = Field(
+        default_factory=list
+    )
+    """Rows that may not be exemplars, such as an earlier result's `suspect_rows`."""
+
+    @property
+    def current_rows(self) -> list[int] | None:
+        return self.current if isinstance(self.current, list) else None
+
+    @property
+    def named_rows(self) -> set[int]:
+        return {row for rows in [*(self.candidates or ()), self.current_rows or ()] for row in rows}
+
+    @property
+    def own_prompt(self) -> OwnPrompt | None:
+        return self.current if isinstance(self.current, OwnPrompt) else None
+
+    @property
+    def wordings(self) -> dict[str, str | OwnPrompt]:
+        """By a recipe's `wording`, what takes the place of the task's instruction."""
+        others = {f"instruction-{n}": text for n, text in enumerate(self.instructions, 1)}
+        return {**others, **({"current": self.own_prompt} if self.own_prompt else {})}
 
     @property
     def subset_size(self) -> int:
@@ -72,6 +98,17 @@ class Budget(Value):
     """At the prices in `llm.price`. May overshoot by the calls in flight."""
 
 
+class ScorerSpec(Value):
+    """The caller's own scorer. It is sent `{"row", "reply", "answer"}`, and answers `{"score"}`."""
+
+    url: Annotated[str, Field(max_length=2000)]
+    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
+    """Sent with every request. Secret, like a model's key."""
+    concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
+    timeout: Annotated[float, Field(gt=0, le=3600)] = 30
+    """Seconds that scoring one reply may take."""
+
+
 class JobRequest(Value):
     """Only `dataset` and `llm` are required. With `continue_from`, not even those."""
 
@@ -87,6 +124,10 @@ class JobRequest(Value):
     """The model for the holdout and for serving, if not `llm`."""
     judge_llm: LlmSpec | None = None
     """The model that grades replies under the `judge` metric, if not `llm`."""
+    teacher_llm: LlmSpec | None = None
+    """The model that writes the working under `task.rationales`, if not `llm`."""
+    scorer: ScorerSpec | None = None
+    """What grades replies under the `remote` metric."""
     search: SearchSpec = SearchSpec()
     budget: Budget = Budget()
     continue_from: Name | None = None
@@ -106,3 +147,6 @@ class ResumeRequest(Value):
     llm: NewSecrets | None = None
     target_llm: NewSecrets | None = None
     judge_llm: NewSecrets | None = None
+    teacher_llm: NewSecrets | None = None
+    scorer: ScorerSpec | None = None
+    """The same scorer at another address. Scores that it gave before are kept."""

@@ -1,7 +1,7 @@
 """What a job works on, loaded from the store, and the search problem that follows from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Self
@@ -62,7 +62,10 @@ class JobData:
     @cached_property
     def search_pool(self) -> Pool:
         """What subsets are drawn from: none of the rows that they are scored on."""
-        return self.pool.without(self.plan.search_rows if self.plan.cross_fitted else ())
+        pool = self.pool.without(self.plan.search_rows if self.plan.cross_fitted else ())
+        # A row that the caller named stays in its subset even if its working was not kept.
+        named = np.fromiter(self.job.spec.search.named_rows, np.intp)
+        return replace(pool, numbers=np.union1d(pool.numbers, named))
 
     def query(self, split: Split, row: int) -> Query:
         return Query(self.rows[split][row], self.vectors[split][row], row)
@@ -78,7 +81,7 @@ class JobData:
         positions = pool.positions
         in_pool = {
             "candidates": search.candidates and [list(positions(s)) for s in search.candidates],
-            "current": search.current and list(positions(search.current)),
+            "current": search.current_rows and list(positions(search.current_rows)),
         }
         searched = [self.rows["validation"][row] for row in self.plan.search_rows]
         return Problem(

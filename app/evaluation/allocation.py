@@ -1,4 +1,4 @@
-"""How a budget splits over the phases: the holdout first, then the race, then the search."""
+"""How a budget splits: the holdout first, then the teacher, the race and the search."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ _FEWEST_PAIRS_TO_EARN = 48
 
 @dataclass(frozen=True)
 class Allocation:
+    prepare: Spend
     search: Spend
     generator: Spend
     holdout: Spend
@@ -31,7 +32,7 @@ class Allocation:
 
     @property
     def total(self) -> Spend:
-        return self.search + self.generator + self.holdout
+        return self.prepare + self.search + self.generator + self.holdout
 
 
 def affordable(budget: Budget, each: Spend, after: Spend | None = None, share: float = 1) -> int:
@@ -87,10 +88,11 @@ def share_out(
 def allocate(budget: Budget, plan: Plan) -> Allocation:
     holdout = plan.rates.holdout_row * len(plan.holdout_rows)
     generator = plan.rates.pair * plan.generator_pairs
-    pairs = affordable(budget, plan.rates.pair, after=holdout + generator)
+    prepare = plan.rates.taught_row * len(plan.taught_rows)
+    pairs = affordable(budget, plan.rates.pair, after=holdout + generator + prepare)
     if plan.opening_pairs is not None and not plan.screen_pairs:
         pairs = min(pairs, plan.opening_pairs)
-    return Allocation(plan.rates.pair * pairs, generator, holdout, pairs)
+    return Allocation(prepare, plan.rates.pair * pairs, generator, holdout, pairs)
 
 
 def ceiling(budget: Budget, allocation: Allocation, owed: Spend) -> Budget:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,8 +37,11 @@ class Rows:
 class Splitter:
     """Deals rows out so that no input is in two parts. What is never dealt is the pool."""
 
-    def __init__(self, dataset: Rows, pinned: Collection[int], seed: int) -> None:
-        """`pinned` rows are named by the caller's own subsets, and so must stay in the pool."""
+    def __init__(
+        self, dataset: Rows, pinned: Collection[int], seed: int, excluded: Collection[int] = ()
+    ) -> None:
+        """`pinned` rows must stay in the pool. `excluded` ones stay out, and move no other row."""
+        self._allowed = [row for row in dataset.usable if row not in excluded]
         self._dataset = dataset
         self._pinned = pinned
         self._seed = seed
@@ -50,6 +53,10 @@ class Splitter:
 
     def split_off(self, count: int) -> list[int]:
         return self.take(self._dataset, count)
+
+    def draw(self, count: int) -> list[int]:
+        """Like `split_off`, for rows that are to be exemplars."""
+        return self.take(replace(self._dataset, usable=self._allowed), count)
 
     def take(self, rows: Rows, count: int | None = None) -> list[int]:
         """Up to `count` rows whose inputs no part has yet, in stratified order."""
@@ -65,11 +72,11 @@ class Splitter:
     def lend(self, count: int) -> list[int]:
         """Up to `count` pool rows to score on, which stay in the pool. No other has their input."""
         dataset, repeats = self._dataset, Counter(self._dataset.inputs)
-        single = [row for row in dataset.usable if repeats[dataset.inputs[row]] == 1]
+        single = [row for row in self._allowed if repeats[dataset.inputs[row]] == 1]
         return self._in_order(dataset, single)[:count]
 
     def pool(self) -> list[int]:
-        rest = (row for row in self._dataset.usable if self._dataset.inputs[row] not in self._taken)
+        rest = (row for row in self._allowed if self._dataset.inputs[row] not in self._taken)
         return sorted([*self._pinned, *rest])
 
     def _in_order(self, rows: Rows, among: Sequence[int]) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from app.domain.result import Baseline, Comparison, Holdout
 
 BASELINE_NAMES: dict[Baseline, str] = {
-    "current": "your current examples",
+    "current": "your current prompt",
     "random": "random examples",
     "knn_pool": "plain KNN over the pool",
     "zero_shot": "no examples",

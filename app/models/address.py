@@ -3,8 +3,10 @@
 import ipaddress
 import re
 import urllib.request
+from collections.abc import Collection, Mapping
 
 import httpx
+from pydantic import SecretStr
 
 from app.domain.errors import Invalid
 from app.domain.llm import LlmSpec
@@ -21,11 +23,18 @@ _OUR_FIELDS = {"model", "messages", "prompt", "stream"}
 
 def check_address(llm: LlmSpec) -> None:
     """Raise `Invalid` if no request could be made from `llm`. Quotes nothing that may be secret."""
-    _check_url(llm.base_url or "")
+    check_url(llm.base_url or "", "llm.base_url", "api_key")
     if llm.api_key and not _HEADER_VALUE.fullmatch(llm.api_key.get_secret_value().strip()):
         message = "The API key holds a line break or a letter outside ASCII. Copy it again."
         raise Invalid("invalid_key", message, "llm.api_key")
-    for name, value in llm.headers.items():
+    check_headers(llm.headers, "llm.headers")
+    if taken := sorted(_OUR_FIELDS & llm.extra_body.keys()):
+        message = f"Casebook sets `{taken[0]}` itself. Remove it from `extra_body`."
+        raise Invalid("reserved_field", message, "llm.extra_body")
+
+
+def check_headers(headers: Mapping[str, SecretStr], param: str) -> None:
+    for name, value in headers.items():
         well_formed = _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(
             value.get_secret_value().strip()
         )
@@ -34,24 +43,31 @@ def check_address(llm: LlmSpec) -> None:
                 "A header cannot be sent. Use one-word names and one-line ASCII values, "
                 f"and leave out {', '.join(sorted(_OUR_HEADERS))}."
             )
-            raise Invalid("invalid_header", message, "llm.headers")
-    if taken := sorted(_OUR_FIELDS & llm.extra_body.keys()):
-        message = f"Casebook sets `{taken[0]}` itself. Remove it from `extra_body`."
-        raise Invalid("reserved_field", message, "llm.extra_body")
+            raise Invalid("invalid_header", message, param)
 
 
-def _check_url(base_url: str) -> None:
+def check_url(given: str, param: str, key_field: str) -> None:
+    """`key_field` is where a key belongs."""
+    name = param.rpartition(".")[2]
     try:
-        url = httpx.URL(base_url.strip())
+        url = httpx.URL(given.strip())
         usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
     except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable:
-        message = "`base_url` must be an http(s) URL, such as http://127.0.0.1:8000/v1."
-        raise Invalid("invalid_url", message, "llm.base_url")
+        message = f"`{name}` must be an http(s) URL, such as http://127.0.0.1:8000/v1."
+        raise Invalid("invalid_url", message, param)
     if url.userinfo or any(map(_KEY_PARAMETER.fullmatch, url.params)):
-        message = "URLs are shown and logged. Move the key from `base_url` to `api_key`."
-        raise Invalid("key_in_url", message, "llm.base_url")
+        message = f"URLs are shown and logged. Move the key from `{name}` to `{key_field}`."
+        raise Invalid("key_in_url", message, param)
+
+
+def forbidden_host(given: str, allowed: Collection[str]) -> str | None:
+    """The URL's host and port, unless they are allowed."""
+    url = httpx.URL(given.strip())
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    with_port = f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"
+    return None if host in allowed or with_port in allowed else with_port
 
 
 def route_url(llm: LlmSpec, api: str) -> httpx.URL:
@@ -66,6 +82,14 @@ def route_url(llm: LlmSpec, api: str) -> httpx.URL:
 
 
 def request_headers(llm: LlmSpec, url: httpx.URL) -> httpx.Headers:
+    if not (llm.api_key and (key := llm.api_key.get_secret_value().strip())):
+        return json_headers(llm.headers)
+    classic_azure = "/openai/deployments/" in url.path
+    name, value = ("api-key", key) if classic_azure else ("Authorization", f"Bearer {key}")
+    return json_headers({name: SecretStr(value)} | llm.headers)
+
+
+def json_headers(given: Mapping[str, SecretStr]) -> httpx.Headers:
     headers = httpx.Headers(
         {
             "Content-Type": "application/json",
@@ -73,10 +97,7 @@ def request_headers(llm: LlmSpec, url: httpx.URL) -> httpx.Headers:
             "User-Agent": "casebook",
         }
     )
-    if llm.api_key and (key := llm.api_key.get_secret_value().strip()):
-        classic_azure = "/openai/deployments/" in url.path
-        headers.update({"api-key": key} if classic_azure else {"Authorization": f"Bearer {key}"})
-    for name, value in llm.headers.items():
+    for name, value in given.items():
         headers[name] = value.get_secret_value().strip()
     return headers
 

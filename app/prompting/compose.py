@@ -31,19 +31,21 @@ class Composed:
     """The exemplars shown, as row numbers."""
     query: Query
     pool: Pool
+    wording: str = ""
 
     @property
     def prompt(self) -> Prompt:
         """Rendered on request, as a stage holds thousands of these."""
-        return self.pool.renderer(self.rows)(self.query.row)
+        return self.pool.renderer(self.rows, self.wording)(self.query.row)
 
 
 def compose(recipe: Recipe, pool: Pool, query: Query, llm: LlmSpec | None = None) -> Composed:
     """If `llm` states its context, the least useful exemplars go until the prompt fits it."""
     rows = _pick(recipe, pool, query)
-    while rows and llm and _overflows(Composed(rows, query, pool), llm):
+    while rows and llm and _overflows(Composed(rows, query, pool, recipe.wording), llm):
         rows = rows[1:]
-    return Composed(rows[::-1] if recipe.order == "best-first" else rows, query, pool)
+    ordered = rows[::-1] if recipe.order == "best-first" else rows
+    return Composed(ordered, query, pool, recipe.wording)
 
 
 def _overflows(composed: Composed, llm: LlmSpec) -> bool:

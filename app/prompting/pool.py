@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.prompt import Prompt
+from app.domain.recipe import OwnPrompt
 from app.domain.task import Task
 from app.domain.values import Row, Subset, Vectors
+from app.prompting.own_prompt import own_prompt
 from app.prompting.render import renderer
 from app.retrieval.ranker import Ranker
 
@@ -32,6 +34,8 @@ class Pool:
     vectors: Vectors = field(default_factory=lambda: np.empty((0, 0), np.float32))
     """By row number, so that the pools of one dataset share them."""
     seed: int = 0
+    wordings: Mapping[str, str | OwnPrompt] = field(default_factory=dict)
+    """As in the job's search."""
     ranker: Ranker | None = None
 
     def positions(self, subset: Sequence[int]) -> Subset:
@@ -52,7 +56,16 @@ class Pool:
         return replace(self, numbers=self.numbers[~np.isin(self.numbers, list(rows))], ranker=None)
 
     @cached_property
-    def renderer(self) -> Callable[[Subset], Callable[[Row], Prompt]]:
-        """Many inputs get the same few subsets, whose text is then made once."""
-        task, rows = self.task, self.rows
-        return lru_cache(8)(lambda subset: renderer(task, [rows[number] for number in subset]))
+    def renderer(self) -> Callable[[Subset, str], Callable[[Row], Prompt]]:
+        """By subset and wording. Many inputs get the same few, whose text is then made once."""
+        task, rows, wordings = self.task, self.rows, self.wordings
+
+        @lru_cache(8)
+        def of(subset: Subset, wording: str) -> Callable[[Row], Prompt]:
+            words = wordings[wording] if wording else task.instruction
+            if isinstance(words, OwnPrompt):
+                return partial(own_prompt, task, words)
+            worded = task.model_copy(update={"instruction": words})
+            return renderer(worded, [rows[number] for number in subset])
+
+        return of

@@ -3,7 +3,7 @@
 Nyström's approximation and a sample of rows bound the time and memory, however large the pool.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -31,6 +31,65 @@ _CHUNK_ROWS = 2000
 _SIGNAL_ERRORS = 2.5
 
 
+class Regression:
+    """With K = LLᵀ among the landmarks, ridge on the features k(x) L⁻ᵀ is kernel ridge."""
+
+    def __init__(
+        self,
+        inputs: Sequence[str],
+        answers: Sequence[str],
+        vectors: Vectors,
+        numbers: NDArray[np.intp],
+        has_labels: bool,
+    ) -> None:
+        """`vectors[numbers[p]]` is the embedding of `inputs[p]`."""
+        self.index, self._words = _indexed(map(terms, inputs), len(inputs))
+        self._vectors, self._numbers = vectors, numbers
+        shuffled = np.random.default_rng(0).permutation(len(inputs))
+        self.landmarks = at = _landmarks(shuffled, answers if has_labels else None)
+        self.rows = np.union1d(at, shuffled[: _MOST_ROWS - len(at)])
+        """The positions that it is fitted on."""
+        self._landmark_vectors = vectors[numbers[at]].T
+        self._landmark_words = self._words[at].T.tocsr()
+        self.among = self._kernel(at).astype(np.float64)
+        jittered = self.among + _JITTER * np.eye(len(at))
+        self.root = linalg.cholesky(jittered, lower=True).astype(np.float32)
+
+    def features(self, at: NDArray[Any]) -> Floats:
+        found = np.empty((len(at), len(self.landmarks)), np.float32)
+        for start in range(0, len(at), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            found[chunk] = linalg.solve_triangular(
+                self.root, self._kernel(at[chunk]).T, lower=True
+            ).T
+        return found
+
+    def left_out_guesser(self, targets: Floats) -> Callable[[NDArray[np.intp]], Floats]:
+        """Guesses rows' targets, each as if that row had not been fitted on.
+
+        That is (ŷ − h y) / (1 − h), for the leverage h = fᵀ (FᵀF + λI)⁻¹ f of its features f.
+        """
+        fitted, mean = self.features(self.rows), targets.mean(axis=0)
+        inverse = linalg.inv(fitted.T @ fitted + _PENALTY * np.eye(len(self.landmarks)))
+        inverse = inverse.astype(np.float32)
+        coefficients = inverse @ (fitted.T @ (targets - mean))
+
+        def guess(at: NDArray[np.intp]) -> Floats:
+            features = self.features(at)
+            place = np.searchsorted(self.rows, at).clip(max=len(self.rows) - 1)
+            leverage = (features @ inverse * features).sum(axis=1, keepdims=True)
+            leverage[self.rows[place] != at] = 0
+            own = leverage * (targets[place] - mean)
+            left_out: Floats = mean + (features @ coefficients - own) / (1 - leverage)
+            return left_out
+
+        return guess
+
+    def _kernel(self, at: NDArray[Any]) -> Floats:
+        by_words = (self._words[at] @ self._landmark_words).toarray()
+        return kernel(self._vectors[self._numbers[at]] @ self._landmark_vectors, by_words)
+
+
 def fit_ranker(
     inputs: Sequence[str],
     answers: Sequence[str],
@@ -38,36 +97,20 @@ def fit_ranker(
     numbers: NDArray[np.intp],
     has_labels: bool,
 ) -> Ranker:
-    """`vectors[numbers[p]]` is the embedding of `inputs[p]`."""
-    input_index, words = _indexed(map(terms, inputs), len(inputs))
+    regression = Regression(inputs, answers, vectors, numbers, has_labels)
+    rows, landmarks = regression.rows, regression.landmarks
     answer_terms = map(_label_term if has_labels else terms, answers)
     answer_index, targets = _indexed(answer_terms, len(answers), _MOST_ANSWER_TERMS)
-    shuffled = np.random.default_rng(0).permutation(len(inputs))
-    landmarks = _landmarks(shuffled, answers if has_labels else None)
-    rows = np.union1d(landmarks, shuffled[: _MOST_ROWS - len(landmarks)])
-    landmark_vectors, landmark_words = vectors[numbers[landmarks]].T, words[landmarks].T.tocsr()
-
-    def kernel_of(at: NDArray[Any]) -> Floats:
-        by_words = (words[at] @ landmark_words).toarray()
-        return kernel(vectors[numbers[at]] @ landmark_vectors, by_words)
-
-    # With K = LLᵀ among the landmarks, ridge on the features k(x) L⁻ᵀ is kernel ridge.
-    among = kernel_of(landmarks).astype(np.float64)
-    root = linalg.cholesky(among + _JITTER * np.eye(len(among)), lower=True).astype(np.float32)
-    features = np.empty((len(rows), len(landmarks)), np.float32)
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        chunk = slice(start, start + _CHUNK_ROWS)
-        features[chunk] = linalg.solve_triangular(root, kernel_of(rows[chunk]).T, lower=True).T
-    ridge = Ridge(_PENALTY, copy_X=False).fit(features, targets[rows].toarray())
+    ridge = Ridge(_PENALTY, copy_X=False).fit(regression.features(rows), targets[rows].toarray())
     coefficients = ridge.coef_.reshape(-1, len(landmarks)).T
     return Ranker(
-        inputs=input_index,
+        inputs=regression.index,
         answers=answer_index,
         landmarks=landmarks,
-        weights=linalg.solve_triangular(root.T, coefficients).astype(np.float32),
+        weights=linalg.solve_triangular(regression.root.T, coefficients).astype(np.float32),
         bias=np.atleast_1d(ridge.intercept_).astype(np.float32),
         has_labels=has_labels,
-        has_signal=_has_signal(among, targets[landmarks].toarray()),
+        has_signal=_has_signal(regression.among, targets[landmarks].toarray()),
     )
 
 

@@ -29,7 +29,11 @@ _GENERATORS = {
     "knn": Effect(-0.01, 0.025),
     "mmr": Effect(-0.03, 0.05),
     "random": Effect(0.0, 0.01),
+    "current": Effect(0.0, 0.2),
 }
+_INSTRUCTION = Effect(0.0, 0.1)
+_REWORDED = Effect(0.0, 0.04)
+"""What an instruction does for one recipe and not for the others."""
 _OWN = Effect(0.0, 0.015)
 
 
@@ -60,6 +64,24 @@ def entrants(
     return list({recipe.name: recipe for recipe in recipes}.values())
 
 
+def reworded(recipes: Sequence[Recipe], subset_size: int, instructions: int) -> list[Recipe]:
+    """Each other instruction runs with the likeliest recipe of each family, not with them all."""
+    usual = [
+        each
+        for each in recipes
+        if each.order == "best-last" and (each.shots in (0, subset_size) or each.subsets)
+    ]
+    by_family = {
+        (each.generator in SEARCHED, bool(each.shots)): each
+        for each in sorted(usual, key=lambda each: _GENERATORS[each.generator].mean)
+    }
+    return [
+        recipe.model_copy(update={"wording": f"instruction-{number}"})
+        for number in range(1, instructions + 1)
+        for recipe in by_family.values()
+    ]
+
+
 def effects_of(recipe: Recipe, has_signal: bool, search_gain: float) -> dict[str, Effect]:
     """`has_signal` is the ranker's. `search_gain` is the top subset's lead over a random one."""
     effects = {"level": _LEVEL, f"only {recipe.name}": _OWN}
@@ -78,6 +100,8 @@ def effects_of(recipe: Recipe, has_signal: bool, search_gain: float) -> dict[str
         effects[f"{recipe.shots} shots"] = Effect(0.03 * min(doublings, 0.2), 0.03 * abs(doublings))
     if recipe.order == "best-first":
         effects["best-first"] = _BEST_FIRST
+    if recipe.is_reworded:
+        effects |= {recipe.wording: _INSTRUCTION, f"only {recipe.name}": _REWORDED}
     return effects
 
 

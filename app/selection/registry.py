@@ -17,7 +17,7 @@ def restore(problem: Problem, state: State) -> Strategy:
 
 def minimum_budget(search: SearchSpec, rows: int) -> int:
     """The calls of the least search worth the name: one pull each for two subsets."""
-    subsets = {tuple(s) for s in [*(search.candidates or ()), search.current] if s}
+    subsets = {tuple(s) for s in [*(search.candidates or ()), search.current_rows] if s}
     arms = min(len(subsets), 2) if search.candidates else 2
     return arms * min(_FIRST_PULL[search.strategy], rows)
 

@@ -44,7 +44,7 @@ class Search(ABC):
         self.gap: float | None = None
         self.stop_reason: StopReason | None = None
         self._rows = len(problem.row_vectors)
-        self._current = tuple(search.current or ())
+        self._current = tuple(search.current_rows or ())
         self._space = Space(
             len(problem.pool_vectors), search.subset_size, search.candidates, search.seed
         )

@@ -1,7 +1,7 @@
 """Prompts for new inputs, from a job's result."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
@@ -13,7 +13,7 @@ from app.domain.errors import CasebookError, Invalid
 from app.domain.job import Job
 from app.domain.llm import LlmSpec
 from app.domain.prompt import Prompt
-from app.domain.recipe import FITTED, GeneratorName, Recipe
+from app.domain.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
 from app.domain.result import Result
 from app.domain.task import Task
 from app.domain.values import Row
@@ -61,7 +61,11 @@ class Served:
         """Each fits `llm`'s context, if its size is known."""
         texts = [self._text(number, row) for number, row in enumerate(inputs)]
         if recipe.fixed_rows is not None:
-            pool, queries = subsets_pool(self.job.spec.task, self.result), map(Query, inputs)
+            spec = self.job.spec
+            pool, queries = (
+                subsets_pool(spec.task, self.result, spec.search.wordings),
+                map(Query, inputs),
+            )
         else:
             plan = self.inputs.plan
             pool = pools.load(self.db, self.job, plan, recipe.generator in FITTED)
@@ -82,10 +86,12 @@ class Served:
             raise Invalid(error.code, f"Input {number}: {error.message}", param) from error
 
 
-def subsets_pool(task: Task, result: Result) -> Pool:
+def subsets_pool(
+    task: Task, result: Result, wordings: Mapping[str, str | OwnPrompt] | None = None
+) -> Pool:
     """All that a fixed recipe needs, without reading the dataset."""
     shown = (zip(each.rows, each.exemplars, strict=True) for each in result.subsets)
-    return Pool(task, dict(chain.from_iterable(shown)))
+    return Pool(task, dict(chain.from_iterable(shown)), wordings=wordings or {})
 
 
 def load(db: Database, tenant: str, job_id: str) -> Served:

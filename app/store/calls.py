@@ -21,6 +21,7 @@ class CallKey(NamedTuple):
     row: int
     sample: int = 0
     judge: bool = False
+    wording: str = ""
 
 
 class CallResult(NamedTuple):
@@ -85,7 +86,12 @@ def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
     with db.reading() as connection:
         return {
             CallKey(
-                row.split, tuple(json.loads(row.subset)), row.row, row.sample, row.judge
+                row.split,
+                tuple(json.loads(row.subset)),
+                row.row,
+                row.sample,
+                row.judge,
+                row.wording,
             ): CallResult(
                 row.answer,
                 row.score,
@@ -101,14 +107,16 @@ def page(db: Database, job_id: str, window: Window) -> Page[Call]:
     return read_page(db, select(calls).where(calls.c.job_id == job_id), calls.c.id, window, _call)
 
 
-def of_subset(
-    db: Database, job_id: str, split: Split, subset: Sequence[int], row: int | None = None
+def of_prompt(
+    db: Database,
+    job_id: str,
+    split: Split,
+    subset: Sequence[int],
+    wording: str = "",
+    row: int | None = None,
 ) -> list[Call]:
-    """Every sample and grade of a subset, on one row or on all."""
-    query = select(calls).where(
-        calls.c.job_id == job_id, calls.c.split == split, calls.c.subset == _subset_text(subset)
-    )
-    if row is not None:
-        query = query.where(calls.c.row == row)
+    """Every sample and grade of a subset in one wording, on one row or on all."""
+    key = {"job_id": job_id, "split": split, "subset": _subset_text(subset), "wording": wording}
+    query = select(calls).filter_by(**key, **({} if row is None else {"row": row}))
     with db.reading() as connection:
         return [_call(found) for found in connection.execute(query.order_by(calls.c.id)).mappings()]

@@ -1,5 +1,6 @@
 """Reads a job's latest checkpoint, and the result that was written with it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import select
@@ -7,6 +8,8 @@ from sqlalchemy import select
 from app.domain.errors import Conflict
 from app.domain.job import ACTIVE, Job
 from app.domain.result import Result
+from app.domain.values import Row
+from app.prompting.working import with_working
 from app.store import datasets, documents
 from app.store.database import Database
 from app.store.tables import checkpoints, job_inputs
@@ -28,6 +31,17 @@ def race(db: Database, job_id: str) -> dict[str, Any] | None:
     return _read(db, job_id, "race")
 
 
+def working(db: Database, job_id: str) -> dict[int, str]:
+    """By row number, the generated working that was kept."""
+    return {int(row): text for row, text in (_read(db, job_id, "working") or {}).items()}
+
+
+def exemplars(db: Database, job: Job, numbers: Iterable[int]) -> dict[int, Row]:
+    """Rows of the pool as prompts show them, with any working that was generated."""
+    rows, task = datasets.rows_at(db, job.spec.dataset, numbers), job.spec.task
+    return with_working(task, rows, working(db, job.id)) if task.rationales else rows
+
+
 def bare_result(db: Database, job_id: str) -> Result | None:
     """As stored: its subsets have row numbers but no exemplars."""
     query = select(checkpoints.c.result, job_inputs.c.spec).where(
@@ -43,7 +57,7 @@ def result(db: Database, job: Job) -> Result:
     bare = bare_result(db, job.id)
     if bare is None or not bare.subsets:
         raise nothing_yet(job)
-    rows = datasets.rows_at(db, job.spec.dataset, (n for each in bare.subsets for n in each.rows))
+    rows = exemplars(db, job, (n for each in bare.subsets for n in each.rows))
     subsets = [
         each.model_copy(update={"exemplars": [rows[number] for number in each.rows]})
         for each in bare.subsets

@@ -107,7 +107,10 @@ def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -
             dialects=new.inputs.dialects,
         )
     )
-    connection.execute(insert(checkpoints).values(job_id=job_id, state=new.state, race=new.race))
+    parents = checkpoints.c.job_id == new.spec.continue_from
+    working = connection.scalar(select(checkpoints.c.working).where(parents))
+    saved = {"state": new.state, "race": new.race, "working": working}
+    connection.execute(insert(checkpoints).values(job_id=job_id, **saved))
     for endpoint in {llm.endpoint for llm in new.spec.llms.values() if llm.endpoint}:
         connection.execute(insert(job_endpoints).values(job_id=job_id, endpoint=endpoint))
     if new.spec.continue_from:

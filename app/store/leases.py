@@ -1,6 +1,6 @@
 """Everything that a worker writes to a job. Each write fails once the job has a newer epoch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -126,6 +126,10 @@ class Lease:
     def checkpoint_race(self, state: dict[str, Any]) -> None:
         with self._fenced() as connection:
             self._save(connection, race=state)
+
+    def keep_working(self, working: Mapping[int, str]) -> None:
+        with self._fenced() as connection:
+            self._save(connection, working={str(row): text for row, text in working.items()})
 
     def enter(self, phase: Phase, result: Result | None = None, **values: Any) -> None:
         """Move on to a phase, with what the last one found."""

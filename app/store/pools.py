@@ -11,9 +11,9 @@ from app.domain.job import Job
 from app.domain.plan import Plan
 from app.prompting.expected import gold
 from app.prompting.fields import input_text
-from app.prompting.pool import Pool
+from app.prompting.pool import Pool, Rows
 from app.retrieval.ranker import Ranker
-from app.store import datasets, embeddings, rankers
+from app.store import checkpoints, datasets, embeddings, rankers
 from app.store.database import Database
 
 _fitting = threading.Lock()
@@ -30,11 +30,14 @@ def embedding_of(job: Job, plan: Plan, dataset_id: str) -> embeddings.Embedding:
     condition=threading.Condition(),
 )
 def load(db: Database, job: Job, plan: Plan, ranked: bool = False) -> Pool:
-    """Call it only once the rows are embedded. `ranked` asks for its ranker too."""
-    rows = datasets.all_rows(db, plan.pool_dataset)
+    """Call it only after the prepare phase's work. `ranked` asks for its ranker too."""
+    rows: Rows = datasets.all_rows(db, plan.pool_dataset)
+    spec, numbers = job.spec, plan.pool_rows(len(rows))
+    if spec.task.rationales:
+        rows = checkpoints.exemplars(db, job, numbers)
+        numbers = sorted(checkpoints.working(db, job.id))
     vectors = embeddings.all_vectors(db, embedding_of(job, plan, plan.pool_dataset))
-    numbers = np.array(plan.pool_rows(len(rows)))
-    pool = Pool(job.spec.task, rows, numbers, vectors, job.spec.search.seed)
+    pool = Pool(spec.task, rows, np.array(numbers), vectors, spec.search.seed, spec.search.wordings)
     return with_ranker(db, job.id, rankers.WHOLE_POOL, pool) if ranked else pool
 
 
@@ -42,12 +45,21 @@ def with_ranker(db: Database, job_id: str, fold: int, pool: Pool) -> Pool:
     return replace(pool, ranker=rankers.load_or_fit(db, job_id, fold, lambda: _fit(pool)))
 
 
+def suspect_rows(pool: Pool) -> list[int]:
+    from app.retrieval.suspects import find_suspects
+
+    with _fitting:
+        return list(pool.row_numbers(find_suspects(*_texts(pool), pool.vectors, pool.numbers)))
+
+
 def _fit(pool: Pool) -> Ranker:
     # scikit-learn takes a second to import, which most commands would pay for nothing.
     from app.retrieval.fit import fit_ranker
 
-    task, rows = pool.task, pool.exemplars(pool.numbers.tolist())
-    inputs, answers = [input_text(task, row) for row in rows], [gold(task, row) for row in rows]
-    has_labels = bool(task.labels)
     with _fitting:
-        return fit_ranker(inputs, answers, pool.vectors, pool.numbers, has_labels)
+        return fit_ranker(*_texts(pool), pool.vectors, pool.numbers, bool(pool.task.labels))
+
+
+def _texts(pool: Pool) -> tuple[list[str], list[str]]:
+    task, rows = pool.task, pool.exemplars(pool.numbers.tolist())
+    return [input_text(task, row) for row in rows], [gold(task, row) for row in rows]

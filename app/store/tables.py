@@ -144,6 +144,7 @@ checkpoints = Table(
     Column("state", _Json),
     Column("result", _Json),
     Column("race", _Json),
+    Column("working", _Json),
 )
 
 rankers = Table(
@@ -187,7 +188,8 @@ calls = Table(
     _required("inherited", Boolean),
     # Of the rest of what was sent: the task, the model and its settings.
     Column("digest", Text, nullable=False, server_default=""),
-    UniqueConstraint("job_id", "split", "subset", "row", "sample", "judge", "digest"),
+    Column("wording", Text, nullable=False, server_default=""),
+    UniqueConstraint("job_id", "split", "subset", "row", "sample", "judge", "digest", "wording"),
     Index(None, "job_id", "id"),
 )
 

@@ -6,13 +6,16 @@ import json
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from filelock import FileLock
+from pydantic import SecretStr
 
 from app.domain.errors import Conflict
 from app.domain.job import JobSpec, Role
 from app.domain.llm import LlmSpec
+from app.domain.spec import ScorerSpec
 from app.settings import Settings
 
 
@@ -23,25 +26,32 @@ class Vault:
         # The first encrypts and all decrypt, which is how the secret key is rotated.
         self._fernet = MultiFernet(_fernet(phrase.strip()) for phrase in phrases.split(","))
 
-    def seal(self, llms: Mapping[Role, LlmSpec]) -> str:
-        """The models' secrets, encrypted. Empty if they have none."""
-        plain = {
+    def seal(self, llms: Mapping[Role, LlmSpec], scorer: ScorerSpec | None = None) -> str:
+        """Their secrets, encrypted. Empty if they have none."""
+        plain: dict[str, object] = {
             role: {
                 "api_key": llm.api_key.get_secret_value() if llm.api_key else None,
-                "headers": {name: value.get_secret_value() for name, value in llm.headers.items()},
+                "headers": _revealed(llm.headers),
             }
             for role, llm in llms.items()
             if llm.api_key or llm.headers
         }
+        if scorer and scorer.headers:
+            plain["scorer"] = {"headers": _revealed(scorer.headers)}
         return self._fernet.encrypt(json.dumps(plain).encode()).decode() if plain else ""
 
     def unseal(self, spec: JobSpec, sealed: str) -> dict[Role, LlmSpec]:
         """The job's models, with their secrets put back."""
-        plain = json.loads(self._decrypt(sealed)) if sealed else {}
+        plain = self._opened(sealed)
         return {
             role: LlmSpec.model_validate(llm.model_dump() | plain.get(role, {}))
             for role, llm in spec.llms.items()
         }
+
+    def unseal_scorer(self, spec: JobSpec, sealed: str) -> ScorerSpec | None:
+        if spec.scorer is None:
+            return None
+        return ScorerSpec(**spec.scorer.model_dump() | self._opened(sealed).get("scorer", {}))
 
     def unseal_for_change(self, spec: JobSpec, sealed: str, new_keys: bool) -> dict[Role, LlmSpec]:
         """A caller who brings `new_keys` can do without old ones whose secret key was lost."""
@@ -55,6 +65,9 @@ class Vault:
     def reseal(self, sealed: str) -> str:
         return self._fernet.encrypt(self._decrypt(sealed)).decode()
 
+    def _opened(self, sealed: str) -> dict[str, Any]:
+        return json.loads(self._decrypt(sealed)) if sealed else {}
+
     def _decrypt(self, sealed: str) -> bytes:
         try:
             return self._fernet.decrypt(sealed)
@@ -64,6 +77,10 @@ class Vault:
                 "The job's model key cannot be decrypted. The API and every worker need the "
                 "CASEBOOK_SECRET_KEY, or the CASEBOOK_HOME, that the job was submitted under.",
             ) from error
+
+
+def _revealed(headers: Mapping[str, SecretStr]) -> dict[str, str]:
+    return {name: value.get_secret_value() for name, value in headers.items()}
 
 
 def _fernet(phrase: str) -> Fernet:

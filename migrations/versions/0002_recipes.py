@@ -1,4 +1,4 @@
-"""Rankers, the race's checkpoint, an alias's recipe, and a digest in each reply's key."""
+"""Rankers, the race, generated working, an alias's recipe, and a fuller key for each reply."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,10 +18,13 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("job_id", "fold", name=op.f("pk_rankers")),
     )
-    op.add_column("checkpoints", sa.Column("race", sa.JSON(none_as_null=True), nullable=True))
+    for name in ("race", "working"):
+        op.add_column("checkpoints", sa.Column(name, sa.JSON(none_as_null=True), nullable=True))
     op.add_column("aliases", sa.Column("recipe", sa.Text(), nullable=True))
     key = ["job_id", "split", "subset", "row", "sample", "judge"]
     with op.batch_alter_table("calls") as calls:
-        calls.add_column(sa.Column("digest", sa.Text(), nullable=False, server_default=""))
         calls.drop_constraint(op.f(f"uq_calls_{'_'.join(key)}"), type_="unique")
-        calls.create_unique_constraint(op.f(f"uq_calls_{'_'.join(key)}_digest"), [*key, "digest"])
+        for name in ("digest", "wording"):
+            calls.add_column(sa.Column(name, sa.Text(), nullable=False, server_default=""))
+            key.append(name)
+        calls.create_unique_constraint(op.f(f"uq_calls_{'_'.join(key)}"), key)

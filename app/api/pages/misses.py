@@ -29,10 +29,12 @@ def find_misses(db: Database, job: Job, plan: Plan, result: Result) -> list[Miss
         made = [
             call
             for mistake in result.holdout.mistakes
-            for call in calls.of_subset(db, job.id, split, mistake.subset, mistake.row)
+            for call in calls.of_prompt(
+                db, job.id, split, mistake.subset, result.recipe.wording, mistake.row
+            )
         ]
     else:
-        made = calls.of_subset(db, job.id, split, result.subsets[0].rows)
+        made = calls.of_prompt(db, job.id, split, result.subsets[0].rows)
     by_row = defaultdict(list)
     for call in sorted(made, key=lambda call: (call.row, call.sample)):
         by_row[call.row].append(call)

@@ -10,12 +10,13 @@ from app.api.pages.html import page
 from app.domain.job import ACTIVE, Job
 from app.domain.result import Result
 from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
-from app.prompting.expected import gold
+from app.prompting.expected import gold, working
 from app.prompting.fields import input_text
 from app.store import checkpoints, datasets, events, jobs
 from app.store.database import Database
 
 _ROUNDS_DRAWN = 400
+_SUSPECTS_SHOWN = 50
 
 
 def report_page(db: Database, tenant: str, job: Job, refresh: bool) -> HTMLResponse:
@@ -32,6 +33,7 @@ def report_page(db: Database, tenant: str, job: Job, refresh: bool) -> HTMLRespo
         baseline_names=BASELINE_NAMES,
         input_of=partial(input_text, job.spec.task),
         answer_of=partial(gold, job.spec.task),
+        working_of=partial(working, job.spec.task),
         **_findings(db, job),
     )
 
@@ -41,11 +43,13 @@ def _findings(db: Database, job: Job) -> dict[str, object]:
     if result is None or not result.subsets:
         return {"result": None, "holdout": None}
     exemplars = [number for subset in result.subsets for number in subset.rows]
-    exemplars += [each.row for each in result.effects]
+    suspects = result.suspect_rows[:_SUSPECTS_SHOWN]
+    exemplars += [each.row for each in result.effects] + suspects
     return {
         "result": result,
         "holdout": result.holdout,
-        "rows": datasets.rows_at(db, job.spec.dataset, exemplars),
+        "rows": checkpoints.exemplars(db, job, exemplars),
+        "suspects": suspects,
         "largest_effect": max((abs(each.effect) for each in result.effects), default=0),
         "misses": misses.find_misses(db, job, jobs.inputs(db, job.id).plan, result),
         "most_misses": misses.SHOWN,

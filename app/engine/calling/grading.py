@@ -1,7 +1,9 @@
-"""Graders turn a model's replies into a score: by a local metric, or by asking a judge."""
+"""Graders turn a model's replies into a score: by a metric, a judge or the caller's scorer."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from app.domain.errors import Invalid
@@ -9,27 +11,49 @@ from app.domain.prompt import Prompt
 from app.domain.task import Task
 from app.domain.values import Notice, Row
 from app.engine.calling.stop_signal import Stop, StopSignal
+from app.models.language_model import CallFailed
+from app.models.remote_scorer import RemoteScorer
+from app.models.retry import with_retries
 from app.prompting.answers import extract_answer
+from app.prompting.expected import gold
 from app.prompting.judge import judge_prompt, read_grade
 from app.prompting.metrics import score
 from app.store.calls import CallResult
 
+_SCORER_FAILED = "scorer_failed"
+
 Reading = dict[str, Any]
 """The fields of a `Call` that follow from its reply."""
 Read = Callable[[str], Awaitable[Reading]]
-AskJudge = Callable[[Prompt, Read], Awaitable[CallResult]]
-"""Pays for the judge's reply, unless it is stored."""
+
+
+@dataclass(frozen=True)
+class Voted:
+    """The reply that won the vote on a row, and the ways to a grade for it."""
+
+    row: Row
+    result: CallResult
+    reply: Callable[[], Awaitable[str]]
+    """Reads its text from the store."""
+    ask_judge: Callable[[Prompt, Read], Awaitable[CallResult]]
+    """Pays for the judge's reply, unless it is stored."""
+    keep_grade: Callable[[Callable[[], Awaitable[Reading]]], Awaitable[CallResult]]
+    """Gets and stores a grade that costs no call, unless it is stored."""
 
 
 class Grader(Protocol):
     async def read(self, row: Row, reply: str) -> Reading:
         """What is stored with one reply."""
 
-    async def grade(self, row: Row, voted: CallResult, ask_judge: AskJudge) -> CallResult:
-        """The row's score, given the reply that won the vote."""
+    async def grade(self, voted: Voted) -> CallResult:
+        """The row's score."""
 
 
-def grader_for(task: Task, signal: StopSignal) -> Grader:
+def grader_for(
+    task: Task, signal: StopSignal, scorer: RemoteScorer | None, backoff: float
+) -> Grader:
+    if scorer:
+        return RemoteGrader(task, signal, scorer, backoff)
     return (JudgeGrader if task.metric == "judge" else MetricGrader)(task, signal)
 
 
@@ -52,8 +76,8 @@ class MetricGrader:
             self._signal.send(Stop("failed", self._slow_pattern))
             return {"error": self._slow_pattern}
 
-    async def grade(self, row: Row, voted: CallResult, ask_judge: AskJudge) -> CallResult:
-        return voted
+    async def grade(self, voted: Voted) -> CallResult:
+        return voted.result
 
     def _read(self, row: Row, reply: str) -> Reading:
         answer = extract_answer(self._task, reply, row)
@@ -64,14 +88,56 @@ class MetricGrader:
 
 
 class JudgeGrader(MetricGrader):
-    async def grade(self, row: Row, voted: CallResult, ask_judge: AskJudge) -> CallResult:
-        if voted.answer is None:
-            return voted
-        graded = await ask_judge(judge_prompt(self._task, row, voted.answer), _read_grade)
-        return voted._replace(score=graded.score, fault=graded.fault)
+    async def grade(self, voted: Voted) -> CallResult:
+        if (answer := voted.result.answer) is None:
+            return voted.result
+        graded = await voted.ask_judge(judge_prompt(self._task, voted.row, answer), _read_grade)
+        return voted.result._replace(score=graded.score, fault=graded.fault)
 
     def _score(self, row: Row, answer: str | None) -> float | None:
         return 0.0 if answer is None else None
+
+
+class RemoteGrader(MetricGrader):
+    def __init__(
+        self, task: Task, signal: StopSignal, scorer: RemoteScorer, backoff: float
+    ) -> None:
+        super().__init__(task, signal)
+        self._scorer = scorer
+        self._backoff = backoff
+        self._slots = asyncio.Semaphore(scorer.spec.concurrency)
+
+    async def grade(self, voted: Voted) -> CallResult:
+        graded = await voted.keep_grade(partial(self._ask, voted))
+        return voted.result._replace(score=graded.score, fault=graded.fault)
+
+    async def _ask(self, voted: Voted) -> Reading:
+        """A failure is this reply's alone if the scorer can grade the expected answer.
+
+        If it cannot, the job pauses with nothing stored, and so grades the reply when resumed.
+        """
+        async with self._slots:
+            try:
+                return {
+                    "score": await self._send(voted.row, await voted.reply(), voted.result.answer)
+                }
+            except CallFailed as failure:
+                why = Notice(code=_SCORER_FAILED, message=failure.message)
+            try:
+                await self._send(voted.row, *[gold(self._task, voted.row)] * 2)
+            except CallFailed:
+                message = f"{why.message} The model's replies are kept. Fix it, and resume the job."
+                stop = Stop("paused", Notice(code=_SCORER_FAILED, message=message))
+                raise self._signal.send(stop) from None
+            return {"error": why}
+
+    async def _send(self, row: Row, reply: str, answer: str | None) -> float:
+        self._signal.check()
+        attempt = partial(self._scorer.score, row, reply, answer)
+        return await with_retries(attempt, self._backoff, sleep=self._signal.sleep)
+
+    def _score(self, row: Row, answer: str | None) -> float | None:
+        return None
 
 
 async def _read_grade(reply: str) -> Reading:

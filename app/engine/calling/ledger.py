@@ -19,7 +19,7 @@ from app.store.leases import Lease
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Stage = Literal["search", "generator", "holdout"]
+Stage = Literal["prepare", "search", "generator", "holdout"]
 """The phase whose part of the budget pays for a call."""
 
 _DATABASE_PATIENCE = 120
@@ -41,6 +41,7 @@ class Ledger:
         """Until it has, a slice does not make way, or a job that is slow to load would starve."""
         self._budget = job.spec.budget
         self._pair = plan.rates.pair
+        self._taught_row = plan.rates.taught_row
         self._digests = plan.digests
         self._warnings = list(job.warnings)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
@@ -119,11 +120,14 @@ class Ledger:
         holdout, owed = self.allocation.holdout, Spend()
         if stage != "holdout" and holdout.calls:
             owed = holdout * max(0.0, 1 - self.holdout_calls / holdout.calls)
-        if stage == "search":
+        if stage in ("prepare", "search"):
             owed += self.allocation.generator
+        if stage == "prepare":
+            owed += self.allocation.search
         most = ceiling(self._budget, self.allocation, owed)
         # A free model's share of the cost is nothing, which must not stop its calls.
-        is_free = stage != "holdout" and not self._pair.cost
+        rate = self._taught_row if stage == "prepare" else self._pair
+        is_free = stage != "holdout" and not rate.cost
         return most.model_copy(update={"max_cost": None}) if is_free else most
 
     def _reserve(self, stage: Stage) -> bool:

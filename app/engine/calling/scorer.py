@@ -1,58 +1,67 @@
 """Scores a prompt on its row, paying only for the replies that the job does not have yet."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from app.domain.job import Call, Role, Usage
+from app.domain.job import ROLE_OF, Call, Job, Role, Usage
 from app.domain.plan import Split
 from app.domain.prompt import Prompt, Reply
 from app.domain.values import Notice
 from app.engine.calling.caller import Caller
 from app.engine.calling.failure_streak import FailureStreak
-from app.engine.calling.grading import Read, Reading, grader_for
+from app.engine.calling.grading import Grader, Read, Reading, Voted
 from app.engine.calling.ledger import Ledger, OutOfBudget, Stage
 from app.engine.calling.prompt_growth import PromptGrowth
 from app.engine.calling.stop_signal import StopSignal
-from app.engine.job_data import JobData
 from app.models.endpoints import dialect_of
 from app.models.language_model import CallFailed, Fault
 from app.prompting.answers import vote
 from app.prompting.compose import Composed
+from app.store import calls
 from app.store.calls import CallKey, CallResult
+from app.store.database import Database
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the pair can still be scored."""
+_SPLITS: dict[Stage, Split] = {
+    "prepare": "pool",
+    "search": "validation",
+    "generator": "validation",
+    "holdout": "holdout",
+}
 
 
 class Scorer:
     def __init__(
         self,
-        data: JobData,
+        db: Database,
+        job: Job,
         callers: Mapping[Role, Caller],
+        grader: Grader,
         ledger: Ledger,
         signal: StopSignal,
         results: dict[CallKey, CallResult],
         dialects: dict[str, Any],
     ) -> None:
         self.results = results
-        self._data = data
-        self._task = data.task
+        self._db = db
+        self._job = job
+        self._task = job.spec.task
         self._callers = callers
         self._ledger = ledger
         self._signal = signal
         self._dialects = dialects
-        self._grader = grader_for(data.task, signal)
+        self._grader = grader
         self._streak = FailureStreak(results.values(), signal)
         self._growth = {role: PromptGrowth() for role in callers}
         self._running: dict[CallKey, asyncio.Task[CallResult]] = {}
 
     def start(self, stage: Stage, asked: Composed) -> asyncio.Task[CallResult]:
         """Calls go out in the order started. A pair that is under way is not started again."""
-        split: Split = "holdout" if stage == "holdout" else "validation"
-        key = CallKey(split, asked.rows, asked.query.number)
+        key = CallKey(_SPLITS[stage], asked.rows, asked.query.number, wording=asked.wording)
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._score(key, stage, asked))
         return self._running[key]
@@ -78,24 +87,52 @@ class Scorer:
             del self._running[key]
 
     async def _vote_and_grade(self, key: CallKey, stage: Stage, asked: Composed) -> CallResult:
-        role: Role = "target_llm" if key.split == "holdout" else "llm"
-        row = asked.query.row
+        role, row = ROLE_OF[key.split], asked.query.row
         prompt = replace(asked.prompt, known=(*self._task.labels, *map(str, row.values())))
         read = partial(self._grader.read, row)
         samples = await asyncio.gather(
             *(
                 self._call(key._replace(sample=n), stage, role, prompt, read)
-                for n in range(self._task.samples)
+                for n in range(self._samples(key))
             ),
             return_exceptions=True,
         )
         results = [_unwrapped(sample) for sample in samples]
-        answered = [each for each in results if each.fault is None]
+        answered = [n for n, each in enumerate(results) if each.fault is None]
         if not answered:
             return results[0]
-        voted = answered[vote(self._task, [each.answer for each in answered])]
-        ask_judge = partial(self._call, key._replace(judge=True), stage, "judge_llm")
-        return await self._grader.grade(row, voted, ask_judge)
+        winner = answered[vote(self._task, [results[n].answer for n in answered])]
+        of_grade = key._replace(judge=True)
+        voted = Voted(
+            row,
+            results[winner],
+            reply=partial(asyncio.to_thread, self._stored_reply, key._replace(sample=winner)),
+            ask_judge=partial(self._call, of_grade, stage, "judge_llm"),
+            keep_grade=partial(self._keep_grade, of_grade),
+        )
+        return await self._grader.grade(voted)
+
+    def _samples(self, key: CallKey) -> int:
+        return 1 if key.judge or key.split == "pool" else self._task.samples
+
+    def _stored_reply(self, key: CallKey) -> str:
+        made = calls.of_prompt(self._db, self._job.id, key.split, key.subset, key.wording, key.row)
+        return next(
+            each.reply or "" for each in made if each.sample == key.sample and not each.judge
+        )
+
+    async def _keep_grade(self, key: CallKey, get: Callable[[], Awaitable[Reading]]) -> CallResult:
+        if key not in self.results:
+            await self._warn(await self._keep(key, await get(), Usage()), cut_off=False)
+        return self.results[key]
+
+    async def _keep(self, key: CallKey, reading: Reading, usage: Usage) -> Call:
+        tokens = usage.model_dump(include={"prompt_tokens", "completion_tokens"})
+        call = Call.model_validate(key._asdict() | reading | tokens)
+        await self._ledger.settle(usage, call)
+        self.results[key] = CallResult.of(call)
+        self._streak.add(call)
+        return call
 
     async def _call(
         self,
@@ -107,7 +144,7 @@ class Scorer:
     ) -> CallResult:
         if key in self.results:
             return self.results[key]
-        role = self._data.job.spec.playing(role)
+        role = self._job.spec.playing(role)
         caller = self._callers[role]
 
         async def keep(outcome: Reply | CallFailed) -> None:
@@ -117,17 +154,13 @@ class Scorer:
             else:
                 reading = {"error": Notice(code=outcome.fault, message=outcome.message)}
                 usage = Usage()
-            tokens = usage.model_dump(include={"prompt_tokens", "completion_tokens"})
-            call = Call.model_validate(key._asdict() | reading | tokens)
-            await self._ledger.settle(usage, call)
-            self.results[key] = CallResult.of(call)
-            self._streak.add(call)
+            call = await self._keep(key, reading, usage)
             await self._keep_dialect(role)
-            await self._warn(call, outcome)
-            if isinstance(outcome, Reply) and not key.judge:
+            await self._warn(call, cut_off=isinstance(outcome, Reply) and outcome.cut_off)
+            if isinstance(outcome, Reply) and not (key.judge or key.wording):
                 await self._watch_for_cuts(role, key, prompt, outcome)
 
-        temperature = caller.llm.temperature_for(1 if key.judge else self._task.samples)
+        temperature = caller.llm.temperature_for(self._samples(key))
         await caller.call(prompt, temperature, stage, keep, lambda: self._is_hopeless(key))
         return self.results[key]
 
@@ -135,7 +168,8 @@ class Scorer:
         """Whether its row, or its subset, has failed at least twice and never been answered."""
         alike = [(k, m.fault) for k, m in self.results.items() if k.split == key.split]
         of_row = [fault for k, fault in alike if (k.row, k.judge) == (key.row, key.judge)]
-        of_subset = [fault for k, fault in alike if (k.subset, k.judge) == (key.subset, key.judge)]
+        shown = (key.subset, key.wording, key.judge)
+        of_subset = [fault for k, fault in alike if (k.subset, k.wording, k.judge) == shown]
         return any(len(faults) >= 2 and all(faults) for faults in (of_row, of_subset))
 
     async def _keep_dialect(self, role: Role) -> None:
@@ -145,7 +179,7 @@ class Scorer:
             self._dialects[role] = dialect
             await self._ledger.write(self._ledger.lease.keep_dialects, dict(self._dialects))
 
-    async def _warn(self, call: Call, outcome: Reply | CallFailed) -> None:
+    async def _warn(self, call: Call, cut_off: bool) -> None:
         if call.error:
             effect = (
                 "Subsets that overflow the model's context are left out."
@@ -153,7 +187,6 @@ class Scorer:
                 else "Some calls failed, and their rows count as unscored, not as wrong."
             )
             await self._ledger.warn(call.error.code, f"{effect} The first: {call.error.message}")
-        cut_off = isinstance(outcome, Reply) and outcome.cut_off
         if cut_off and call.score == 0 and not self._task.labels:
             await self._ledger.warn(
                 "replies_cut_off",

@@ -5,9 +5,10 @@ from app.domain.job import ACTIVE, ROLES, Job, JobSpec
 from app.domain.plan import Plan
 from app.domain.spec import Budget, ResumeRequest
 from app.domain.values import Notice
-from app.engine.submission.draft import check_budget, check_prices
+from app.engine.submission.draft import check_budget, check_parts, check_prices
 from app.evaluation.allocation import allocate
 from app.models.endpoints import admit, check_host
+from app.models.remote_scorer import admit_scorer
 from app.store import jobs
 from app.store.context import Context
 
@@ -29,7 +30,8 @@ def resume(context: Context, tenant: str, job: Job, request: ResumeRequest, any_
         return job
     if job.status == "paused":
         spec = _revised(context, job, request, any_host)
-        if jobs.requeue(context.db, job.id, spec.without_secrets(), context.vault.seal(spec.llms)):
+        secrets = context.vault.seal(spec.llms, spec.scorer)
+        if jobs.requeue(context.db, job.id, spec.without_secrets(), secrets):
             return jobs.get(context.db, tenant, job.id)
     cure = "Pause it first." if job.status in ACTIVE else "Use `continue_from` in a new job."
     raise Conflict("job_not_paused", f"The job is {job.status}, not paused. {cure}")
@@ -50,7 +52,10 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     for role, new in secrets.items():
         changed = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
         llms[role] = admit(changed, context.settings, role, any_host=any_host)
-    spec = job.spec.with_llms(llms).model_copy(update={"budget": budget})
+    if scorer := request.scorer or context.vault.unseal_scorer(job.spec, inputs.secrets):
+        admit_scorer(scorer, context.settings, any_host=any_host)
+    spec = job.spec.with_llms(llms).model_copy(update={"budget": budget, "scorer": scorer})
+    check_parts(spec)
     check_prices(spec)
     return spec
 
@@ -67,7 +72,8 @@ def _check_new_budget(budget: Budget, changed: set[str], job: Job, plan: Plan) -
             raise Invalid("budget_too_small", message, f"budget.{name}")
     if job.progress.best_score is None:
         parts = allocate(budget, plan)
-        check_budget(budget, parts.holdout, parts.generator + plan.rates.pair + job.usage)
+        before = parts.prepare if parts.prepare.calls > job.usage.calls else job.usage
+        check_budget(budget, parts.holdout, parts.generator + plan.rates.pair + before)
 
 
 def _expect(job: Job, status: str) -> Job:

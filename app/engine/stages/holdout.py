@@ -4,27 +4,42 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
+from app.domain.job import Job
+from app.domain.plan import Plan
 from app.domain.recipe import Recipe
 from app.domain.result import Baseline, Mistake, Result
+from app.engine.calling.scorer import Scorer
+from app.engine.calling.stop_signal import StopSignal
 from app.engine.job_data import JobData
 from app.engine.stages.job_run import JobRun
 from app.evaluation.verdict import Trial, judge_holdout
-from app.prompting.compose import Composed, compose
+from app.prompting.compose import Composed, Query, compose
 from app.prompting.expected import gold
+from app.prompting.field_scores import field_scores
 from app.prompting.fields import input_text
+from app.prompting.pool import Pool
+from app.store import datasets
 from app.store.calls import CallResult
+from app.store.database import Database
 
 _MISTAKES_SHOWN = 50
 
 
-async def probe_target(run: JobRun) -> None:
+async def probe_target(
+    db: Database, job: Job, plan: Plan, scorer: Scorer, signal: StopSignal
+) -> None:
     """Find a wrong `target_llm` before the search is paid for, with a call the holdout needs."""
-    rows = run.data.plan.holdout_rows
-    if rows and run.data.job.spec.target_llm:
-        zero_shot = _composed(run.data, Recipe.fixed(()), rows[0])
-        [probe] = await run.wait_for([run.scorer.start("holdout", zero_shot)])
+    if plan.holdout_rows and job.spec.target_llm:
+        rows = await asyncio.to_thread(
+            datasets.rows_at, db, plan.holdout_dataset, plan.holdout_rows[:1]
+        )
+        [query] = [Query(row, number=number) for number, row in rows.items()]
+        probe = await scorer.start(
+            "holdout", compose(Recipe.fixed(()), Pool(job.spec.task, {}), query)
+        )
+        signal.check()
         if probe.inherited:
-            await run.scorer.try_target()
+            await scorer.try_target()
 
 
 def start_early(run: JobRun, batch: int) -> None:
@@ -49,7 +64,7 @@ async def run_holdout(run: JobRun, result: Result) -> Result:
             theirs[name].append(run.scorer.start("holdout", _composed(data, baseline, row)))
         await run.signal.sleep(0)
 
-    selected = _trial(await run.wait_for(ours))
+    selected = _trial(answered := await run.wait_for(ours))
     labels = [gold(data.task, data.rows["holdout"][row]) for row in rows]
     alike = (
         n for n, b in baselines.items() if (b.name, b.subsets) == (recipe.name, recipe.subsets)
@@ -75,6 +90,11 @@ async def run_holdout(run: JobRun, result: Result) -> Result:
         if score is not None and score < 1
     ]
     holdout = holdout.model_copy(update={"mistakes": mistakes[:_MISTAKES_SHOWN]})
+    if data.task.metric == "json":
+        pairs = zip(answered, labels, strict=True)
+        fields = field_scores((our.answer, right) for our, right in pairs if our.score is not None)
+        with_fields = holdout.selected.model_copy(update={"fields": fields})
+        holdout = holdout.model_copy(update={"selected": with_fields})
     return result.model_copy(update={"holdout": holdout})
 
 
@@ -86,7 +106,7 @@ def _baselines(data: JobData) -> dict[Baseline, Recipe]:
         "knn_pool": Recipe.of("knn-pool", search.subset_size),
     }
     if search.current:
-        baselines["current"] = Recipe.fixed(search.current)
+        baselines["current"] = Recipe.current(search.current)
     return baselines
 
 

@@ -11,20 +11,24 @@ from app.domain.prompt import Prompt
 from app.domain.recipe import FITTED
 from app.domain.result import Result
 from app.engine.calling.caller import Caller
+from app.engine.calling.grading import grader_for
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import Halt, StopSignal
 from app.engine.calling.throttle import throttles
 from app.engine.job_data import JobData
+from app.engine.stages.data_hints import add_hints
 from app.engine.stages.holdout import probe_target, run_holdout
 from app.engine.stages.job_run import JobRun
 from app.engine.stages.prepare import embed_datasets
 from app.engine.stages.race import RecipeRace
 from app.engine.stages.search import SubsetSearch
 from app.engine.stages.setup_check import SetupCheck
+from app.engine.stages.teach import teach
 from app.models.endpoints import connect
+from app.models.remote_scorer import RemoteScorer
 from app.prompting.render import render
-from app.store import calls, checkpoints, rankers
+from app.store import calls, checkpoints, datasets, rankers
 from app.store.context import Context
 from app.store.jobs import JobInputs
 
@@ -38,29 +42,41 @@ async def run_phases(
     in_doubt: bool,
 ) -> Result:
     """`in_doubt` says that the job's last slice ended because of its endpoint."""
+    db, plan = context.db, inputs.plan
     if job.phase == "prepare":
-        await embed_datasets(context.db, job, inputs.plan, ledger, signal)
-    async with _job_run(context, job, inputs, ledger, signal, in_doubt) as run:
-        enter, phase = ledger.lease.enter, job.phase
-        if phase == "prepare":
-            await probe_target(run)
-            await ledger.write(enter, phase := "search")
-        result = await asyncio.to_thread(checkpoints.bare_result, context.db, job.id)
-        if phase != "holdout" or result is None:
-            setup_check = SetupCheck(run)
-            race = await asyncio.to_thread(RecipeRace, run, setup_check)
-            ended = {}
-            if phase == "search" or result is None:
-                search = await asyncio.to_thread(SubsetSearch, run, setup_check)
-                await _search(inputs.plan, search, race)
-                result, ended["stop_reason"] = search.conclude()
-                if inputs.plan.generator_pairs:
-                    await ledger.write(enter, "generator", result, **ended)
-            result = await race.finish(result)
-            await setup_check.conclude()
-            await ledger.write(enter, "holdout", result, **ended)
-        await ledger.write(rankers.remove_folds, context.db, job.id)
-        return await run_holdout(run, result)
+        await embed_datasets(db, job, plan, ledger, signal)
+    async with _scorer(context, job, inputs, ledger, signal, in_doubt) as scorer:
+        if job.phase == "prepare":
+            await probe_target(db, job, plan, scorer, signal)
+            await teach(db, job, plan, scorer, ledger, signal)
+        # With labels, the ranker is also the classifier that the holdout reports.
+        ranked = set(plan.generators) & set(FITTED) or (job.spec.task.labels and plan.holdout_rows)
+        data = await asyncio.to_thread(JobData.load, db, job, plan, bool(ranked))
+        run = JobRun(db, data, ledger, scorer, signal)
+        if job.phase == "prepare":
+            await ledger.write(ledger.lease.enter, "search")
+        result = await asyncio.to_thread(checkpoints.bare_result, db, job.id)
+        if job.phase != "holdout" or result is None:
+            result = await _choose(run, result if job.phase == "generator" else None)
+        await ledger.write(rankers.remove_folds, db, job.id)
+        return await add_hints(run, await run_holdout(run, result))
+
+
+async def _choose(run: JobRun, result: Result | None) -> Result:
+    """`result` is the search's, if an earlier slice finished that."""
+    ledger, plan, setup_check = run.ledger, run.data.plan, SetupCheck(run)
+    race = await asyncio.to_thread(RecipeRace, run, setup_check)
+    ended = {}
+    if result is None:
+        search = await asyncio.to_thread(SubsetSearch, run, setup_check)
+        await _search(plan, search, race)
+        result, ended["stop_reason"] = search.conclude()
+        if plan.generator_pairs:
+            await ledger.write(ledger.lease.enter, "generator", result, **ended)
+    result = await race.finish(result)
+    await setup_check.conclude()
+    await ledger.write(ledger.lease.enter, "holdout", result, **ended)
+    return result
 
 
 async def _search(plan: Plan, search: SubsetSearch, race: RecipeRace) -> None:
@@ -74,26 +90,24 @@ async def _search(plan: Plan, search: SubsetSearch, race: RecipeRace) -> None:
 
 
 @asynccontextmanager
-async def _job_run(
+async def _scorer(
     context: Context,
     job: Job,
     inputs: JobInputs,
     ledger: Ledger,
     signal: StopSignal,
     in_doubt: bool,
-) -> AsyncIterator[JobRun]:
-    plan = inputs.plan
-    # With labels, the ranker is also the classifier that the holdout reports.
-    ranked = bool(
-        set(plan.generators) & set(FITTED) or (job.spec.task.labels and plan.holdout_rows)
-    )
-    data = await asyncio.to_thread(JobData.load, context.db, job, plan, ranked)
+) -> AsyncIterator[Scorer]:
+    task, backoff = job.spec.task, context.settings.backoff_seconds
     results = await asyncio.to_thread(calls.results, context.db, job.id)
-    ledger.holdout_calls = sum(k.split == "holdout" and not m.inherited for k, m in results.items())
+    ledger.holdout_calls = sum(
+        key.split == "holdout" and not each.inherited and not (key.judge and job.spec.scorer)
+        for key, each in results.items()
+    )
+    rows = await asyncio.to_thread(datasets.all_rows, context.db, inputs.plan.pool_dataset)
 
     def canary() -> Prompt:
-        pool = data.pool
-        return render(data.task, [], pool.rows[random.choice(pool.numbers)])
+        return render(task, [], rows[random.choice(inputs.plan.pool_rows(len(rows)))])
 
     async with AsyncExitStack() as clients:
         callers: dict[Role, Caller] = {}
@@ -109,13 +123,17 @@ async def _job_run(
                 signal,
                 throttle_of[role],
                 canary=canary,
-                backoff=context.settings.backoff_seconds,
+                backoff=backoff,
                 has_worked=role in inputs.dialects,
                 in_doubt=in_doubt,
             )
-        scorer = Scorer(data, callers, ledger, signal, results, dict(inputs.dialects))
+        remote = None
+        if spec := context.vault.unseal_scorer(job.spec, inputs.secrets):
+            clients.push_async_callback((remote := RemoteScorer(spec)).aclose)
+        grader, dialects = grader_for(task, signal, remote, backoff), dict(inputs.dialects)
+        scorer = Scorer(context.db, job, callers, grader, ledger, signal, results, dialects)
         try:
-            yield JobRun(context.db, data, ledger, scorer, signal)
+            yield scorer
         except Exception as error:
             signal.send(error)
             await scorer.drain()

@@ -24,6 +24,7 @@ from app.engine.stages.job_run import JobRun
 from app.engine.stages.setup_check import SetupCheck
 from app.evaluation.splits import folds
 from app.prompting.compose import compose
+from app.prompting.own_prompt import needs_only_inputs
 from app.prompting.pool import Pool
 from app.selection import race_priors
 from app.selection.race import PULL_ROWS, Contender, Pull, Race, without
@@ -117,6 +118,10 @@ class RecipeRace:
         data, plan, search = self._data, self._data.plan, self._data.job.spec.search
         size, ranker = search.subset_size, data.pool.ranker
         recipes = race_priors.entrants(plan.generators, plan.shot_counts, size, ranked)
+        recipes += race_priors.reworded(recipes, size, len(search.instructions))
+        own = search.own_prompt
+        if own and search.generator == "auto" and needs_only_inputs(data.task, own):
+            recipes.append(Recipe.current(own))
         recipes.append(Recipe(generator="random", shots=size))
         self._recipes = {recipe.name: recipe for recipe in recipes}
         self._save(token_scale=(scale := self._saved.token_scale or self._token_scale()))
@@ -148,7 +153,9 @@ class RecipeRace:
     def _token_scale(self) -> float:
         data, results = self._data, dict(self._run.scorer.results)
         counted = (
-            k for k, each in results.items() if each.prompt_tokens and k.subset and not k.judge
+            k
+            for k, each in results.items()
+            if each.prompt_tokens and k.subset and not (k.judge or k.wording)
         )
         keys = sorted(key for key in counted if key.split == "validation")[:_CALLS_MEASURED]
         sent = (

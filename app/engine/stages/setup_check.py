@@ -56,7 +56,7 @@ class SetupCheck:
     async def _diagnosis(self, results: dict[CallKey, CallResult]) -> str:
         data, key = self._run.data, next(iter(results))
         stored = await asyncio.to_thread(
-            calls.of_subset, self._run.db, data.job.id, key.split, key.subset, key.row
+            calls.of_prompt, self._run.db, data.job.id, key.split, key.subset, key.wording, key.row
         )
         call = next(each for each in stored if each.reply is not None and not each.judge)
         opening = f"None of the first {len(results)} replies scored above 0."

@@ -20,11 +20,21 @@ from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.evaluation.summary import BASELINE_NAMES
 from app.models.endpoints import admit, check_host
+from app.models.remote_scorer import admit_scorer
 from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
 from app.store.context import Context
 
-_FIXED_SEARCH = {"strategy", "shots", "seed", "width", "candidates", "current"}
+_FIXED_SEARCH = {
+    "strategy",
+    "shots",
+    "seed",
+    "width",
+    "candidates",
+    "current",
+    "instructions",
+    "exclude",
+}
 _PLACE = {"endpoint", "base_url", "model"}
 _SHAPES_REPLIES = {"endpoint", "model", "api", "temperature", "extra_body"}
 _STARTS_AGAIN = Notice(
@@ -55,13 +65,17 @@ def draft_continued(
             ("holdout", plan.holdout_dataset),
         ]
     }
-    search = settle_shots(request.search).model_dump(exclude_unset=True)
+    settled = settle_shots(request.search)
+    search = {name: getattr(settled, name) for name in settled.model_fields_set}
+    if scorer := request.scorer or context.vault.unseal_scorer(parent.spec, inputs.secrets):
+        admit_scorer(scorer, context.settings, any_host=any_host)
     budget = request.budget.model_dump(exclude_unset=True)
     llms = _models(context, request, parent.spec, inputs.secrets, any_host)
     spec = parent.spec.with_llms(llms).model_copy(
         update={
             "search": parent.spec.search.model_copy(update=search),
             "budget": parent.spec.budget.model_copy(update=budget),
+            "scorer": scorer,
             "continue_from": parent.id,
         }
     )
@@ -75,6 +89,8 @@ def draft_continued(
     paid = "holdout" not in changed and _is_whole(result, plan, spec)
     race = None if "validation" in changed else inherit_race(db, parent.id)
     counts = shot_counts(spec.search, plan.shots_given)
+    if checkpoints.working(db, parent.id):
+        plan = plan.model_copy(update={"taught_rows": []})
     plan = _replanned(plan, spec, counts, sources["dataset"], paid).model_copy(
         update={"inherited_pairs": saved.pairs_told if saved else 0, "digests": digests}
     )
@@ -122,10 +138,13 @@ def _replanned(
     pool = plan.pool_rows(len(dataset.rows))
     rates = estimate_rates(spec.task, spec.search, spec.llms, dataset.rows, pool, baselines_paid)
     for_holdout = rates.holdout_row * len(plan.holdout_rows)
-    check_budget(spec.budget, for_holdout, rates.pair)
+    for_teacher = rates.taught_row * len(plan.taught_rows)
+    check_budget(spec.budget, for_holdout, rates.pair + for_teacher)
     check_length(spec.task, spec.search, counts[0], dataset.rows, pool)
     least = minimum_budget(spec.search, len(plan.search_rows))
-    racing = race_plan(spec.search, counts, spec.budget, rates.pair, for_holdout, least)
+    racing = race_plan(
+        spec.search, counts, spec.budget, rates.pair, for_holdout + for_teacher, least
+    )
     return plan.model_copy(update={"rates": rates, **racing})
 
 
@@ -147,7 +166,7 @@ def _check_unchanged(
     ]
     changed += [
         role
-        for role in ("llm", "judge_llm")
+        for role in ("llm", "judge_llm", "teacher_llm")
         if _replies_of(getattr(spec, role)) != _replies_of(getattr(before, role))
     ]
     if changed:

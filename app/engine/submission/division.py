@@ -9,7 +9,7 @@ from app.domain.spec import SearchSpec
 from app.domain.task import Task
 from app.domain.values import Notice
 from app.engine.submission.sources import Source
-from app.engine.submission.subsets import pinned_rows
+from app.engine.submission.subsets import excluded_rows, pinned_rows
 from app.evaluation.allocation import DEFAULT_ROWS, FEWEST_HOLDOUT_ROWS
 from app.evaluation.splits import Rows, Splitter
 from app.prompting.expected import gold
@@ -34,7 +34,8 @@ class Divider:
         self._shots = search.most_shots
         self._dataset = self._inspect(dataset)
         self._pinned = pinned_rows(search, task, dataset.rows, self._dataset.inputs)
-        self._splitter = Splitter(self._dataset, self._pinned, search.seed)
+        excluded = excluded_rows(search, len(dataset.rows))
+        self._splitter = Splitter(self._dataset, self._pinned, search.seed, excluded)
         self.usable = self._dataset.usable
         self._check_pool(len(self.usable))
 
@@ -61,6 +62,13 @@ class Divider:
 
     def lend(self, count: int) -> list[int]:
         return self._splitter.lend(count)
+
+    def draw(self, count: int) -> list[int]:
+        """A smaller pool of about that size. What it leaves can still be lent."""
+        return [
+            *sorted(self._pinned),
+            *self._splitter.draw(max(count - len(self._pinned), self._shots)),
+        ]
 
     def _counts(self, validation: Wanted, holdout: Wanted, affordable: int) -> dict[str, int]:
         wanted = {"validation": validation, "holdout": holdout}
@@ -129,7 +137,7 @@ class Divider:
             raise Invalid(
                 "too_few_rows",
                 f"`search.shots` is {self._shots}, but the pool has only {size} rows: those with "
-                "an input and an answer that are not also validation or holdout rows. "
+                "an input and an answer that are not excluded, or validation or holdout rows. "
                 "Add rows, or lower `search.shots`.",
                 "search.shots",
             )

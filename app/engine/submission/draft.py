@@ -36,6 +36,19 @@ def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dic
     }
 
 
+def check_parts(spec: JobSpec) -> None:
+    """The scorer and the teacher each go with a setting of the task."""
+    if spec.task.metric == "remote" and not spec.scorer:
+        message = 'The metric `remote` needs a `scorer`: {"url": "https://…"}.'
+        raise Invalid("missing_field", message, "scorer")
+    if spec.scorer and spec.task.metric != "remote":
+        message = f"`scorer` is for the metric `remote`, but `task.metric` is {spec.task.metric}."
+        raise Invalid("invalid_field", message, "scorer")
+    if spec.teacher_llm and not spec.task.rationales:
+        message = '`teacher_llm` has nothing to do without `task.rationales: "generate"`.'
+        raise Invalid("invalid_field", message, "teacher_llm")
+
+
 def check_prices(spec: JobSpec) -> None:
     for role, llm in spec.llms.items():
         if spec.budget.max_cost and llm.price is None and llm.endpoint != LOCAL:
@@ -48,6 +61,7 @@ def check_prices(spec: JobSpec) -> None:
 
 
 def check_budget(budget: Budget, holdout: Spend, least_search: Spend) -> None:
+    """`least_search` includes any teaching."""
     needed = holdout + least_search
     if affordable(budget, needed):
         return

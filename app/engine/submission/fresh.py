@@ -1,16 +1,17 @@
 """Plans a job that starts from nothing."""
 
+from typing import get_args
+
 from app.datasets.answer_lists import list_warnings
-from app.datasets.inference import infer_task
 from app.domain.errors import Invalid
 from app.domain.job import JobSpec
-from app.domain.plan import Plan, Spend
+from app.domain.plan import Plan, Spend, Split
 from app.domain.recipe import SEARCHED
 from app.domain.spec import JobRequest, SearchSpec
 from app.domain.values import Row
-from app.engine.job_data import SPLITS
 from app.engine.submission.division import Divider, Wanted
 from app.engine.submission.draft import Draft, admit_models, check_budget
+from app.engine.submission.own_slots import check_slots
 from app.engine.submission.racing import (
     LENT_ROWS,
     digest,
@@ -22,7 +23,9 @@ from app.engine.submission.racing import (
 from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
+from app.engine.submission.teaching import fewest_taught, rows_to_teach, task_of, teaching_warnings
 from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
+from app.models.remote_scorer import admit_scorer
 from app.selection.registry import minimum_budget
 from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
@@ -47,19 +50,36 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         wanted("validation", request.validation),
         wanted("holdout", request.holdout),
     )
+    asked, scorer = request.task, request.scorer
+    if scorer:
+        admit_scorer(scorer, context.settings, any_host=any_host)
+        asked = asked.model_copy(update={"metric": asked.metric or "remote"})
     task, search, budget = (
-        infer_task(request.task, dataset.rows),
+        task_of(asked, dataset.rows),
         settle_shots(request.search),
         request.budget,
     )
+    sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
+    if search.own_prompt:
+        check_slots(task, search.own_prompt, [dataset, *sources])
 
     divider = Divider(task, search, dataset)
     rates = estimate_rates(task, search, llms, dataset.rows, divider.usable)
-    spared = default_holdout(budget, rates.holdout_row, _least(search, rates.pair, DEFAULT_ROWS))
+    fewest = min(fewest_taught(task, search), len(divider.usable))
+    least_spend = _least(search, rates.pair, DEFAULT_ROWS) + rates.taught_row * fewest
+    spared = default_holdout(budget, rates.holdout_row, least_spend)
     parts = divider.divide(validation, holdout, spared)
-    for_holdout = rates.holdout_row * len(parts.holdout)
-    least_search = _least(search, rates.pair, len(parts.validation))
-    check_budget(budget, for_holdout, least_search)
+    for_holdout, least_search = (
+        rates.holdout_row * len(parts.holdout),
+        _least(search, rates.pair, len(parts.validation)),
+    )
+    taught = []
+    if task.rationales:
+        taught = divider.draw(
+            max(fewest, rows_to_teach(budget, rates.taught_row, for_holdout + least_search))
+        )
+    for_teacher = rates.taught_row * len(taught)
+    check_budget(budget, for_holdout, least_search + for_teacher)
 
     spec = JobSpec(
         dataset=dataset.id,
@@ -69,26 +89,26 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         search=search,
         budget=budget,
         llm=llms["llm"],
+        scorer=scorer,
     ).with_llms(llms)
     shots_given = "shots" in request.search.model_fields_set
     counts = shot_counts(search, shots_given)
     check_length(task, search, counts[0], dataset.rows, divider.usable)
 
     # Rows that the caller set aside stay aside. Otherwise no row need be lost to the pool.
-    cross_fitted, searched = validation is None, parts.validation
-    pool, raced = (
-        (parts.pool + searched, divider.lend(LENT_ROWS)) if cross_fitted else (parts.pool, [])
-    )
+    cross_fitted, searched = validation is None and not taught, parts.validation
+    pool = set(taught or parts.pool).union(searched * cross_fitted) - set(search.exclude)
+    raced = divider.lend(LENT_ROWS) if validation is None else []
     if search.generator in ("auto", *SEARCHED) and has_race(search, counts):
         kept = len(searched) - max(int(_RACED_SHARE * len(searched)) - len(raced), 0)
         searched, raced = searched[:kept], raced + searched[kept:]
     least = minimum_budget(search, len(searched))
-    sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
     plan = Plan(
         pool_dataset=dataset.id,
         validation_dataset=sources[0].id,
         holdout_dataset=sources[1].id,
-        outside_pool=sorted(set(range(len(dataset.rows))) - set(pool)),
+        outside_pool=sorted(set(range(len(dataset.rows))) - pool),
+        taught_rows=taught,
         search_rows=searched,
         generator_rows=raced,
         holdout_rows=parts.holdout,
@@ -96,11 +116,11 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         shots_given=shots_given,
         rates=rates,
         search_version=NEWEST_VERSION,
-        digests={split: digest(spec, split) for split in SPLITS},
+        digests={split: digest(spec, split) for split in get_args(Split)},
         embedding_model=context.settings.embedding_model,
-        **race_plan(search, counts, budget, rates.pair, for_holdout, least),
+        **race_plan(search, counts, budget, rates.pair, for_holdout + for_teacher, least),
     )
-    warnings = divider.warnings + list_warnings(request.task, task)
+    warnings = divider.warnings + list_warnings(request.task, task) + teaching_warnings(task)
     warnings += race_warnings(search, counts, plan.generator_pairs)
     return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *sources)})
 

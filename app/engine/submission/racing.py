@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, get_args
 
-from app.domain.job import JobSpec
+from app.domain.job import ROLE_OF, JobSpec
 from app.domain.plan import Spend, Split
 from app.domain.recipe import SEARCHED, GeneratorName
 from app.domain.spec import Budget, SearchSpec
@@ -33,16 +33,18 @@ def shot_counts(search: SearchSpec, shots_given: bool) -> list[int]:
 
 def has_race(search: SearchSpec, counts: list[int]) -> bool:
     """A searched subset has one size, so its only rival in a list of counts is 0."""
+    if search.instructions:
+        return True
     if search.generator in SEARCHED:
         return 0 in counts
     return search.generator == "auto" or len(counts) > 1
 
 
 def race_plan(
-    search: SearchSpec, counts: list[int], budget: Budget, pair: Spend, holdout: Spend, least: int
+    search: SearchSpec, counts: list[int], budget: Budget, pair: Spend, aside: Spend, least: int
 ) -> dict[str, Any]:
-    """The fields of a `Plan` that say what is raced, and on how many pairs."""
-    generators, pairs = generators_of(search), affordable(budget, pair, after=holdout)
+    """The fields of a `Plan` that say what is raced, and on how many pairs beside `aside`."""
+    generators, pairs = generators_of(search), affordable(budget, pair, after=aside)
     shares = share_out(pairs, least, generators, has_race(search, counts), bool(search.candidates))
     return {"generators": generators, "shot_counts": counts, **shares._asdict()}
 
@@ -56,7 +58,7 @@ def race_warnings(search: SearchSpec, counts: list[int], generator_pairs: int) -
 
 def digest(spec: JobSpec, split: Split) -> str:
     """Of all that shapes a reply and its score, beside the exemplars and the row."""
-    llms = [spec.llm if split == "validation" else spec.target]
+    llms = [spec.llms[spec.playing(ROLE_OF[split])]]
     if spec.task.metric == "judge":
         llms.append(spec.llms[spec.playing("judge_llm")])
     sent = [spec.task.model_dump(), *(llm.model_dump(include=_SHAPES_REPLIES) for llm in llms)]

@@ -17,10 +17,14 @@ from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting.fields import answer_text, as_text, field_value
 from app.prompting.judge import judge_prompt
+from app.prompting.own_prompt import own_prompt
 from app.prompting.render import render
+from app.prompting.working import with_working
 
 _SAMPLE = 64
 _GRADE_TOKENS = 2
+_WORKING_TOKENS = 150
+"""A guess at the length of working that is still to be written."""
 
 
 def sample_prompts(
@@ -36,7 +40,10 @@ def sample_prompts(
         else:
             drawn = rng.choice(len(pool), min(search.most_shots, len(pool)), replace=False)
             subset = [pool[position] for position in drawn]
-        prompts.append(render(task, [rows[row] for row in subset], query))
+        shown = {row: rows[row] for row in subset}
+        if task.rationales:
+            shown = with_working(task, shown, dict.fromkeys(subset, "(the teacher's working)"))
+        prompts.append(render(task, list(shown.values()), query))
     return prompts
 
 
@@ -60,6 +67,13 @@ def estimate_rates(
         )
         for query in queries
     )
+    if task.rationales:
+        few_shot, reply = few_shot + search.most_shots * _WORKING_TOKENS, reply + _WORKING_TOKENS
+    longest = max(map(estimate_tokens, [task.instruction, *search.instructions]))
+    few_shot += longest - estimate_tokens(task.instruction)
+    current = few_shot
+    if own := search.own_prompt:
+        current = fmean(own_prompt(task, own, query).tokens for query in queries)
     grading = Spend()
     if task.metric == "judge":
         read = fmean(judge_prompt(task, row, answer_text(task, row)).tokens for row in queries)
@@ -69,12 +83,16 @@ def estimate_rates(
         return _call(llm, prompt_tokens, reply) * task.samples + grading
 
     target = llms.get("target_llm", llms["llm"])
-    chosen = pair(target, few_shot)
-    # Random examples, KNN and the current ones cost as much as the chosen prompt.
-    baselines = chosen * (3 if search.current else 2) + pair(target, zero_shot)
+    raced = max(few_shot, current) if search.generator == "auto" else few_shot
+    chosen = pair(target, raced)
+    # Random examples and KNN cost as much as any few-shot prompt.
+    baselines = pair(target, few_shot) * 2 + pair(target, zero_shot)
+    baselines += pair(target, current) * bool(search.current)
+    teacher = llms.get("teacher_llm", llms["llm"])
     return Rates(
-        pair=pair(llms["llm"], few_shot),
+        pair=pair(llms["llm"], raced),
         holdout_row=chosen if baselines_paid else chosen + baselines,
+        taught_row=(_call(teacher, zero_shot, reply) + grading) * bool(task.rationales),
     )
 
 

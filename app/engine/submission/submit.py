@@ -10,7 +10,7 @@ from app.domain.prompt import Message
 from app.domain.spec import JobRequest
 from app.domain.values import Notice, Value
 from app.engine.submission.continued import draft_continued
-from app.engine.submission.draft import Draft, check_prices
+from app.engine.submission.draft import Draft, check_parts, check_prices
 from app.engine.submission.fresh import draft_fresh
 from app.engine.submission.rates import sample_prompts
 from app.evaluation.allocation import allocate
@@ -33,7 +33,8 @@ class Estimate(Value):
     cost: float | None
     """Null without `llm.price`."""
     phases: dict[str, Spend]
-    """How that splits over `search`, `generator` and `holdout`. The probe is their first call."""
+    """How that splits over `search`, `generator` and `holdout`. The probe is their first call.
+    A teacher's calls are under `prepare`."""
     rows: dict[str, int]
     """The sizes of the `pool`, `validation` and `holdout`."""
     sample_prompt: SamplePrompt
@@ -51,7 +52,9 @@ def submit(
     draft = _draft(context, tenant, request, any_host)
     new = jobs.NewJob(
         spec=draft.spec.without_secrets(),
-        inputs=jobs.JobInputs(draft.plan, context.vault.seal(draft.spec.llms), dialects={}),
+        inputs=jobs.JobInputs(
+            draft.plan, context.vault.seal(draft.spec.llms, draft.spec.scorer), dialects={}
+        ),
         warnings=draft.warnings,
         inline=[source.inline for source in draft.sources.values() if source.inline],
         state=draft.state,
@@ -66,7 +69,7 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
     rows = draft.sources[plan.pool_dataset].rows
     pool, allocation = plan.pool_rows(len(rows)), allocate(spec.budget, plan)
     if spec.search.candidates:
-        all_pairs = (len(spec.search.candidates) + bool(spec.search.current)) * len(
+        all_pairs = (len(spec.search.candidates) + bool(spec.search.current_rows)) * len(
             plan.search_rows
         )
         pair, pairs = plan.rates.pair, min(all_pairs, allocation.search_pairs)
@@ -77,12 +80,13 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
     others = [row for row in pool if rows[row] is not query]
     [prompt] = sample_prompts(spec.task, spec.search, rows, others, [query])
     total = allocation.total
+    phases = ["prepare"] * bool(plan.taught_rows) + ["search", "generator", "holdout"]
     return Estimate(
         **total.model_dump(exclude={"cost"}),
         cost=total.cost if any(llm.price for llm in spec.llms.values()) else None,
-        phases={name: getattr(allocation, name) for name in ("search", "generator", "holdout")},
+        phases={name: getattr(allocation, name) for name in phases},
         rows={
-            "pool": len(pool) - len(plan.search_rows) * plan.cross_fitted,
+            "pool": len(set(pool) - set(plan.search_rows * plan.cross_fitted)),
             "validation": len(plan.search_rows if plan.cross_fitted else plan.race_rows),
             "holdout": len(plan.holdout_rows),
         },
@@ -103,5 +107,6 @@ def _draft(context: Context, tenant: str, request: JobRequest, any_host: bool) -
         draft = draft_continued(context, tenant, request, request.continue_from, any_host)
     else:
         draft = draft_fresh(context, tenant, request, any_host)
+    check_parts(draft.spec)
     check_prices(draft.spec)
     return draft

@@ -1,4 +1,4 @@
-"""Checks on the subsets that a caller names: `search.candidates` and `search.current`."""
+"""Checks on the rows that a caller names in `search`: `candidates`, `current` and `exclude`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -44,8 +44,19 @@ def pinned_rows(
     return pinned
 
 
+def excluded_rows(search: SearchSpec, row_count: int) -> set[int]:
+    excluded, param = set(search.exclude), "search.exclude"
+    if outside := [row for row in excluded if not 0 <= row < row_count]:
+        message = f"`{param}` names row {outside[0]}, but the rows are 0 to {row_count - 1}."
+        raise Invalid("row_out_of_range", message, param)
+    if named := excluded & search.named_rows:
+        message = f"Row {min(named)} is in `{param}`, and also in a subset that you named."
+        raise Invalid("excluded_exemplar", message, param)
+    return excluded
+
+
 def _named(search: SearchSpec) -> Iterator[tuple[str, str, list[int]]]:
     for number, subset in enumerate(search.candidates or ()):
         yield "search.candidates", f"Candidate {number}", subset
-    if search.current:
-        yield "search.current", "`search.current`", search.current
+    if search.current_rows:
+        yield "search.current", "`search.current`", search.current_rows

@@ -1,0 +1,58 @@
+"""`--metric FILE.py:FUNCTION`: the user's function as a scorer, for as long as the command runs."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from app.cli.client import Json
+from app.domain.errors import Invalid
+
+FLAG = "--metric FILE.py:FUNCTION"
+_ROUTE = "/hosted-by-casebook"
+_CHILD = Path(__file__).with_name("scorer_child.py")
+
+
+def names_function(metric: str | None) -> bool:
+    return metric is not None and (":" in metric or metric.endswith(".py"))
+
+
+def is_hosted(spec: Json) -> bool:
+    return str((spec.get("scorer") or {}).get("url")).endswith(_ROUTE)
+
+
+@contextmanager
+def hosted(metric: str | None, service_url: str | None) -> Iterator[Json]:
+    """The fields of a job's `scorer`. Empty if there is no `metric`."""
+    if metric is None:
+        yield {}
+        return
+    file, _, name = (metric + ":score" * metric.endswith(".py")).rpartition(":")
+    if service_url and urlsplit(service_url).hostname not in ("127.0.0.1", "localhost", "::1"):
+        raise Invalid(
+            "scorer_out_of_reach",
+            "A service on another machine cannot reach a function on this one. Serve the function "
+            "where it can, and give its URL as `scorer` in a job file.",
+        )
+    # In its own session, Ctrl-C does not end it before the job has paused.
+    with subprocess.Popen(
+        [sys.executable, "-P", "-u", _CHILD, file, name],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as child:
+        try:
+            assert child.stdout
+            started = json.loads(child.stdout.readline() or '{"error": "its process ended"}')
+            if "error" in started:
+                raise Invalid("unusable_scorer", f"{file} cannot score: {started['error']}.")
+            yield {
+                "url": f"http://127.0.0.1:{started['port']}{_ROUTE}",
+                "headers": {"X-Token": started["token"]},
+                "concurrency": 1,
+            }
+        finally:
+            child.kill()

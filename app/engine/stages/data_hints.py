@@ -1,0 +1,45 @@
+"""What a finished job can tell its owner about the data, at no calls."""
+
+import asyncio
+
+from app.domain.result import Result
+from app.engine.stages.job_run import JobRun
+from app.prompting.expected import holds_working
+from app.prompting.working import working_in
+from app.store import calls, pools
+
+_MANY_SUSPECTS = 0.02
+
+
+async def add_hints(run: JobRun, result: Result) -> Result:
+    if await asyncio.to_thread(_zero_shot_working_wins, run, result):
+        await run.ledger.warn(
+            "working_would_help",
+            "The model does best with no examples, when it works step by step. Yours show bare "
+            'answers, which teach it not to. Try `task.rationales: "generate"` '
+            "(`--rationales generate`), so that they show working.",
+        )
+    pool = run.data.pool
+    suspects = await asyncio.to_thread(pools.suspect_rows, pool) if pool.task.labels else []
+    if len(suspects) > _MANY_SUSPECTS * len(pool.numbers):
+        await run.ledger.warn(
+            "suspect_labels",
+            f"{len(suspects):,} of the pool's {len(pool.numbers):,} rows have a label that the "
+            "other rows speak against, and prompts may show them. Read the result's "
+            "`suspect_rows`, and correct them or give them as `search.exclude`.",
+        )
+    return result.model_copy(update={"suspect_rows": suspects})
+
+
+def _zero_shot_working_wins(run: JobRun, result: Result) -> bool:
+    data, holdout = run.data, result.holdout
+    task, first = data.task, data.pool.rows[data.pool.numbers[0]]
+    is_short = bool(task.labels) or task.metric in ("exact", "number", "choice")
+    if task.rationale_field or holds_working(task, first) or not is_short:
+        return False
+    zero_shot = holdout.baselines.get("zero_shot") if holdout else None
+    if result.generator != "zero-shot" and not (zero_shot and zero_shot.gain < 0):
+        return False
+    made = calls.of_prompt(run.db, data.job.id, "holdout" if holdout else "validation", ())
+    worked = [working_in(call.reply, call.answer or "") for call in made if call.reply]
+    return 2 * sum(map(bool, worked)) > len(worked)

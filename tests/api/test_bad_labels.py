@@ -1,0 +1,63 @@
+"""`suspect_rows`, and `search.exclude`."""
+
+import pytest
+
+from tests.support.service import ok, refusal
+from tests.support.tickets import ALL_ROWS, LABELS, job_body
+
+SWAPPED = set(range(3, len(ALL_ROWS), 10))
+NOISY = [
+    row | {"label": LABELS[LABELS.index(row["label"]) - 1 - number % 3]}
+    if number in SWAPPED
+    else row
+    for number, row in enumerate(ALL_ROWS)
+]
+
+
+def rows_of(api, job, split):
+    calls = api.every(f"/v1/jobs/{job['id']}/calls")
+    return {call["row"] for call in calls if call["split"] == split}
+
+
+def test_swapped_labels_are_listed_and_once_excluded_are_never_shown(api, llm):
+    body = job_body(llm, dataset=api.upload(NOISY), validation=None)
+
+    first = api.run(body)
+
+    suspects = api.result(first["id"])["suspect_rows"]
+    found = len(SWAPPED.intersection(suspects))
+    assert found >= 0.7 * len(suspects) and found >= 0.7 * len(SWAPPED)
+    assert "suspect_labels" in {warning["code"] for warning in first["warnings"]}
+    assert "Labels to check" in api.get(f"/v1/jobs/{first['id']}/report").text
+
+    second = api.run(body | {"search": {"exclude": suspects}})
+
+    path = f"/v1/jobs/{second['id']}"
+    inputs = [{"text": NOISY[row]["text"]} for row in suspects]
+    served = ok(api.post(f"{path}/prompts", json={"inputs": inputs, "generator": "knn-pool"}))
+    subsets = [call["subset"] for call in api.every(f"{path}/calls")]
+    subsets += [prompt["rows"] for prompt in served["prompts"]]
+    assert not set(suspects).intersection(row for subset in subsets for row in subset)
+    assert rows_of(api, second, "holdout") == rows_of(api, first, "holdout")
+
+
+def test_right_labels_raise_no_warning(api, llm):
+    job = api.run(job_body(llm, dataset=ALL_ROWS))
+
+    assert len(api.result(job["id"])["suspect_rows"]) <= 5
+    assert "suspect_labels" not in {warning["code"] for warning in job["warnings"]}
+
+
+@pytest.mark.parametrize(
+    ("search", "code"),
+    [
+        ({"exclude": [120]}, "row_out_of_range"),
+        ({"exclude": [-1]}, "row_out_of_range"),
+        ({"exclude": [2], "current": [1, 2]}, "excluded_exemplar"),
+        ({"exclude": list(range(120))}, "too_few_rows"),
+    ],
+)
+def test_a_bad_exclusion_is_refused(api, dataset, llm, search, code):
+    body = job_body(llm, dataset=dataset, search=search)
+
+    assert refusal(api.post("/v1/jobs", json=body), 422)["code"] == code

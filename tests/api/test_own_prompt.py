@@ -1,0 +1,125 @@
+"""`search.current` as the caller's own messages, and `search.instructions`."""
+
+import pytest
+
+from tests.support.service import ok, refusal
+from tests.support.tickets import LABEL_OF, LABELS, ROWS, chance, job_body, repeats, shown
+
+OWN = [
+    {"role": "system", "content": 'Route tickets. Never answer {{"json": true}}.'},
+    {"role": "user", "content": "An example that is in no dataset"},
+    {"role": "assistant", "content": "billing"},
+    {"role": "user", "content": "Ticket: {{ text }}"},
+]
+INPUT = {"text": "Why does my invoice say {{text}} and {{label}}?"}
+
+
+def model(own: float, ours: float):
+    def answer(request):
+        query = shown(request)[1]
+        accuracy = own if request.turns[0] == OWN[0]["content"] else ours
+        right = LABEL_OF.get(query.removeprefix("Ticket: "), LABELS[0])
+        return right if chance(request.text) < accuracy else LABELS[LABELS.index(right) - 1]
+
+    return answer
+
+
+def job_with(llm, dataset, calls=400, **search):
+    return job_body(llm, dataset=dataset, holdout=30, search=search, budget={"max_calls": calls})
+
+
+def test_a_worse_own_prompt_is_sent_as_it_is_and_is_the_verdicts_yardstick(api, dataset, llm):
+    llm.behaviour = model(own=0.1, ours=0.8)
+
+    job = api.run(job_with(llm, dataset, current={"messages": OWN}))
+
+    holdout = api.result(job["id"])["holdout"]
+    assert (holdout["verdict"], holdout["against"]) == ("better", "current")
+    assert (
+        holdout["baselines"]["current"]["score"] < 0.3 < holdout["baselines"]["zero_shot"]["score"]
+    )
+    sent = [each.body["messages"] for each in llm.requests if each.turns[0] == OWN[0]["content"]]
+    assert len(sent) >= 30 and all(messages[:3] == OWN[:3] for messages in sent)
+    assert all(messages[3]["content"].removeprefix("Ticket: ") in LABEL_OF for messages in sent)
+    assert repeats(llm) == 0 and job["usage"]["calls"] == len(llm.requests) <= 400
+
+    continued = api.run({"continue_from": job["id"], "budget": {"max_calls": 60}})
+    again = api.result(continued["id"])["holdout"]["baselines"]["current"]
+    assert again["score"] == holdout["baselines"]["current"]["score"] and repeats(llm) == 0
+
+
+def test_a_better_own_prompt_wins_the_race_and_is_served_with_its_slots_filled_once(
+    api, dataset, llm
+):
+    llm.behaviour = model(own=0.97, ours=0.3)
+
+    job = api.run(job_with(llm, dataset, current={"messages": OWN}))
+
+    result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
+    assert result["recipe"]["id"] == "current" and job["advice"]["outcome"] == "level"
+    assert result["holdout"]["summary"].startswith("Use your current prompt")
+    [prompt] = ok(api.post(f"{path}/prompts", json={"inputs": [INPUT]}))["prompts"]
+    assert prompt["messages"] == [*OWN[:3], {"role": "user", "content": f"Ticket: {INPUT['text']}"}]
+    assert "your own" in ok(api.get(f"{path}/export"))["omission"]
+    assert "An example that is in no dataset" in api.get(f"{path}/report").text
+
+
+def test_an_own_prompt_that_needs_more_than_the_inputs_is_a_rival_but_is_never_served(api, llm):
+    llm.behaviour = model(own=1, ours=0.2)
+    rows = [row | {"tier": "gold"} for row in ROWS]
+    messages = [*OWN[:3], {"role": "user", "content": "{{tier}}"}, OWN[3]]
+    body = job_with(llm, rows, 300, current={"messages": messages})
+
+    job = api.run(body | {"task": {"input_fields": ["text"], "answer_field": "label"}})
+
+    assert (job["advice"]["outcome"], job["advice"]["rival"]) == ("behind", "current")
+    assert "current" not in {each["id"] for each in api.result(job["id"])["recipes"]}
+    assert any(request.turns[3:4] == ["gold"] for request in llm.requests)
+
+
+@pytest.mark.parametrize(
+    ("role", "content", "said"),
+    [
+        ("user", "{{txet}}", "{{txet}} in `search.current` names no field"),
+        ("user", "{{text}} {{Label}}", "would show the model the answer"),
+        ("user", "{text}", "has no slot"),
+        ("robot", "{{text}}", "`search.current.messages.0.role`"),
+    ],
+)
+def test_a_bad_own_prompt_is_refused_with_its_cause(api, dataset, llm, role, content, said):
+    body = job_with(llm, dataset, current={"messages": [{"role": role, "content": content}]})
+
+    assert said in refusal(api.post("/v1/jobs", json=body), 422)["message"]
+
+
+def test_a_slot_must_be_in_the_holdouts_own_rows_too(api, llm):
+    body = job_with(llm, [row | {"tier": "gold"} for row in ROWS[20:]])
+    body["search"]["current"] = {"messages": [{"role": "user", "content": "{{tier}} {{text}}"}]}
+
+    error = refusal(api.post("/v1/jobs", json=body | {"holdout": ROWS[:20]}), 422)
+
+    assert "names no field of `holdout`" in error["message"]
+
+
+@pytest.mark.parametrize("generator", ["auto", "best", "knn-pool", "zero-shot"])
+def test_the_best_instruction_wins_and_is_served_and_exported(api, dataset, llm, generator):
+    def answer(request):
+        right = LABEL_OF[shown(request)[1]]
+        accuracy = 0.95 if request.turns[0].startswith("Be careful.") else 0.3
+        return right if chance(request.text) < accuracy else LABELS[LABELS.index(right) - 1]
+
+    llm.behaviour = answer
+
+    job = api.run(
+        job_with(llm, dataset, generator=generator, instructions=["Be quick.", "Be careful."])
+    )
+
+    result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
+    assert result["recipe"]["wording"] == "instruction-2" and job["advice"]["outcome"] == "ahead"
+    assert len({each["id"] for each in result["recipes"]}) == len(result["recipes"])
+    [prompt] = ok(api.post(f"{path}/prompts", json={"inputs": [INPUT]}))["prompts"]
+    exported = ok(api.get(f"{path}/export"))["prompt"]
+    assert prompt["messages"][0]["content"].startswith("Be careful.")
+    assert exported["messages"][0]["content"].startswith("Be careful.")
+    assert "Be careful." in api.get(f"{path}/export", params={"format": "dspy"}).text
+    assert repeats(llm) == 0
