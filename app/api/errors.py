@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.domain import errors
+from app.domain.recipe import OwnPrompt
 from app.domain.values import Value
 from app.models.language_model import CallFailed, Fault
 
@@ -122,4 +123,7 @@ def _invalid(error: RequestValidationError) -> JSONResponse:
 
 
 def _is_union_branch(part: int | str) -> bool:
-    return isinstance(part, str) and (part.startswith("constrained-") or part.endswith("]"))
+    is_model = part == OwnPrompt.__name__
+    return is_model or (
+        isinstance(part, str) and (part.startswith("constrained-") or part.endswith("]"))
+    )

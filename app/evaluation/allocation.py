@@ -67,17 +67,17 @@ class Shares(NamedTuple):
 
 
 def share_out(
-    pairs: int, least: int, generators: Collection[GeneratorName], has_race: bool, has_listed: bool
+    pairs: int, least: int, generators: Collection[GeneratorName], has_race: bool, is_earned: bool
 ) -> Shares:
     """Divides the pairs that the holdout leaves, of which the search needs at least `least`.
 
-    `has_listed` says that the caller listed the subsets to search, and so wants them searched.
+    `is_earned` gives the search its whole share without a screen.
     """
     opening = max(least, min(round(_OPENING_SHARE * pairs), _MOST_OPENING_PAIRS))
     rest = max(pairs - opening, 0)
     last = min(round(_GENERATOR_SHARE * pairs), _MOST_GENERATOR_PAIRS, rest) * has_race
     searched = [generator in SEARCHED for generator in generators]
-    if all(searched) or has_listed:
+    if all(searched) or is_earned:
         return Shares(None, 0, last)
     screen = min(round(_SCREEN_SHARE * pairs), _MOST_SCREEN_PAIRS)
     if any(searched) and rest - screen - last >= _FEWEST_PAIRS_TO_EARN:

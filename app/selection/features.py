@@ -111,7 +111,7 @@ class Features:
         return _Raw(*map(np.array, zip(*(self._known[s] for s in subsets), strict=True)))
 
     def _label_columns(self, shares: Array, last: Array) -> Array:
-        return np.hstack([shares * self._problem.search.shots, last])
+        return np.hstack([shares * self._problem.search.subset_size, last])
 
     def _placed(self, exemplars: list[int]) -> tuple[Labels, Array]:
         """Each exemplar's label, and how far it lies toward the validation rows of that label."""

@@ -64,7 +64,10 @@ def test_continuing_pays_only_for_new_replies(service, llm, restated):
     second = api.run(body | more if restated else more)
 
     assert repeats(llm) == 0
-    assert 90 <= second["usage"]["calls"] == len(llm.requests) - first["usage"]["calls"] <= 100
+    assert second["usage"]["calls"] == len(llm.requests) - first["usage"]["calls"] <= 100
+    # A subset won, so the search gets all but the holdout's 10 and the race's quarter of the rest.
+    assert before["generator"] == "best"
+    assert api.searched_calls(second["id"]) - api.searched_calls(first["id"]) == 90 - 22
     assert api.decisions(second["id"])[0][0] == first["progress"]["round"] + 1
     assert llm.requests[-1].headers["authorization"] == "Bearer first-key"
     assert [warning["code"] for warning in second["warnings"]] == ["holdout_seen_before"]

@@ -94,6 +94,7 @@ def test_a_bad_own_prompt_is_refused_with_its_cause(api, dataset, llm, role, con
 
 def test_a_slot_must_be_in_the_holdouts_own_rows_too(api, llm):
     body = job_with(llm, [row | {"tier": "gold"} for row in ROWS[20:]])
+    body["task"] = {"input_fields": ["text"], "answer_field": "label"}
     body["search"]["current"] = {"messages": [{"role": "user", "content": "{{tier}} {{text}}"}]}
 
     error = refusal(api.post("/v1/jobs", json=body | {"holdout": ROWS[:20]}), 422)

@@ -22,8 +22,13 @@ def scorer():
         yield server
 
 
+def url_of(scorer):
+    """The mock answers on no other route."""
+    return f"{scorer.url}/completions"
+
+
 def scored_by(scorer, llm, dataset, **settings):
-    spec = {"url": f"{scorer.url}/score", "headers": {"X-Key": SECRET}, **settings}
+    spec = {"url": url_of(scorer), "headers": {"X-Key": SECRET}, **settings}
     return job_body(llm, dataset=dataset, task={"metric": "remote"}, scorer=spec)
 
 
@@ -69,7 +74,7 @@ def test_a_broken_scorer_pauses_the_job_and_costs_no_reply(
     assert paused["error"]["code"] == "scorer_failed" and cause in paused["error"]["message"]
     assert paused["usage"]["calls"] < 80
     with MockLlm(fair) as fixed:
-        change = {"scorer": {"url": fixed.url}}
+        change = {"scorer": {"url": url_of(fixed)}}
         ok(api.post(f"/v1/jobs/{paused['id']}/resume", json=change))
         job = api.wait(paused["id"])
         assert "x-key" not in fixed.requests[0].headers

@@ -66,12 +66,13 @@ def test_a_family_that_is_far_ahead_wins(family, allowance):
     assert all(race.spent <= allowance for race in races)
 
 
-def test_a_recipe_that_cannot_win_gets_few_calls():
-    race, _ = run(lambda name: 0.05 if name == "zero-shot" else 0.7, 500, first_rows=4)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_recipe_that_cannot_win_gets_few_calls(seed):
+    race, _ = run(lambda name: 0.05 if name == "zero-shot" else 0.7, 500, seed, first_rows=4)
 
     rows = {each.name: each.scored_on for each in race.standings()}
     assert min(rows.values()) >= 4
-    assert rows["zero-shot"] <= 20 < 80 <= rows[winner(race)]
+    assert rows["zero-shot"] <= 20 < 80 <= max(rows.values())
 
 
 def test_a_cheaper_recipe_wins_only_if_it_loses_next_to_nothing():

@@ -7,6 +7,7 @@ from app.domain.errors import Conflict, Invalid
 from app.domain.job import FINISHED, ROLES, Job, JobSpec, Role
 from app.domain.llm import LlmSpec
 from app.domain.plan import Plan
+from app.domain.recipe import SEARCHED
 from app.domain.result import Result
 from app.domain.spec import JobRequest
 from app.domain.values import Notice
@@ -91,7 +92,8 @@ def draft_continued(
     counts = shot_counts(spec.search, plan.shots_given)
     if checkpoints.working(db, parent.id):
         plan = plan.model_copy(update={"taught_rows": []})
-    plan = _replanned(plan, spec, counts, sources["dataset"], paid).model_copy(
+    won = bool(race and result and result.generator in SEARCHED and result.recipe.scored_on)
+    plan = _replanned(plan, spec, counts, sources["dataset"], paid, won).model_copy(
         update={"inherited_pairs": saved.pairs_told if saved else 0, "digests": digests}
     )
     warnings = [_seen_before(parent)] if plan.holdout_rows else []
@@ -133,7 +135,12 @@ def _is_whole(result: Result | None, plan: Plan, spec: JobSpec) -> bool:
 
 
 def _replanned(
-    plan: Plan, spec: JobSpec, counts: list[int], dataset: Source, baselines_paid: bool
+    plan: Plan,
+    spec: JobSpec,
+    counts: list[int],
+    dataset: Source,
+    baselines_paid: bool,
+    subsets_won: bool,
 ) -> Plan:
     pool = plan.pool_rows(len(dataset.rows))
     rates = estimate_rates(spec.task, spec.search, spec.llms, dataset.rows, pool, baselines_paid)
@@ -143,7 +150,7 @@ def _replanned(
     check_length(spec.task, spec.search, counts[0], dataset.rows, pool)
     least = minimum_budget(spec.search, len(plan.search_rows))
     racing = race_plan(
-        spec.search, counts, spec.budget, rates.pair, for_holdout + for_teacher, least
+        spec.search, counts, spec.budget, rates.pair, for_holdout + for_teacher, least, subsets_won
     )
     return plan.model_copy(update={"rates": rates, **racing})
 

@@ -41,11 +41,21 @@ def has_race(search: SearchSpec, counts: list[int]) -> bool:
 
 
 def race_plan(
-    search: SearchSpec, counts: list[int], budget: Budget, pair: Spend, aside: Spend, least: int
+    search: SearchSpec,
+    counts: list[int],
+    budget: Budget,
+    pair: Spend,
+    aside: Spend,
+    least: int,
+    subsets_won: bool = False,
 ) -> dict[str, Any]:
-    """The fields of a `Plan` that say what is raced, and on how many pairs beside `aside`."""
+    """The fields of a `Plan` that say what is raced, and on how many pairs beside `aside`.
+
+    `subsets_won` is of the earlier job's race.
+    """
     generators, pairs = generators_of(search), affordable(budget, pair, after=aside)
-    shares = share_out(pairs, least, generators, has_race(search, counts), bool(search.candidates))
+    is_earned = bool(search.candidates) or (subsets_won and search.generator == "auto")
+    shares = share_out(pairs, least, generators, has_race(search, counts), is_earned)
     return {"generators": generators, "shot_counts": counts, **shares._asdict()}
 
 
