@@ -9,7 +9,7 @@ from app.cli.model_keys import OWN_KEY
 from app.cli.terminal import table
 from app.evaluation.summary import BASELINE_NAMES
 from app.models.language_model import Fault
-from app.prompting.fields import as_text, find_field
+from app.prompting.fields import as_text, field_value, has_field
 
 _VALUE_WIDTH = 160
 _RECIPES_SHOWN = 8
@@ -124,8 +124,8 @@ def jobs(listed: Sequence[Json]) -> str:
 
 def _exemplar(task: Json, row: int, exemplar: Json) -> str:
     shown = [*task["input_fields"], task["rationale_field"], task["answer_field"]]
-    names = [name for wanted in shown if wanted and (name := find_field(exemplar, wanted))]
-    lines = "\n".join(f"{_short(name)}: {_short(as_text(exemplar[name]))}" for name in names)
+    names = [name for name in shown if name and has_field(exemplar, name)]
+    lines = "\n".join(f"{_short(name)}: {_short(as_text(field_value(exemplar, name)))}" for name in names)
     return f"  Row {row}\n{indent(lines, '    ')}"
 
 

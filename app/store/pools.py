@@ -21,7 +21,10 @@ _fitting = threading.Lock()
 
 
 def embedding_of(job: Job, plan: Plan, dataset_id: str) -> embeddings.Embedding:
-    return embeddings.Embedding.of(dataset_id, plan.embedding_model, job.spec.task.input_fields)
+    task = job.spec.task
+    # A conversation is embedded as a transcript, and the same field without the flag as JSON.
+    fields = task.input_fields + ["\nconversation"] * task.conversation
+    return embeddings.Embedding.of(dataset_id, plan.embedding_model, fields)
 
 
 @cached(

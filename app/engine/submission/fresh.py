@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from app.datasets.answer_lists import list_warnings
+from app.datasets.notices import task_warnings
 from app.domain.errors import Invalid
 from app.domain.job import JobSpec
 from app.domain.plan import Plan, Spend, Split
@@ -120,7 +120,7 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         embedding_model=context.settings.embedding_model,
         **race_plan(search, counts, budget, rates.pair, for_holdout + for_teacher, least),
     )
-    warnings = divider.warnings + list_warnings(request.task, task) + teaching_warnings(task)
+    warnings = divider.warnings + task_warnings(request.task, task, dataset.rows) + teaching_warnings(task)
     warnings += race_warnings(search, counts, plan.generator_pairs)
     return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *sources)})
 
