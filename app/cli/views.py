@@ -9,6 +9,7 @@ from app.cli.model_keys import OWN_KEY
 from app.cli.terminal import table
 from app.evaluation.summary import BASELINE_NAMES
 from app.models.language_model import Fault
+from app.models.tool_turns import said_in
 from app.prompting.fields import as_text, field_value, has_field
 
 _VALUE_WIDTH = 160
@@ -104,7 +105,7 @@ def result(job: Json) -> str:
 def prompt(spec: Json, prompt: Json) -> str:
     if spec["task"]["format"] == "text" or (spec["target_llm"] or spec["llm"])["api"] != "chat":
         return str(prompt["text"])
-    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in prompt["messages"])
+    return "\n".join(f"{turn['role']}: {said_in(turn)}" for turn in prompt["messages"])
 
 
 def jobs(listed: Sequence[Json]) -> str:
@@ -125,7 +126,9 @@ def jobs(listed: Sequence[Json]) -> str:
 def _exemplar(task: Json, row: int, exemplar: Json) -> str:
     shown = [*task["input_fields"], task["rationale_field"], task["answer_field"]]
     names = [name for name in shown if name and has_field(exemplar, name)]
-    lines = "\n".join(f"{_short(name)}: {_short(as_text(field_value(exemplar, name)))}" for name in names)
+    lines = "\n".join(
+        f"{_short(name)}: {_short(as_text(field_value(exemplar, name)))}" for name in names
+    )
     return f"  Row {row}\n{indent(lines, '    ')}"
 
 

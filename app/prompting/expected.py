@@ -8,6 +8,7 @@ from app.prompting.labels import label_set
 from app.prompting.options import literal
 from app.prompting.replies import FINAL_MARK
 from app.prompting.tags import join_tags, split_tags
+from app.prompting.tool_calls import plain_answer
 
 
 def holds_working(task: Task, row: Row) -> bool:
@@ -45,7 +46,7 @@ def _spelt(task: Task, answer: str) -> str:
     if task.is_set and answer.startswith("["):
         return join_tags(split_tags(answer))
     if not task.labels:
-        return answer
+        return plain_answer(task, answer)
     if task.version == 1:
         return version1.label_of(task.labels, answer) or answer
     return label_set(task.labels).match(answer) or answer

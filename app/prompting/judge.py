@@ -43,6 +43,7 @@ def judge_prompt(task: Task, row: Row, answer: str) -> Prompt:
         format="chat",
         stop=("\n",),
         reply_tokens=32,
+        free_text=True,
     )
 
 

@@ -20,7 +20,7 @@ from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.evaluation.summary import BASELINE_NAMES
-from app.models.endpoints import admit, check_host
+from app.models.endpoints import admit, check_host, with_shared_output
 from app.models.remote_scorer import admit_scorer
 from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
@@ -123,7 +123,7 @@ def _models(
         llms[role] = admit(llm, context.settings, role, any_host=any_host)
     for role, llm in llms.items():
         check_host(llm, context.settings, role, any_host=any_host)
-    return llms
+    return with_shared_output(llms, context.settings)
 
 
 def _is_whole(result: Result | None, plan: Plan, spec: JobSpec) -> bool:

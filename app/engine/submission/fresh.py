@@ -25,7 +25,9 @@ from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.engine.submission.teaching import fewest_taught, rows_to_teach, task_of, teaching_warnings
 from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
+from app.models.endpoints import with_shared_output
 from app.models.remote_scorer import admit_scorer
+from app.prompting.output_shape import with_structure
 from app.selection.registry import minimum_budget
 from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
@@ -44,7 +46,7 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
             return given
         return open_source(context.db, tenant, name, given)
 
-    llms = admit_models(request, context.settings, any_host)
+    llms = with_shared_output(admit_models(request, context.settings, any_host), context.settings)
     dataset = open_source(context.db, tenant, "dataset", request.dataset)
     validation, holdout = (
         wanted("validation", request.validation),
@@ -62,6 +64,7 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
     sources = [part if isinstance(part, Source) else dataset for part in (validation, holdout)]
     if search.own_prompt:
         check_slots(task, search.own_prompt, [dataset, *sources])
+    task = with_structure(task, llms["llm"], dataset.rows)
 
     divider = Divider(task, search, dataset)
     rates = estimate_rates(task, search, llms, dataset.rows, divider.usable)
@@ -120,7 +123,9 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         embedding_model=context.settings.embedding_model,
         **race_plan(search, counts, budget, rates.pair, for_holdout + for_teacher, least),
     )
-    warnings = divider.warnings + task_warnings(request.task, task, dataset.rows) + teaching_warnings(task)
+    warnings = (
+        divider.warnings + task_warnings(request.task, task, dataset.rows) + teaching_warnings(task)
+    )
     warnings += race_warnings(search, counts, plan.generator_pairs)
     return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *sources)})
 
