@@ -16,7 +16,7 @@ ToolCall = dict[str, Any]
 class Message(TypedDict):
     """A turn in OpenAI's shape. `content` is null only beside `tool_calls`."""
 
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | None
     name: NotRequired[str]
     tool_calls: NotRequired[list[ToolCall]]

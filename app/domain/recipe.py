@@ -96,6 +96,11 @@ class Recipe(Value):
         return f"{name}-{self.wording}" if self.is_reworded else name
 
     @property
+    def is_exportable(self) -> bool:
+        """Whether an export can hold it. Of any other recipe, it holds the top subset."""
+        return self.fixed_rows is not None and self.generator != "current"
+
+    @property
     def is_reworded(self) -> bool:
         return self.wording.startswith("instruction-")
 

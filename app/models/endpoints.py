@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import httpx
-
 from app.domain.errors import CasebookError, Forbidden, Invalid
 from app.domain.job import Role
 from app.domain.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint
-from app.models.address import check_address
+from app.models.address import check_address, forbidden_host
 from app.models.dialect import Dialect
 from app.models.language_model import LanguageModel
 from app.models.local import LocalModel
@@ -59,13 +57,10 @@ def with_shared_output(llms: Mapping[Role, LlmSpec], settings: Settings) -> dict
 def check_host(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> None:
     if any_host or not llm.base_url:
         return
-    url = httpx.URL(llm.base_url.strip())
-    host = f"[{url.host}]" if ":" in url.host else url.host
-    port = url.port or (443 if url.scheme == "https" else 80)
-    if not {host, f"{host}:{port}"} & set(settings.allowed_llm_hosts):
+    if host := forbidden_host(llm.base_url, settings.allowed_llm_hosts):
         raise Forbidden(
             "host_not_allowed",
-            f"This service may not call {host}:{port}. Name an `endpoint` "
+            f"This service may not call {host}. Name an `endpoint` "
             f"({', '.join(_names(settings))}), or ask the operator to add the host to "
             "CASEBOOK_ALLOWED_LLM_HOSTS.",
             f"{param}.base_url",

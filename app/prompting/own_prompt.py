@@ -1,15 +1,16 @@
 """The caller's own prompt: literal messages, whose `{{field}}` slots are filled from a row."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 from app.domain.prompt import Message, Prompt
-from app.domain.recipe import OwnPrompt
+from app.domain.recipe import OwnMessage, OwnPrompt
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.fields import as_text, field_value, find_field
+from app.prompting.fields import as_text, field_value, find_field, input_values
 from app.prompting.render import render
+from app.prompting.turns import conversation_of, with_conversation
 
 _SLOT = re.compile(r"""\{\{([^{}"':\n]*\w[^{}"':\n]*)\}\}""")
 """With a quote or a colon between the braces, it is JSON and stays text."""
@@ -29,19 +30,29 @@ def needs_only_inputs(task: Task, own: OwnPrompt) -> bool:
 
 def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
     """Slots are filled in one pass, so a value that holds `{{…}}` stays text."""
-    messages = [
-        cast(Message, {"role": each.role, "content": _filled(each.content, row)})
-        for each in own.messages
-    ]
+    messages = [sent for each in own.messages for sent in _messages(task, each, row)]
     plain = render(task, [], row)
     return replace(
         plain,
         messages=tuple(messages),
-        text="\n\n".join(each["content"] for each in messages),
+        text="\n\n".join(_filled(task, each.content, row) for each in own.messages),
         stop=plain.stop if task.format == "text" else (),
         reply_tokens=max(plain.reply_tokens, _REPLY_TOKENS),
     )
 
 
-def _filled(content: str, row: Row) -> str:
-    return _SLOT.sub(lambda slot: as_text(field_value(row, slot[1].strip())), content)
+def _messages(task: Task, message: OwnMessage, row: Row) -> Sequence[Message]:
+    slot = _SLOT.fullmatch(message.content.strip())
+    if slot and task.conversation and find_field(task.input_fields, slot[1].strip()):
+        return with_conversation("", (), conversation_of(task, row))
+    return [Message(role=message.role, content=_filled(task, message.content, row))]
+
+
+def _filled(task: Task, content: str, row: Row) -> str:
+    def value(slot: re.Match[str]) -> str:
+        # An input is written as our own prompts write it, such as options with their letters.
+        if name := find_field(task.input_fields, slot[1].strip()):
+            return input_values(task, row)[name]
+        return as_text(field_value(row, slot[1].strip()))
+
+    return _SLOT.sub(value, content)

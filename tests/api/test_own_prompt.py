@@ -124,3 +124,35 @@ def test_the_best_instruction_wins_and_is_served_and_exported(api, dataset, llm,
     assert exported["messages"][0]["content"].startswith("Be careful.")
     assert "Be careful." in api.get(f"{path}/export", params={"format": "dspy"}).text
     assert repeats(llm) == 0
+
+
+CHATS = [
+    {
+        "messages": [
+            {"role": "user", "content": "Hello"},
+            {"role": "assistant", "content": "How can I help?"},
+            {"role": "user", "content": row["text"]},
+            {"role": "assistant", "content": row["label"]},
+        ]
+    }
+    for row in ROWS[:60]
+]
+
+
+def test_a_message_that_is_only_a_conversations_slot_becomes_its_turns(api, llm):
+    llm.behaviour = lambda request: "billing"
+    own = [OWN[0], {"role": "user", "content": "{{messages.input}}"}]
+
+    api.run(job_body(llm, dataset=CHATS, validation=20, search={"current": {"messages": own}}))
+
+    sent = [each.body["messages"] for each in llm.requests if each.turns[0] == OWN[0]["content"]]
+    assert sent and all(each[1:] in [chat["messages"][:3] for chat in CHATS] for each in sent)
+
+
+@pytest.mark.parametrize("slot", ["messages", "messages.dialogue", "messages.-1.content"])
+def test_no_path_into_a_chat_may_show_its_answer(api, llm, slot):
+    own = {"messages": [{"role": "user", "content": "{{" + slot + "}}"}]}
+
+    refused = api.post("/v1/jobs", json=job_body(llm, dataset=CHATS, search={"current": own}))
+
+    assert refusal(refused, 422)["code"] == "slot_names_answer"

@@ -72,6 +72,8 @@ def export_result(
     # A base model was scored on the text, whatever the task's format.
     as_text = spec.task.model_copy(update={"format": "text"})
     task = spec.task if spec.target.api == "chat" else as_text
+    if isinstance(words := spec.search.wordings.get(served.result.entrant(recipe).wording), str):
+        task = task.model_copy(update={"instruction": words})
     return export(format, task, served.result, recipe, spec.target.output_fields)
 
 

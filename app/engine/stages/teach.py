@@ -26,7 +26,9 @@ async def teach(
     if not plan.taught_rows:
         return
     rows = await asyncio.to_thread(datasets.all_rows, db, plan.pool_dataset)
-    zero_shot, pool, search = Recipe.fixed(()), Pool(job.spec.task, rows), job.spec.search
+    # Working is prose, so the teacher is not asked for the task's tool call or schema.
+    pool = Pool(job.spec.task.model_copy(update={"structure": None}), rows)
+    zero_shot, search = Recipe.fixed(()), job.spec.search
     for batch in (plan.taught_rows[:_FIRST_ROWS], plan.taught_rows[_FIRST_ROWS:]):
         asked = (compose(zero_shot, pool, Query(rows[row], number=row)) for row in batch)
         await asyncio.gather(*(scorer.start("prepare", each) for each in asked))

@@ -36,7 +36,7 @@ class Slot:
 
 def exported(task: Task, result: Result) -> Composed:
     """The served recipe if it is fixed, or else the top subset, on an input of slots."""
-    rows = result.recipe.fixed_rows
+    rows = result.recipe.fixed_rows if result.recipe.is_exportable else None
     recipe = Recipe.fixed(result.subsets[0].rows if rows is None else rows)
     slots = {field: f"{_SLOT}{field}{_SLOT}" for field in task.input_fields}
     return compose(recipe, subsets_pool(task, result), Query(slots))
@@ -94,9 +94,14 @@ def usage(task: Task, *, with_turns: str, with_fields: str | None) -> str | None
 
 
 def omission(result: Result) -> str | None:
-    """What an export leaves out of a result that picks its exemplars for each input."""
-    if result.recipe.fixed_rows is not None:
+    """What an export leaves out of the served recipe."""
+    if result.recipe.is_exportable:
         return None
+    if result.generator == "current":
+        return (
+            "The job serves your own prompt, which you have already. This export holds the top "
+            "subset's prompt, so the job's holdout score does not apply to it."
+        )
     from_pool = result.generator.endswith("-pool")
     source = "the whole pool" if from_pool else f"its top {result.routed_subsets} subsets"
     return (
