@@ -16,10 +16,10 @@ def restore(problem: Problem, state: State) -> Strategy:
 
 
 def minimum_budget(search: SearchSpec, rows: int) -> int:
-    """The calls of the least search worth the name: one pull each for two subsets."""
+    """The calls of the least search worth the name: one usual pull each for two subsets."""
     subsets = {tuple(s) for s in [*(search.candidates or ()), search.current_rows] if s}
     arms = min(len(subsets), 2) if search.candidates else 2
-    return arms * min(_FIRST_PULL[search.strategy], rows)
+    return arms * min(_PULL_ROWS[search.strategy], rows)
 
 
 _CLASSES: dict[StrategyName, type[case.Case | case_paper.CasePaper | halving.Halving]] = {
@@ -27,7 +27,7 @@ _CLASSES: dict[StrategyName, type[case.Case | case_paper.CasePaper | halving.Hal
     "case-paper": case_paper.CasePaper,
     "halving": halving.Halving,
 }
-_FIRST_PULL: dict[StrategyName, int] = {
+_PULL_ROWS: dict[StrategyName, int] = {
     "case": TUNINGS[NEWEST_VERSION].pull_rows,
     "case-paper": case_paper.PULL_ROWS,
     "halving": halving.FIRST_ROWS,

@@ -112,3 +112,11 @@ def test_hopeless_arms_are_dropped_but_never_the_best(monkeypatch):
     assert len(search.effects()) < 20 * 5 < 2 * len(tried)
     assert search.spent == len(world.pairs)
     assert world.quality(search.ranking()[0].subset) == max(map(world.quality, tried))
+
+
+@pytest.mark.parametrize("shots", [[0, 2, 5, 12], [0, 2, 5], [5]])
+def test_a_list_of_shots_searches_as_its_subset_size_does(shots):
+    listed, plain = World(make_problem(shots=shots)), World(make_problem(shots=5))
+    beliefs = [world.run(registry.start(world.problem)).belief() for world in (listed, plain)]
+    assert listed.pulls == plain.pulls
+    assert np.array_equal(beliefs[0].alpha, beliefs[1].alpha)
