@@ -25,7 +25,8 @@ from app.domain.llm import LlmSpec
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Row
 from app.models.language_model import CallFailed
-from app.prompting.answers import extract_answer, gold
+from app.prompting.answers import extract_answer
+from app.prompting.expected import gold
 from app.prompting.fields import input_text
 from app.prompting.metrics import score
 from app.prompting.render import render

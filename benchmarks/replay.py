@@ -25,6 +25,7 @@ if not __package__:  # run as a script
 
 from app.domain.spec import StrategyName
 from app.selection import registry
+from app.selection.ridge import Array
 from app.selection.strategy import Problem, Strategy
 from benchmarks.peers import ON_CANDIDATES, SEARCHES
 from benchmarks.plots import panels
@@ -47,6 +48,8 @@ def case_with_fixed_priors(problem: Problem) -> Strategy:
 RESTORABLE: dict[str, Method] = {name: partial(product, name) for name in get_args(StrategyName)}
 RESTORABLE["case-fixed"] = case_with_fixed_priors
 METHODS = RESTORABLE | {name: SEARCHES[name] for name in ON_CANDIDATES}
+RIVALS = ("case-fixed", "halving")
+"""The lead of `case` over these is reported, paired by trial."""
 
 
 def run(
@@ -72,7 +75,8 @@ def run(
             if not path.exists():
                 np.savez(path, **vars(measure(its_trials, METHODS[name], steps, concurrency)))
             results[name, calls].append(Shares(**np.load(path)))
-        print(f"{name} at {calls}: {_mean(results[name, calls])}", file=sys.stderr)
+        mean = _mean(_gains(results[name, calls]).mean(axis=0))
+        print(f"{name} at {calls}: {mean}", file=sys.stderr)
     return results
 
 
@@ -82,16 +86,29 @@ def report(results: Results, tables: list[str]) -> str:
         heads = [f"{calls:,} calls", *tables, "Mean", "Spent"]
         lines += ["| " + " | ".join(heads) + " |", "|---" * len(heads) + "|"]
         for method, shares in ((m, shares) for (m, c), shares in results.items() if c == calls):
-            cells = [f"{share.best.mean():.2f}" for share in shares]
-            cells += [_mean(shares), f"{np.mean([share.spent for share in shares]):,.0f}"]
-            lines.append(f"| `{method}` | {' | '.join(cells)} |")
+            spent = np.mean([share.spent for share in shares])
+            lines.append(f"| `{method}` | {_cells(_gains(shares))} | {spent:,.0f} |")
+        for rival in RIVALS:
+            if ("case", calls) in results and (rival, calls) in results:
+                lead = _gains(results["case", calls]) - _gains(results[rival, calls])
+                lines.append(f"| Lead over `{rival}` | {_cells(lead, '+.2f')} | |")
         lines.append("")
-    return "\n".join(lines) + "\n± is one standard error over trials, for these tables."
+    note = "± is one standard error over trials, for these tables. A lead is that of `case`."
+    return "\n".join([*lines, note])
 
 
-def _mean(shares: list[Shares]) -> str:
-    by_seed = np.mean([share.best for share in shares], axis=0)
-    return f"{by_seed.mean():.3f} ± {by_seed.std() / np.sqrt(len(by_seed)):.3f}"
+def _gains(shares: list[Shares]) -> Array:
+    """By table and seed."""
+    return np.array([share.best for share in shares])
+
+
+def _cells(gains: Array, style: str = ".2f") -> str:
+    """One for each table, and one for their mean."""
+    return " | ".join(_mean(by_seed, style) for by_seed in [*gains, gains.mean(axis=0)])
+
+
+def _mean(by_seed: Array, style: str = ".2f") -> str:
+    return f"{by_seed.mean():{style}} ± {by_seed.std() / np.sqrt(len(by_seed)):.2f}"
 
 
 def plot(results: Results, tables: list[str], path: Path) -> None:

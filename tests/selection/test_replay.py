@@ -7,7 +7,7 @@ import pytest
 
 from app.selection.tuning import Normal
 from benchmarks import replay, tune
-from benchmarks.tables import Table, Trial
+from benchmarks.tables import Shares, Table, Trial
 
 
 @pytest.fixture
@@ -29,7 +29,15 @@ def test_a_gain_is_held_out_accuracy_above_the_candidates_mean(table):
 
 def test_finding_the_best_subset_is_the_whole_gain(table, tmp_path):
     results = replay.run([table], ["case", "halving"], [60], seeds=3, concurrency=8, keep=tmp_path)
-    assert replay.report(results, ["t"]).count("| 1.00 | 1.000 ± 0.000 |") == 2
+    assert replay.report(results, ["t"]).count("| 1.00 ± 0.00 | 1.00 ± 0.00 |") == 2
+
+
+def test_a_lead_is_paired_by_trial():
+    gains = np.array([0.0, 1.0, 0.0, 1.0])
+    results = {("case", 40): [Shares(gains + 0.1, 40)], ("halving", 40): [Shares(gains, 40)]}
+    report = replay.report(results, ["t"])
+    assert "| `case` | 0.60 ± 0.25 |" in report
+    assert "| Lead over `halving` | +0.10 ± 0.00 |" in report
 
 
 def test_a_search_in_stages_spends_the_last_budget(table):
