@@ -25,10 +25,14 @@ class CachedModel:
     """Greedy replies, for any thread. The model is local unless `llm` has a `base_url`."""
 
     def __init__(self, llm: LlmSpec, path: Path = CACHE) -> None:
+        precision = None if llm.base_url else Settings().local_precision
         self._model = (
-            OpenAIModel(llm) if llm.base_url else LocalModel(llm.model, llm.max_output_tokens)
+            LocalModel(llm.model, llm.max_output_tokens, precision=precision)
+            if precision
+            else OpenAIModel(llm)
         )
         self._identity = [llm.base_url, llm.model, llm.api, llm.max_output_tokens, llm.extra_body]
+        self._identity.append(precision)
         self._slots = asyncio.Semaphore(llm.concurrency if llm.base_url else LOCAL_CONCURRENCY)
         self._backoff = Settings().backoff_seconds
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,7 @@ FIRST_SEED = 1000
 VARIANTS = [
     "scores.guessing.probability=0",
     "scores.agnostic.probability=0",
-    "leans.steady.probability=0",
+    "lean_to_shown=0,0",
     "first_rows=8",
 ]
 

@@ -10,8 +10,6 @@ from app.domain.values import Row
 from app.prompting import replies
 from app.prompting.choices import opens_with_option, read_option
 from app.prompting.conversation import text_of, turns_in
-from app.prompting.expected import gold as gold
-from app.prompting.expected import working as working
 from app.prompting.fields import as_text, field_value, find_options, input_values
 from app.prompting.formulas import is_formula
 from app.prompting.labels import label_set

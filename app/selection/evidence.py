@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from app.selection.ridge import Array
-from app.selection.tuning import Hypothesis, Normal, Priors
+from app.selection.tuning import Hypothesis, Normal, ScorePriors
 
 
 def weighed(
-    hypotheses: Mapping[str, Hypothesis[Priors]], log_evidence: Callable[[Priors], float]
-) -> Priors:
+    hypotheses: Mapping[str, Hypothesis], log_evidence: Callable[[ScorePriors], float]
+) -> ScorePriors:
     """The priors that have the mean and variance of the sets' mixture, weight by weight.
 
     Set k counts in proportion to its probability × its marginal likelihood. Merging them leaves

@@ -9,12 +9,11 @@ al., "Calibrate Before Use", 2021), so arms that were never pulled have one too.
 
 import numpy as np
 
-from app.selection.evidence import weighed
 from app.selection.features import Described, Labels
 from app.selection.observations import Observations
-from app.selection.posterior import Likelihood, Posterior
+from app.selection.posterior import Posterior
 from app.selection.ridge import Array
-from app.selection.tuning import LeanPriors, Tuning
+from app.selection.tuning import Tuning
 
 ANSWER_ROWS = 100
 """A lean is clear after this many of an arm's answers."""
@@ -37,15 +36,12 @@ class Leans:
         tuning: Tuning,
     ) -> None:
         self._arms, self._shares, self._tuning = arms, shares, tuning
-        self._chance = min(float(shares @ shares), 0.99)
-        self._known = _known_share(calls, self._chance)
+        self._known = _known_share(calls, min(float(shares @ shares), 0.99))
         self._to_shown = self._pattern(arms.shares)
         self._sums = _excess_answers(calls, row_labels, shares, self._known)
-        self._likelihood = Likelihood(calls.seen, 1, tuning.lean_of_row)
-        self._information = self._likelihood.information(*self._sums)
 
-        self.priors = weighed(tuning.leans, self._log_evidence)
-        kernel = self._kernel(self.priors, arms.labels)
+        kernel = tuning.lean_of_all**2 + tuning.lean_of_labels**2 * arms.labels @ arms.labels.T
+        kernel += tuning.lean_of_arm**2 * np.eye(len(kernel))
         posterior = Posterior(kernel, calls.seen, 1, tuning.lean_of_row)
         expected = self._fitted_patterns(posterior)
         leans = posterior.means(expected, posterior.surprise(expected, *self._sums))
@@ -70,44 +66,20 @@ class Leans:
         to_labels = (1 - self._known) * (shown - shown.mean(axis=0))
         return np.column_stack([to_labels, np.zeros(len(shown))])
 
-    def _expected(self, priors: LeanPriors) -> Array:
-        to_last = self._pattern(priors.to_last.mean * self._arms.last)
-        return to_last + priors.to_shown.mean * self._to_shown
-
-    def _kernel(self, priors: LeanPriors, labels: Array) -> Array:
-        kernel: Array = self._tuning.lean_of_all**2 + priors.of_labels**2 * labels @ labels.T
-        kernel += priors.of_arm**2 * np.eye(len(kernel))
-        return kernel
-
-    def _log_evidence(self, priors: LeanPriors) -> float:
-        """Approximate: the patterns' weights are at their means, and answers are taken as Gaussian.
-
-        An answer is one draw from about 1/chance classes. So its variance, (1 − κ²)(1 − chance),
-        is spread over one dimension fewer than that.
-        """
-        observed = self._likelihood.observed
-        dimensions = max(1 / self._chance - 1, 1)
-        variance = (1 - self._known**2) * (1 - self._chance) / dimensions
-        kernel = self._kernel(priors, self._arms.labels[observed])
-        expected = self._expected(priors)[observed]
-        fit, complexity = self._likelihood.evidence(kernel, expected, self._information)
-        return fit / variance - dimensions * complexity
-
     def _fitted_patterns(self, posterior: Posterior) -> Array:
         """Models differ in how far they follow the exemplars: two weights, shared by all labels.
 
         The normal equations are solved by Cramer's rule. With no `to_shown`, that rounds as
         version 1 did, and rounding decides between arms that tie.
         """
-        to_last, to_shown = self.priors.to_last, self.priors.to_shown
-        last = self._pattern(to_last.mean * self._arms.last)
+        to_shown = self._tuning.lean_to_shown
+        last = self._pattern(self._tuning.lean_to_last * self._arms.last)
         shown = to_shown.deviation * self._to_shown
         x, z = last[posterior.observed], shown[posterior.observed]
-        factor_variance = self._tuning.lean_strength**2 + (to_last.deviation / to_last.mean) ** 2
-        xx = 1 / factor_variance + np.vdot(x, posterior.narrowing @ x)
+        xx = 1 / self._tuning.lean_strength**2 + np.vdot(x, posterior.narrowing @ x)
         zz = 1 + np.vdot(z, posterior.narrowing @ z)
         xz = np.vdot(x, posterior.narrowing @ z)
-        surprise = posterior.surprise(self._expected(self.priors), *self._sums)
+        surprise = posterior.surprise(last + to_shown.mean * self._to_shown, *self._sums)
         xy, zy = np.vdot(x, surprise), np.vdot(z, surprise)
         determinant = xx * zz - xz**2
         fitted: Array = last * (1 + (zz * xy - xz * zy) / determinant)

@@ -5,7 +5,6 @@ A search keeps the version that it began with, so never change a released one: a
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 
 @dataclass(frozen=True)
@@ -32,33 +31,15 @@ class ScorePriors:
 
 
 @dataclass(frozen=True)
-class LeanPriors:
-    """One account of how a subset sways the labels answered."""
-
-    to_shown: Normal = Normal(0.1, 0.3)
-    """How far a guess follows a label's share of the exemplars. The mean is low, or only balanced
-    subsets would be tried, and on some tasks the best are not balanced."""
-    to_last: Normal = Normal(0.2, 0)
-    """How far a guess follows the last exemplar's label. The mean must not be zero."""
-    # Deviations of how often a label is answered, in units of one answer's noise.
-    of_labels: float = 0.2
-    of_arm: float = 0.42
-
-
-Priors = TypeVar("Priors", ScorePriors, LeanPriors)
-
-
-@dataclass(frozen=True)
-class Hypothesis(Generic[Priors]):
+class Hypothesis:
     probability: float
     """Before any call."""
-    priors: Priors
+    priors: ScorePriors
 
 
 @dataclass(frozen=True)
 class Tuning:
-    scores: Mapping[str, Hypothesis[ScorePriors]]
-    leans: Mapping[str, Hypothesis[LeanPriors]]
+    scores: Mapping[str, Hypothesis]
 
     first_rows: int = 5
     """Of an arm's first pull. Most arms get no second, so a short one lets more be tried."""
@@ -72,8 +53,16 @@ class Tuning:
     row_difficulty: float = 0.15
     intercept: Normal = Normal(0.5, 0.3)
 
+    lean_to_shown: Normal = Normal(0.1, 0.3)
+    """How far a guess follows a label's share of the exemplars. The mean is low, or only balanced
+    subsets would be tried, and on some tasks the best are not balanced."""
+    lean_to_last: float = 0.2
+    """How far a guess follows the last exemplar's label."""
     lean_strength: float = 0.7
-    """The prior deviation of a factor around 1 on `to_last`, which each job learns."""
+    """The prior deviation of a factor around 1 on `lean_to_last`, which each job learns."""
+    # Deviations of how often a label is answered, in units of one answer's noise.
+    lean_of_labels: float = 0.2
+    lean_of_arm: float = 0.42
     lean_of_row: float = 0.2
     lean_of_all: float = 0.3
     lean_doubt: float = 0.6
@@ -83,7 +72,7 @@ class Tuning:
 TUNINGS = {
     1: Tuning(
         scores={"calibrated": Hypothesis(1, ScorePriors(chance=ABSENT))},
-        leans={"swayed": Hypothesis(1, LeanPriors(to_shown=ABSENT))},
+        lean_to_shown=ABSENT,
         first_rows=8,
     ),
     2: Tuning(
@@ -110,14 +99,6 @@ TUNINGS = {
                     mismatch=Normal(0, 0.2),
                     residual=0.1,
                 ),
-            ),
-        },
-        leans={
-            "swayed": Hypothesis(0.75, LeanPriors()),
-            # Without this, chance runs of answers pass for leans on a model that has none.
-            "steady": Hypothesis(
-                0.25,
-                LeanPriors(Normal(0, 0.3), Normal(0.05, 0), of_labels=0.05, of_arm=0.1),
             ),
         },
     ),

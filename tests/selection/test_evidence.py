@@ -9,8 +9,6 @@ import pytest
 from app.selection.arm import Arm
 from app.selection.evidence import weighed
 from app.selection.features import Features
-from app.selection.mismatch import Leans
-from app.selection.observations import Observations
 from app.selection.posterior import Likelihood
 from app.selection.quality import Design, Quality
 from app.selection.tuning import TUNINGS, Hypothesis, Normal, ScorePriors
@@ -78,16 +76,6 @@ def test_the_scores_pick_the_priors_that_fit_the_model():
     assert priors_found(CALIBRATED).mismatch.mean < -0.5
     assert priors_found(MODELS["majority"]).chance.mean > 0.9
     assert priors_found(Model(skill_of_subset=1)).residual > 0.09
-
-
-@pytest.mark.parametrize(("model", "name"), [(CALIBRATED, "swayed"), (Model(), "steady")])
-def test_the_answers_tell_a_model_that_leans_from_one_that_does_not(model, name):
-    problem, features, arms = scored(model)
-    described = features.describe([arm.subset for arm in arms])
-    leans = Leans(
-        Observations(arms, 40), described, problem.row_labels, features.row_shares, TUNING
-    )
-    assert leans.priors.of_arm == pytest.approx(TUNING.leans[name].priors.of_arm, abs=0.02)
 
 
 def test_weighed_priors_find_more_where_the_fixed_ones_mislead_even_in_stages():
