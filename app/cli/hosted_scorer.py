@@ -3,16 +3,19 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from app.cli.client import Json
 from app.domain.errors import Invalid
+from app.domain.spec import ScorerSpec
 
 FLAG = "--metric FILE.py:FUNCTION"
 _ROUTE = "/hosted-by-casebook"
+_SHARE_OF_TIMEOUT = 2 / 3
 _CHILD = Path(__file__).with_name("scorer_child.py")
 
 
@@ -25,10 +28,10 @@ def is_hosted(spec: Json) -> bool:
 
 
 @contextmanager
-def hosted(metric: str | None, service_url: str | None) -> Iterator[Json]:
-    """The fields of a job's `scorer`. Empty if there is no `metric`."""
+def hosted(metric: str | None, service_url: str | None) -> Iterator[Callable[[Json], Json]]:
+    """Gives the `scorer` key for a job's body or spec. That is empty if there is no `metric`."""
     if metric is None:
-        yield {}
+        yield lambda _: {}
         return
     file, _, name = (metric + ":score" * metric.endswith(".py")).rpartition(":")
     if service_url and urlsplit(service_url).hostname not in ("127.0.0.1", "localhost", "::1"):
@@ -39,7 +42,7 @@ def hosted(metric: str | None, service_url: str | None) -> Iterator[Json]:
         )
     # In its own session, Ctrl-C does not end it before the job has paused.
     with subprocess.Popen(
-        [sys.executable, "-P", "-u", _CHILD, file, name],
+        [sys.executable, "-P", "-u", _CHILD, Path(file).absolute(), name],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
@@ -49,10 +52,16 @@ def hosted(metric: str | None, service_url: str | None) -> Iterator[Json]:
             started = json.loads(child.stdout.readline() or '{"error": "its process ended"}')
             if "error" in started:
                 raise Invalid("unusable_scorer", f"{file} cannot score: {started['error']}.")
-            yield {
-                "url": f"http://127.0.0.1:{started['port']}{_ROUTE}",
-                "headers": {"X-Token": started["token"]},
-                "concurrency": 1,
-            }
+            yield partial(_scorer, started)
         finally:
             child.kill()
+
+
+def _scorer(started: Json, job: Json) -> Json:
+    given = job.get("scorer") or {}
+    timeout = given.get("timeout", ScorerSpec.model_fields["timeout"].default)
+    # The child must give up before the service does, to say why and start again.
+    seconds = _SHARE_OF_TIMEOUT * timeout if isinstance(timeout, int | float) else 0
+    headers = {"X-Token": started["token"], "X-Seconds": str(seconds)}
+    url = f"http://127.0.0.1:{started['port']}{_ROUTE}"
+    return {"scorer": given | {"url": url, "headers": headers, "concurrency": 1}}

@@ -67,8 +67,8 @@ def resume(
     changes: Json = {} if max_calls is None else {"budget": {"max_calls": max_calls}}
     with hosted(metric, url) as scorer, connect(url) as client:
         job = client.get(job_path(job_id))
-        if scorer:
-            changes["scorer"] = (job["spec"].get("scorer") or {}) | scorer
+        if metric:
+            changes |= scorer(job["spec"])
             # A command that was killed leaves its job running, with a scorer that is gone.
             if job["status"] in ACTIVE:
                 client.post(job_path(job_id, "/pause"), {})

@@ -105,7 +105,7 @@ def run(
         connect(url) as client,
         files_uploaded(client, body) as body,
     ):
-        body |= {"scorer": (body.get("scorer") or {}) | scorer} if scorer else {}
+        body |= scorer(body)
         planned = _estimate(client, body)
         if estimate:
             say_json(planned) if as_json else say(views.estimate(planned))

@@ -8,6 +8,7 @@ import json
 import os
 import runpy
 import secrets
+import socket
 import sys
 import threading
 import traceback
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 _ARGUMENTS = ("row", "reply", "answer")
+_SOCKET = "CASEBOOK_SCORER_SOCKET"
 
 
 def _load(file: Path, name: str) -> Callable[[dict[str, Any]], Any]:
@@ -35,26 +37,56 @@ def _load(file: Path, name: str) -> Callable[[dict[str, Any]], Any]:
     return lambda request: function(**{each: request[each] for each in wanted})
 
 
-def _server(score: Callable[[dict[str, Any]], Any], token: str) -> HTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            if not secrets.compare_digest(self.headers.get("X-Token", "").encode(), token.encode()):
-                self.send_error(401)
-                return
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            try:
-                status, text = 200, json.dumps({"score": float(score(request))})
-            except (Exception, SystemExit) as error:
-                traceback.print_exc()
-                status, text = 500, f"{type(error).__name__}: {error}"
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(text.encode(errors="replace"))
+class _Handler(BaseHTTPRequestHandler):
+    server: "_Server"
 
-        def log_message(self, *_: object) -> None:
-            """A line for each reply would bury the progress."""
+    def do_POST(self) -> None:
+        if not secrets.compare_digest(self.headers.get("X-Token", "").encode(), _token().encode()):
+            self.send_error(401)
+            return
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        deadline = threading.Timer(
+            seconds := float(self.headers["X-Seconds"]), self._restart, [seconds]
+        )
+        deadline.start()
+        try:
+            status, text = 200, json.dumps({"score": float(self.server.score(request))})
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            status, text = 500, f"{type(error).__name__}: {error}"
+        deadline.cancel()
+        self._send(status, text)
 
-    return HTTPServer(("127.0.0.1", 0), Handler)
+    def _restart(self, seconds: float) -> None:
+        """Nothing else ends a call that hangs in C. The new program takes over the socket."""
+        try:
+            self._send(500, f"the function did not return in {seconds:g} s")
+        finally:
+            self.server.socket.set_inheritable(True)
+            os.environ[_SOCKET] = str(self.server.fileno())
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+    def _send(self, status: int, text: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(content := text.encode(errors="replace"))))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_: object) -> None:
+        """A line for each reply would bury the progress."""
+
+
+class _Server(HTTPServer):
+    def __init__(self, score: Callable[[dict[str, Any]], Any]) -> None:
+        self.score = score
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if _SOCKET in os.environ:
+            self.socket.close()
+            self.socket = socket.socket(fileno=int(os.environ[_SOCKET]))
+
+
+def _token() -> str:
+    return os.environ.setdefault("CASEBOOK_SCORER_TOKEN", secrets.token_urlsafe())
 
 
 def _end_with_parent(pipe: int) -> None:
@@ -63,16 +95,15 @@ def _end_with_parent(pipe: int) -> None:
 
 
 def _serve(file: str, name: str) -> None:
-    to_parent = os.fdopen(os.dup(1), "w")
+    to_parent = open(os.devnull if _SOCKET in os.environ else os.dup(1), "w")  # noqa: PTH123, SIM115
     os.dup2(2, 1)  # what the function prints must not mix with the command's JSON
     threading.Thread(target=_end_with_parent, args=[os.dup(0)], daemon=True).start()
-    token = secrets.token_urlsafe()
     try:
-        server = _server(_load(Path(file), name), token)
+        server = _Server(_load(Path(file), name))
     except (Exception, SystemExit) as error:
         print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=to_parent, flush=True)
         return
-    print(json.dumps({"port": server.server_port, "token": token}), file=to_parent, flush=True)
+    print(json.dumps({"port": server.server_port, "token": _token()}), file=to_parent, flush=True)
     server.serve_forever()
 
 

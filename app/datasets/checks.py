@@ -12,6 +12,7 @@ from app.datasets.chats import check_chats
 from app.datasets.reading import reads_back
 from app.domain.task import Task
 from app.domain.values import Notice, Row
+from app.prompting.conversation import transcript
 from app.prompting.expected import gold
 from app.prompting.fields import answer_text, as_text, field_value, has_field
 from app.prompting.metrics import is_local
@@ -113,7 +114,7 @@ def _input_key(task: Task, row: Row) -> str:
         value = field_value(row, wanted)
         if not has_field(row, wanted) or (task.conversation and value in ([], "[]")):
             return ""
-        texts.append(fold(as_text(value)))
+        texts.append(fold(transcript(value) if task.conversation and value else as_text(value)))
     return blake2b("\n".join(texts).encode(), digest_size=12).hexdigest() if any(texts) else ""
 
 

@@ -11,7 +11,7 @@ from app.datasets.paths import paths_in, values_of
 from app.domain.errors import Invalid
 from app.domain.task import TaskSpec
 from app.domain.values import Row
-from app.prompting.fields import field_value, has_field
+from app.prompting.fields import field_value, find_field, has_field
 
 _LANGFUSE_MARKS = frozenset({"datasetid", "datasetname", "sourcetraceid"})
 _MOST_FIELDS = 20
@@ -63,6 +63,8 @@ def _traced(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> Layou
     for pair in (("inputs", "outputs"), ("input", "expectedoutput")):
         if by_name.keys() >= set(pair):
             asked, answer = map(by_name.__getitem__, pair)
+            if find_field(spec.input_fields or (), asked):
+                return Layout([asked], answer)
             inputs = paths_in(asked, rows)
             if inputs or by_name.keys() & _LANGFUSE_MARKS:
                 return _unwrapped(spec, inputs or [asked], answer, rows)
@@ -84,7 +86,8 @@ def _fine_tuning(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> 
     """Chats that end in their answer. With a field that could be the answer, it is that."""
     alone = (field for field in fields[:_MOST_FIELDS] if names.stands_alone(field, fields))
     chat = next((field for field in alone if holds_chats(field, rows)), None)
-    if chat is None:
+    # A caller who names the whole chat as the input means another field to be the answer.
+    if chat is None or (len(fields) > 1 and find_field(spec.input_fields or (), chat)):
         return None
     # `prompt` may be a copy of the user's turn, or all that a lone assistant's turn answers.
     if "prompt" in fields and not mostly(rows, lambda row: has_field(row, f"{chat}.input")):

@@ -13,10 +13,12 @@ CONTEXTS = frozenset(
     | {prefix + letter for prefix in ("", "option_", "choice_") for letter in "abcde"}
 )
 """Part of the input too, but seldom all of it."""
+TOOLS_ANSWERS = frozenset({"ideal", "expectedoutput"})
+"""Other tools' names, which yield to any of the rest."""
 ANSWERS = frozenset(
     {"answer", "answers", "label", "labels", "output", "target", "correct", "correct_answer"}
     | {"gold", "expected", "expected_output", "ground_truth", "completion", "answer_key"}
-    | {"ideal", "expectedoutput"}
+    | TOOLS_ANSWERS
 )
 LIKELY_ANSWERS = frozenset(
     {"category", "class", "intent", "sentiment", "response", "summary", "topic", "tag", "rating"}
@@ -27,10 +29,10 @@ CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
 SPLITS = frozenset({"train", "training", "validation", "valid", "val", "dev", "eval", "test"})
 
 _NOTE = re.compile(
-    r"(.*_)?(notes?|remarks?|comments|url|date|time|annotator|reviewer|labell?er|author)"
+    r"(.*_)?(notes?|remarks?|comments|url|date|time|annotator|reviewer|labell?er|author|by)"
 )
 _BOOKKEEPING = re.compile(
-    r"(.*_)?(timestamp|at|by|split|meta|metadata)|created|updated"
+    r"(.*_)?(timestamp|at|split|meta|metadata)|(created|updated)(_by)?"
     r"|tools|tool_choice|functions|parallel_tool_calls"
 )
 _CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})

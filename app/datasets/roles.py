@@ -8,6 +8,7 @@ from app.datasets.answer_kinds import Tally, classes, is_prose, mostly, tally
 from app.datasets.asides import is_aside
 from app.datasets.headerless import check_header
 from app.datasets.layouts import inner_answer, known_layout
+from app.datasets.leaks import gives_away, reaches_answer_turn
 from app.datasets.misshapen import (
     check_flat,
     check_not_label_columns,
@@ -36,8 +37,9 @@ class Roles(NamedTuple):
 
 
 def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
-    fields = field_names(rows)
-    if spec.answer_field is None or find_field(fields, spec.answer_field) is None:
+    fields, whole_rows = field_names(rows), rows
+    stated = [spec.answer_field] if spec.answer_field else spec.input_fields or []
+    if not any(find_field(fields, name) for name in stated):
         check_header(fields, [[_text(row, name) for name in fields[:HEAD]] for row in rows[:HEAD]])
     inputs = [_given(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
     answer = rationale = None
@@ -45,7 +47,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         answer = _given(fields, rows, spec.answer_field, "answer_field")
     if spec.rationale_field is not None:
         rationale = _given(fields, rows, spec.rationale_field, "rationale_field")
-    _check_apart(inputs, answer, rationale, fields)
+    _check_apart(inputs, answer, rationale, fields, whole_rows)
 
     layout = known_layout(spec, fields, rows)
     answer = layout.answer if answer is None else answer
@@ -71,7 +73,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
             rationale = worked[0]
         inputs = _inputs([field for field in free if field != rationale], answer, rows)
         _check_filled(inputs, names.named(fields, _MAIN_INPUTS), rows, "input_fields")
-    _check_apart(inputs, answer, rationale, fields)
+    _check_apart(inputs, answer, rationale, fields, whole_rows)
     return Roles(inputs, answer, rationale)
 
 
@@ -121,11 +123,16 @@ def _holds(field: str, path: str | None, fields: Sequence[str]) -> bool:
 
 
 def _check_apart(
-    inputs: Sequence[str], answer: str | None, rationale: str | None, fields: Sequence[str]
+    inputs: Sequence[str],
+    answer: str | None,
+    rationale: str | None,
+    fields: Sequence[str],
+    rows: Sequence[Row],
 ) -> None:
     for field in inputs:
         whole = field.removesuffix(".dialogue")
-        if any(field == name or _holds(whole, name, fields) for name in (answer, rationale)):
+        is_held = any(field == name or _holds(whole, name, fields) for name in (answer, rationale))
+        if is_held or (answer and reaches_answer_turn(field, answer, rows)):
             raise Invalid(
                 "answer_in_input",
                 f"The field {quoted(field)} holds the answer, so as an input it would give the "
@@ -188,7 +195,10 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
     if len(fields) == 2 and not inputs_known:
         return max(reversed(fields), key=lambda field: _likeness(field, rows))
     choices = (
-        names.named(fields, names.ANSWERS) or names.named(fields, names.LIKELY_ANSWERS) or fields
+        names.named(fields, names.ANSWERS - names.TOOLS_ANSWERS)
+        or names.named(fields, names.ANSWERS)
+        or names.named(fields, names.LIKELY_ANSWERS)
+        or fields
     )
     if len(choices) > 1:
         check_not_label_columns(choices, rows)
@@ -227,7 +237,7 @@ def _inputs(fields: list[str], answer: str, rows: Sequence[Row]) -> list[str]:
     needed = [
         field
         for field in fields[:_MOST_FIELDS]
-        if not is_aside(field, rows) or (names.is_class(field) and _gives_away(field, answer, rows))
+        if not is_aside(field, rows) or (names.is_class(field) and gives_away(field, answer, rows))
     ] + fields[_MOST_FIELDS:]
     # What is left must look like an input, or the input may be among the notes.
     is_input = names.named(needed, names.INPUTS | names.CONTEXTS) or any(
@@ -250,15 +260,7 @@ def _belong_together(fields: list[str], answer: str, rows: Sequence[Row]) -> boo
     main, context = names.named(fields, names.INPUTS), names.named(fields, names.CONTEXTS)
     if len(main) > 1 or len(main) + len(context) < len(fields):
         return False
-    return not any(_gives_away(field, answer, rows) for field in fields)
-
-
-def _gives_away(field: str, answer: str, rows: Sequence[Row]) -> bool:
-    """Whether the field is a copy of the answer, or has one value for each answer."""
-    pairs = [(_text(row, field), _text(row, answer)) for row in rows[:: len(rows) // 5000 + 1]]
-    values, answers = zip(*pairs, strict=True)
-    paired = len(set(pairs)) == len(set(values)) == len(set(answers))
-    return values == answers or (paired and bool(classes(tally(answers))))
+    return not any(gives_away(field, answer, rows) for field in fields)
 
 
 def _text(row: Row, field: str) -> str:

@@ -8,11 +8,12 @@ from app.domain.prompt import Message, Prompt
 from app.domain.recipe import OwnMessage, OwnPrompt
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.fields import as_text, field_value, find_field, input_values
+from app.prompting.conversation import is_turns
+from app.prompting.fields import as_text, field_value, find_field, input_values, parsed
 from app.prompting.render import render
-from app.prompting.turns import conversation_of, with_conversation
+from app.prompting.turns import with_conversation
 
-_SLOT = re.compile(r"""\{\{([^{}"':\n]*\w[^{}"':\n]*)\}\}""")
+_SLOT = re.compile(r"""\{\{ {0,9}(\w[^{}"':\n]{0,200})\}\}""")
 """With a quote or a colon between the braces, it is JSON and stays text."""
 _REPLY_TOKENS = 512
 """The prompt may ask for any kind of reply, and a cap that cut it would flatter ours."""
@@ -28,6 +29,12 @@ def needs_only_inputs(task: Task, own: OwnPrompt) -> bool:
     return all(find_field(task.input_fields, name) for name in slots(own))
 
 
+def task_to_read(task: Task, wording: str) -> Task:
+    """Generated working says nothing of where the replies to an own prompt put their answer."""
+    is_own = wording == "current" and task.rationales
+    return task.model_copy(update={"rationale_field": None}) if is_own else task
+
+
 def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
     """Slots are filled in one pass, so a value that holds `{{…}}` stays text."""
     messages = [sent for each in own.messages for sent in _messages(task, each, row)]
@@ -36,15 +43,16 @@ def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
         plain,
         messages=tuple(messages),
         text="\n\n".join(_filled(task, each.content, row) for each in own.messages),
-        stop=plain.stop if task.format == "text" else (),
+        stop=plain.stop[:1] if task.format == "text" else (),
         reply_tokens=max(plain.reply_tokens, _REPLY_TOKENS),
     )
 
 
 def _messages(task: Task, message: OwnMessage, row: Row) -> Sequence[Message]:
     slot = _SLOT.fullmatch(message.content.strip())
-    if slot and task.conversation and find_field(task.input_fields, slot[1].strip()):
-        return with_conversation("", (), conversation_of(task, row))
+    value = parsed(field_value(row, slot[1].strip())) if slot else None
+    if task.conversation and is_turns(value):
+        return with_conversation("", (), value)
     return [Message(role=message.role, content=_filled(task, message.content, row))]
 
 

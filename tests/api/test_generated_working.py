@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.mock_llm import MockLlm, error
 from tests.support.service import ok, refusal
-from tests.support.tickets import chance, job_body, repeats, shown
+from tests.support.tickets import chance, job_body, label_of, repeats, shown
 
 SUMS = [
     {"question": f"Ann has {a} pears and buys {b}. How many has she?", "answer": str(a + b)}
@@ -159,3 +159,28 @@ def test_few_options_get_a_warning_and_an_idle_teacher_a_refusal(api, dataset, s
     assert "working_may_be_wrong" in warnings(dataset) - warnings(sums)
     idle = api.post("/v1/jobs", json=taught(llm, teacher, sums, task={}))
     assert refusal(idle, 422)["param"] == "teacher_llm"
+
+
+def test_a_teacher_with_a_higher_cap_is_asked_again(api, sums, llm, teacher):
+    teacher.behaviour = lambda request: teaching(request)[: request.body["max_tokens"]]
+    body = taught(llm, teacher, sums)
+    body["teacher_llm"]["max_output_tokens"] = 6
+    failed = api.run(body, "failed")
+
+    job = api.run({"continue_from": failed["id"], "teacher_llm": {"max_output_tokens": 500}})
+
+    assert api.result(job["id"])["subsets"][0]["exemplars"][0]["working"]
+
+
+def test_an_own_prompt_that_answers_first_is_read_as_without_the_setting(
+    api, dataset, llm, teacher
+):
+    teacher.behaviour = lambda request: f"It is about that.\nAnswer: {label_of(request)}"
+    llm.behaviour = lambda request: f"{label_of(request)}\nSomeone in billing may help later."
+    own = {
+        "messages": [{"role": "system", "content": "Go."}, {"role": "user", "content": "{{text}}"}]
+    }
+
+    job = api.run(taught(llm, teacher, dataset, search={"current": own}))
+
+    assert api.result(job["id"])["holdout"]["baselines"]["current"]["score"] == 1

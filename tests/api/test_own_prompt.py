@@ -149,10 +149,38 @@ def test_a_message_that_is_only_a_conversations_slot_becomes_its_turns(api, llm)
     assert sent and all(each[1:] in [chat["messages"][:3] for chat in CHATS] for each in sent)
 
 
-@pytest.mark.parametrize("slot", ["messages", "messages.dialogue", "messages.-1.content"])
+@pytest.mark.parametrize(
+    "slot", ["messages", "messages.dialogue", "messages.-1.content", "messages.-1", "messages.3"]
+)
 def test_no_path_into_a_chat_may_show_its_answer(api, llm, slot):
     own = {"messages": [{"role": "user", "content": "{{" + slot + "}}"}]}
 
     refused = api.post("/v1/jobs", json=job_body(llm, dataset=CHATS, search={"current": own}))
 
     assert refusal(refused, 422)["code"] == "slot_names_answer"
+
+
+def test_a_slot_that_copies_the_answer_is_refused(api, llm):
+    rows = [row | {"label_text": row["label"].upper()} for row in ROWS]
+    own = {"messages": [{"role": "user", "content": "{{text}} {{label_text}}"}]}
+    task = {"input_fields": ["text"], "answer_field": "label"}
+
+    refused = api.post(
+        "/v1/jobs", json=job_body(llm, dataset=rows, task=task, search={"current": own})
+    )
+
+    assert refusal(refused, 422)["code"] == "slot_names_answer"
+
+
+def test_an_own_prompt_keeps_the_system_turn_that_became_the_instruction(api, llm):
+    llm.behaviour = lambda request: "billing"
+    rows = [
+        {"chat": [OWN[0], *chat["messages"][:3]], "label": chat["messages"][3]["content"]}
+        for chat in CHATS
+    ]
+    own = {"messages": [{"role": "user", "content": "{{chat}}"}]}
+
+    api.run(job_body(llm, dataset=rows, validation=20, search={"current": own}))
+
+    sent = [request.body["messages"] for request in llm.requests]
+    assert sum(row["chat"] in sent for row in rows) >= 10

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.mock_llm import MockLlm, Response
 from tests.support.service import ok, refusal
-from tests.support.tickets import LABEL_OF, job_body, repeats
+from tests.support.tickets import LABEL_OF, ROWS, job_body, repeats
 
 SECRET = "s3cr3t-of-the-scorer"
 
@@ -124,3 +124,14 @@ def test_a_shared_service_calls_no_scorer_on_a_host_that_is_not_allowed(service,
 
     assert (error["code"], error["param"]) == ("host_not_allowed", "scorer.url")
     assert not scorer.requests
+
+
+def test_a_row_that_the_scorer_can_never_grade_does_not_stop_the_job(api, llm, scorer):
+    held = [row | {"is_broken": not n} for n, row in enumerate(ROWS[:10])]
+    scorer.behaviour = lambda request: (
+        Response(status=500, body="bad") if request.body["row"].get("is_broken") else fair(request)
+    )
+
+    job = api.run(scored_by(scorer, llm, ROWS[10:]) | {"holdout": held})
+
+    assert api.result(job["id"])["holdout"]["rows"] == 9

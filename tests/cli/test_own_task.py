@@ -101,3 +101,35 @@ def test_the_teacher_instructions_and_exclusions_reach_the_job(casebook, tickets
     assert (spec["teacher_llm"]["base_url"], spec["teacher_llm"]["model"]) == (llm.url, "large")
     assert spec["task"]["rationales"] == "generate"
     assert (spec["search"]["exclude"], spec["search"]["instructions"]) == ([3, 7], ["One.", "Two."])
+
+
+ENDLESS = """
+import pathlib, sqlite3
+
+def score(answer):
+    mark = pathlib.Path(__file__).with_name("hung")
+    if not mark.exists():
+        mark.touch()
+        forever = "WITH n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT count(*) FROM n"
+        sqlite3.connect(":memory:").execute(forever).fetchall()
+    return 0.5
+"""
+
+
+def test_a_call_that_never_returns_costs_only_its_own_row(casebook, tickets, short, tmp_path):
+    (tmp_path / "score.py").write_text(ENDLESS)
+    (tmp_path / "job.json").write_text('{"scorer": {"timeout": 3}}')
+
+    job = casebook(
+        "run",
+        tickets,
+        *short,
+        "--job",
+        tmp_path / "job.json",
+        "--metric",
+        tmp_path / "score.py",
+        "--json",
+    ).json
+
+    assert job["status"] == "succeeded" and job["result"]["holdout"]["rows"] == 5
+    assert any("did not return in 2 s" in warning["message"] for warning in job["warnings"])

@@ -178,3 +178,30 @@ def test_only_a_stored_task_keeps_the_old_spelling_of_a_label():
     new = answers(["5 years", "never"] * 2)
     old = Task(**new.model_dump(exclude={"version"}))
     assert [gold(task, {"answer": "> 5 years"}) for task in (old, new)] == ["5 years", "> 5 years"]
+
+
+def turns(n):
+    return [{"role": "user", "content": f"Order {n}?"}, {"role": "assistant", "content": "Sent"}]
+
+
+@pytest.mark.parametrize(
+    ("row", "inputs", "answer"),
+    [
+        (lambda n: {"messages": turns(n), "handled_by": "ab"[n % 2]}, None, "handled_by"),
+        (lambda n: {"messages": turns(n), "source": "ab"[n % 2]}, ["messages"], "source"),
+        (lambda n: {"text": f"T {n}", "ideal": "x", "label": "ab"[n % 2]}, ["text"], "label"),
+        (
+            lambda n: {"What did the customer ask?": f"Where is order {n}?", "Reply": f"item {n}"},
+            ["What did the customer ask?"],
+            "Reply",
+        ),
+        (
+            lambda n: {"input": {"text": f"T {n}"}, "expected_output": {"team": "ab"[n % 2]}},
+            ["input"],
+            "expected_output",
+        ),
+    ],
+)
+def test_a_file_that_only_looks_like_another_tools_keeps_its_answer(row, inputs, answer):
+    task = infer_task(TaskSpec(input_fields=inputs), [row(n) for n in range(30)])
+    assert task.answer_field == answer

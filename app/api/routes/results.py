@@ -13,6 +13,7 @@ from app.domain.llm import LlmSpec, Name
 from app.domain.prompt import Message
 from app.domain.result import Result
 from app.domain.values import Row, Value
+from app.prompting.own_prompt import task_to_read
 from app.prompting.turns import check_conversations
 from app.serving import prompts
 from app.serving.exports import ExportFormat, export
@@ -116,7 +117,8 @@ async def make_predictions(
     served = await run_in_threadpool(prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
     built = await run_in_threadpool(_built, served, body, target.llm)
-    task, client = served.job.spec.task, await clients.get(target)
+    task = task_to_read(served.job.spec.task, served.recipe(body.recipe, body.generator).wording)
+    client = await clients.get(target)
     async with while_connected(request.receive):
         found = await predict(client, task, body.inputs, built, body.samples or task.samples)
     return Predictions(predictions=found)

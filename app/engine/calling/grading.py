@@ -18,6 +18,7 @@ from app.prompting.answers import extract_answer
 from app.prompting.expected import gold
 from app.prompting.judge import judge_prompt, read_grade
 from app.prompting.metrics import score
+from app.prompting.own_prompt import task_to_read
 from app.store.calls import CallResult
 
 _SCORER_FAILED = "scorer_failed"
@@ -42,7 +43,7 @@ class Voted:
 
 
 class Grader(Protocol):
-    async def read(self, row: Row, reply: str) -> Reading:
+    async def read(self, row: Row, wording: str, reply: str) -> Reading:
         """What is stored with one reply."""
 
     async def grade(self, voted: Voted) -> CallResult:
@@ -50,10 +51,14 @@ class Grader(Protocol):
 
 
 def grader_for(
-    task: Task, signal: StopSignal, scorer: RemoteScorer | None, backoff: float
+    task: Task,
+    signal: StopSignal,
+    scorer: RemoteScorer | None,
+    backoff: float,
+    any_row: Callable[[], Row],
 ) -> Grader:
     if scorer:
-        return RemoteGrader(task, signal, scorer, backoff)
+        return RemoteGrader(task, signal, scorer, backoff, any_row)
     return (JudgeGrader if task.metric == "judge" else MetricGrader)(task, signal)
 
 
@@ -63,14 +68,14 @@ class MetricGrader:
         self._signal = signal
         self._slow_pattern: Notice | None = None
 
-    async def read(self, row: Row, reply: str) -> Reading:
+    async def read(self, row: Row, wording: str, reply: str) -> Reading:
         if self._slow_pattern:
             return {"error": self._slow_pattern}
         try:
             # On the event loop, a slow pattern or formula would hold up the lease's heartbeat.
             if self._task.extract or self._task.metric in ("number", "choice"):
-                return await asyncio.to_thread(self._read, row, reply)
-            return self._read(row, reply)
+                return await asyncio.to_thread(self._read, row, wording, reply)
+            return self._read(row, wording, reply)
         except Invalid as error:
             self._slow_pattern = Notice(code=error.code, message=error.message)
             self._signal.send(Stop("failed", self._slow_pattern))
@@ -79,8 +84,8 @@ class MetricGrader:
     async def grade(self, voted: Voted) -> CallResult:
         return voted.result
 
-    def _read(self, row: Row, reply: str) -> Reading:
-        answer = extract_answer(self._task, reply, row)
+    def _read(self, row: Row, wording: str, reply: str) -> Reading:
+        answer = extract_answer(task_to_read(self._task, wording), reply, row)
         return {"answer": answer, "score": self._score(row, answer)}
 
     def _score(self, row: Row, answer: str | None) -> float | None:
@@ -100,11 +105,17 @@ class JudgeGrader(MetricGrader):
 
 class RemoteGrader(MetricGrader):
     def __init__(
-        self, task: Task, signal: StopSignal, scorer: RemoteScorer, backoff: float
+        self,
+        task: Task,
+        signal: StopSignal,
+        scorer: RemoteScorer,
+        backoff: float,
+        any_row: Callable[[], Row],
     ) -> None:
         super().__init__(task, signal)
         self._scorer = scorer
         self._backoff = backoff
+        self._any_row = any_row
         self._slots = asyncio.Semaphore(scorer.spec.concurrency)
 
     async def grade(self, voted: Voted) -> CallResult:
@@ -112,7 +123,7 @@ class RemoteGrader(MetricGrader):
         return voted.result._replace(score=graded.score, fault=graded.fault)
 
     async def _ask(self, voted: Voted) -> Reading:
-        """A failure is this reply's alone if the scorer can grade the expected answer.
+        """A failure is this reply's alone if the scorer can grade a pool row's own answer.
 
         If it cannot, the job pauses with nothing stored, and so grades the reply when resumed.
         """
@@ -124,7 +135,8 @@ class RemoteGrader(MetricGrader):
             except CallFailed as failure:
                 why = Notice(code=_SCORER_FAILED, message=failure.message)
             try:
-                await self._send(voted.row, *[gold(self._task, voted.row)] * 2)
+                right = gold(self._task, row := self._any_row())
+                await self._send(row, right, right)
             except CallFailed:
                 message = f"{why.message} The model's replies are kept. Fix it, and resume the job."
                 stop = Stop("paused", Notice(code=_SCORER_FAILED, message=message))

@@ -89,8 +89,7 @@ class Scorer:
     async def _vote_and_grade(self, key: CallKey, stage: Stage, asked: Composed) -> CallResult:
         role, row = ROLE_OF[key.split], asked.query.row
         prompt = replace(asked.prompt, known=(*self._task.labels, *map(str, row.values())))
-        prompt = replace(prompt, free_text=key.split == "pool")
-        read = partial(self._grader.read, row)
+        read = partial(self._grader.read, row, key.wording)
         samples = await asyncio.gather(
             *(
                 self._call(key._replace(sample=n), stage, role, prompt, read)

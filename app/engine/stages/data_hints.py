@@ -20,7 +20,9 @@ async def add_hints(run: JobRun, result: Result) -> Result:
             "(`--rationales generate`), so that they show working.",
         )
     pool = run.data.pool
-    suspects = await asyncio.to_thread(pools.suspect_rows, pool) if pool.task.labels else []
+    # A teacher has already left out the rows that it disagrees with.
+    is_checked = pool.task.labels and not pool.task.rationales
+    suspects = await asyncio.to_thread(pools.suspect_rows, pool) if is_checked else []
     if len(suspects) > _MANY_SUSPECTS * len(pool.numbers):
         await run.ledger.warn(
             "suspect_labels",

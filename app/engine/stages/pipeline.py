@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from app.domain.job import Job, Role
 from app.domain.plan import Plan
-from app.domain.prompt import Prompt
 from app.domain.recipe import FITTED
 from app.domain.result import Result
+from app.domain.values import Row
 from app.engine.calling.caller import Caller
 from app.engine.calling.grading import grader_for
 from app.engine.calling.ledger import Ledger
@@ -106,8 +106,8 @@ async def _scorer(
     )
     rows = await asyncio.to_thread(datasets.all_rows, context.db, inputs.plan.pool_dataset)
 
-    def canary() -> Prompt:
-        return render(task, [], rows[random.choice(inputs.plan.pool_rows(len(rows)))])
+    def any_row() -> Row:
+        return rows[random.choice(inputs.plan.pool_rows(len(rows)))]
 
     async with AsyncExitStack() as clients:
         callers: dict[Role, Caller] = {}
@@ -122,7 +122,7 @@ async def _scorer(
                 ledger,
                 signal,
                 throttle_of[role],
-                canary=canary,
+                canary=lambda: render(task, [], any_row()),
                 backoff=backoff,
                 has_worked=role in inputs.dialects,
                 in_doubt=in_doubt,
@@ -130,7 +130,7 @@ async def _scorer(
         remote = None
         if spec := context.vault.unseal_scorer(job.spec, inputs.secrets):
             clients.push_async_callback((remote := RemoteScorer(spec)).aclose)
-        grader, dialects = grader_for(task, signal, remote, backoff), dict(inputs.dialects)
+        grader, dialects = grader_for(task, signal, remote, backoff, any_row), dict(inputs.dialects)
         scorer = Scorer(context.db, job, callers, grader, ledger, signal, results, dialects)
         try:
             yield scorer

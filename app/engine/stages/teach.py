@@ -26,8 +26,10 @@ async def teach(
     if not plan.taught_rows:
         return
     rows = await asyncio.to_thread(datasets.all_rows, db, plan.pool_dataset)
-    # Working is prose, so the teacher is not asked for the task's tool call or schema.
-    pool = Pool(job.spec.task.model_copy(update={"structure": None}), rows)
+    task = job.spec.task
+    # The caller's pattern rules out our usual last line, which is what asks for the working.
+    instruction = task.instruction + "\nWork step by step before you answer." * bool(task.extract)
+    pool = Pool(task.model_copy(update={"instruction": instruction}), rows)
     zero_shot, search = Recipe.fixed(()), job.spec.search
     for batch in (plan.taught_rows[:_FIRST_ROWS], plan.taught_rows[_FIRST_ROWS:]):
         asked = (compose(zero_shot, pool, Query(rows[row], number=row)) for row in batch)

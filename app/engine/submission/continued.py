@@ -1,12 +1,12 @@
 """Plans a job that searches on from a finished one, with its replies and its checkpoint."""
 
-from typing import Any
+from typing import Any, get_args
 
 from app.datasets.inference import restates
 from app.domain.errors import Conflict, Invalid
 from app.domain.job import FINISHED, ROLES, Job, JobSpec, Role
 from app.domain.llm import LlmSpec
-from app.domain.plan import Plan
+from app.domain.plan import Plan, Split
 from app.domain.recipe import SEARCHED
 from app.domain.result import Result
 from app.domain.spec import JobRequest
@@ -83,14 +83,16 @@ def draft_continued(
     _check_unchanged(request, spec, parent.spec, sources)
 
     # A digest from an earlier release is kept while nothing that it stood for has changed.
-    changed = {split for split in SPLITS if digest(spec, split) != digest(parent.spec, split)}
+    is_taught = bool(checkpoints.working(db, parent.id))
+    splits = SPLITS if is_taught or not plan.taught_rows else get_args(Split)
+    changed = {split for split in splits if digest(spec, split) != digest(parent.spec, split)}
     digests = plan.digests | {split: digest(spec, split) for split in changed}
     result = checkpoints.bare_result(db, parent.id)
     saved = None if "validation" in changed else load_saved(db, parent.id)
     paid = "holdout" not in changed and _is_whole(result, plan, spec)
     race = None if "validation" in changed else inherit_race(db, parent.id)
     counts = shot_counts(spec.search, plan.shots_given)
-    if checkpoints.working(db, parent.id):
+    if is_taught:
         plan = plan.model_copy(update={"taught_rows": []})
     won = bool(race and result and result.generator in SEARCHED and result.recipe.scored_on)
     plan = _replanned(plan, spec, counts, sources["dataset"], paid, won).model_copy(

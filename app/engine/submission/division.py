@@ -1,8 +1,9 @@
 """Divides a request's rows into the pool, the validation rows and the holdout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.datasets.checks import inspect_rows
+from app.datasets.leaks import chat_keys
 from app.domain import limits
 from app.domain.errors import Invalid
 from app.domain.spec import SearchSpec
@@ -28,12 +29,18 @@ class Division:
 
 
 class Divider:
-    def __init__(self, task: Task, search: SearchSpec, dataset: Source) -> None:
+    def __init__(
+        self, task: Task, search: SearchSpec, dataset: Source, is_only_source: bool
+    ) -> None:
         self.warnings: list[Notice] = []
         self._task = task
         self._shots = search.most_shots
         self._dataset = self._inspect(dataset)
         self._pinned = pinned_rows(search, task, dataset.rows, self._dataset.inputs)
+        # Other sources are matched with the dataset by their inputs' own keys.
+        if task.conversation and is_only_source:
+            keys = chat_keys(task, dataset.rows, self._dataset.inputs)
+            self._dataset = replace(self._dataset, inputs=keys)
         excluded = excluded_rows(search, len(dataset.rows))
         self._splitter = Splitter(self._dataset, self._pinned, search.seed, excluded)
         self.usable = self._dataset.usable

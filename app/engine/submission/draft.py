@@ -44,6 +44,12 @@ def check_parts(spec: JobSpec) -> None:
     if spec.scorer and spec.task.metric != "remote":
         message = f"`scorer` is for the metric `remote`, but `task.metric` is {spec.task.metric}."
         raise Invalid("invalid_field", message, "scorer")
+    if spec.task.rationales and spec.task.structure:
+        message = (
+            "A reply that must be a tool call or fit a schema has no room for working. Leave out "
+            "`task.rationales`, or the tools and schema in `llm.extra_body`."
+        )
+        raise Invalid("invalid_field", message, "task.rationales")
     if spec.teacher_llm and not spec.task.rationales:
         message = '`teacher_llm` has nothing to do without `task.rationales: "generate"`.'
         raise Invalid("invalid_field", message, "teacher_llm")

@@ -66,7 +66,7 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         check_slots(task, search.own_prompt, [dataset, *sources])
     task = with_structure(task, llms["llm"], dataset.rows)
 
-    divider = Divider(task, search, dataset)
+    divider = Divider(task, search, dataset, all(each is dataset for each in sources))
     rates = estimate_rates(task, search, llms, dataset.rows, divider.usable)
     fewest = min(fewest_taught(task, search), len(divider.usable))
     least_spend = _least(search, rates.pair, DEFAULT_ROWS) + rates.taught_row * fewest
