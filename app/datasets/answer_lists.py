@@ -20,7 +20,8 @@ from app.domain import limits
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Notice, Row
 from app.prompting.choices import match_option
-from app.prompting.fields import answer_text, are_keys, field_value, find_options
+from app.prompting.fields import answer_text, are_keys, find_options
+from app.prompting.lookup import field_value
 from app.prompting.tags import split_tags, string_list
 from app.prompting.text import canonical, fold
 

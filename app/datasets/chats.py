@@ -9,7 +9,7 @@ from app.domain.errors import Invalid
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Row
 from app.prompting.conversation import Turn, check_turns, text_of, turns_in
-from app.prompting.fields import CHAT_PARTS, field_value, is_system, parsed
+from app.prompting.lookup import CHAT_PARTS, field_value, is_system, parsed
 
 _SAID = ("content", "tool_calls", "parts")
 

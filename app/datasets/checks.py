@@ -14,7 +14,8 @@ from app.domain.task import Task
 from app.domain.values import Notice, Row
 from app.prompting.conversation import transcript
 from app.prompting.expected import gold
-from app.prompting.fields import answer_text, as_text, field_value, has_field
+from app.prompting.fields import answer_text
+from app.prompting.lookup import as_text, field_value, has_field
 from app.prompting.metrics import is_local
 from app.prompting.render import shown_reply
 from app.prompting.tags import tag_set

@@ -25,8 +25,9 @@ from app.domain.task import Metric, Task, TaskSpec
 from app.domain.values import Row
 from app.prompting.choices import read_option
 from app.prompting.expected import gold, holds_working
-from app.prompting.fields import answer_text, as_text, field_value, find_field, find_options
+from app.prompting.fields import answer_text, find_options
 from app.prompting.formulas import is_algebra, is_formula
+from app.prompting.lookup import as_text, field_value, find_field
 from app.prompting.numbers import parse_number, plain
 from app.prompting.patterns import check_pattern
 from app.prompting.text import fold, normalise, words

@@ -11,7 +11,7 @@ from app.datasets.paths import paths_in, values_of
 from app.domain.errors import Invalid
 from app.domain.task import TaskSpec
 from app.domain.values import Row
-from app.prompting.fields import field_value, find_field, has_field
+from app.prompting.lookup import field_value, find_field, has_field
 
 _LANGFUSE_MARKS = frozenset({"datasetid", "datasetname", "sourcetraceid"})
 _MOST_FIELDS = 20

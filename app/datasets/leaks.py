@@ -8,7 +8,7 @@ from app.datasets.answer_kinds import classes, sample, tally
 from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting.conversation import is_turns, transcript, turns_in
-from app.prompting.fields import as_text, field_value, parsed
+from app.prompting.lookup import as_text, field_value, parsed
 from app.prompting.text import fold
 
 _OTHER_REPLY = {"role": "assistant", "content": "\0"}

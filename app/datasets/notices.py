@@ -10,7 +10,7 @@ from app.datasets.paths import field_names, is_empty, paths_in
 from app.datasets.values import listed
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Notice, Row
-from app.prompting.fields import as_text, field_value
+from app.prompting.lookup import as_text, field_value
 
 
 def task_warnings(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:

@@ -5,7 +5,7 @@ from itertools import chain
 
 from app.datasets.answer_kinds import sample
 from app.domain.values import Row
-from app.prompting.fields import field_value, parsed
+from app.prompting.lookup import field_value, parsed
 from app.prompting.text import fold
 
 _SHOWN_ROWS = 5

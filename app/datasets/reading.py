@@ -7,7 +7,7 @@ from app.domain.task import Reading, Task
 from app.domain.values import Row
 from app.prompting.answers import extract_answer
 from app.prompting.expected import gold
-from app.prompting.fields import has_field
+from app.prompting.lookup import has_field
 from app.prompting.metrics import score
 from app.prompting.text import canonical, normalise
 

@@ -21,7 +21,7 @@ from app.datasets.values import listed, quoted
 from app.domain.errors import Invalid
 from app.domain.task import TaskSpec
 from app.domain.values import Row
-from app.prompting.fields import as_text, field_value, find_field, has_field
+from app.prompting.lookup import as_text, field_value, find_field, has_field
 from app.prompting.numbers import parse_number
 from app.prompting.text import fold
 

@@ -10,9 +10,10 @@ from app.domain.values import Row
 from app.prompting import replies
 from app.prompting.choices import opens_with_option, read_option
 from app.prompting.conversation import text_of, turns_in
-from app.prompting.fields import as_text, field_value, find_options, input_values
+from app.prompting.fields import find_options, input_values
 from app.prompting.formulas import is_formula
 from app.prompting.labels import label_set
+from app.prompting.lookup import as_text, field_value
 from app.prompting.numbers import parse_number, plain
 from app.prompting.options import Options
 from app.prompting.own_part import own_part

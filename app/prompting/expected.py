@@ -3,8 +3,9 @@
 from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting import version1
-from app.prompting.fields import answer_text, as_text, field_value
+from app.prompting.fields import answer_text
 from app.prompting.labels import label_set
+from app.prompting.lookup import as_text, field_value
 from app.prompting.options import literal
 from app.prompting.replies import FINAL_MARK
 from app.prompting.tags import join_tags, split_tags

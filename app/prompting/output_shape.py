@@ -8,7 +8,7 @@ from app.domain.prompt import STRUCTURED_TOKENS, estimate_tokens
 from app.domain.task import Structure, Task, Tool
 from app.domain.values import Row
 from app.prompting.expected import gold, working
-from app.prompting.fields import find_field
+from app.prompting.lookup import find_field
 from app.prompting.structured import parse_json
 from app.prompting.tool_calls import dumped, fitting_calls, named_calls
 

@@ -9,7 +9,8 @@ from app.domain.recipe import OwnMessage, OwnPrompt
 from app.domain.task import Task
 from app.domain.values import Row
 from app.prompting.conversation import is_turns
-from app.prompting.fields import as_text, field_value, find_field, input_values, parsed
+from app.prompting.fields import input_values
+from app.prompting.lookup import as_text, field_value, find_field, parsed
 from app.prompting.render import render
 from app.prompting.turns import with_conversation
 

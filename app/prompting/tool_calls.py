@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from app.domain.task import Structure, Task, Tool
 from app.domain.values import Row
-from app.prompting.fields import field_value
+from app.prompting.lookup import field_value
 from app.prompting.replies import unfenced
 from app.prompting.structured import find_json, parse_json
 from app.prompting.tags import split_tags

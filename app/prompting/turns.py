@@ -15,7 +15,8 @@ from app.prompting.conversation import (
     transcript,
     turns_in,
 )
-from app.prompting.fields import field_value, input_values
+from app.prompting.fields import input_values
+from app.prompting.lookup import field_value
 
 ABOUT_EXAMPLES = (
     "Example conversations come first, and each stands alone. Their user turns are marked "

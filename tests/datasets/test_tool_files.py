@@ -14,7 +14,8 @@ from app.datasets.notices import task_warnings
 from app.domain.errors import Invalid
 from app.domain.task import Task, TaskSpec
 from app.prompting.expected import accepted
-from app.prompting.fields import field_value, has_field, input_text, row_from_text
+from app.prompting.fields import input_text, row_from_text
+from app.prompting.lookup import field_value, has_field
 from tests.datasets.files import read
 
 CITIES = ["Oslo", "Rome", "Lima", "Bern", "Riga", "Doha", "Baku", "Kyiv"]

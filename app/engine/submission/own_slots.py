@@ -8,7 +8,7 @@ from app.domain.recipe import OwnPrompt
 from app.domain.task import Task
 from app.domain.values import Row
 from app.engine.submission.sources import Source
-from app.prompting.fields import field_value, find_field
+from app.prompting.lookup import field_value, find_field
 from app.prompting.own_prompt import slots
 from app.prompting.text import fold
 

@@ -15,8 +15,9 @@ from app.domain.recipe import SEARCHED
 from app.domain.spec import SearchSpec
 from app.domain.task import Task
 from app.domain.values import Row
-from app.prompting.fields import answer_text, as_text, field_value
+from app.prompting.fields import answer_text
 from app.prompting.judge import judge_prompt
+from app.prompting.lookup import as_text, field_value
 from app.prompting.own_prompt import own_prompt
 from app.prompting.render import render
 from app.prompting.working import with_working

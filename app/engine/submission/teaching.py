@@ -9,7 +9,7 @@ from app.domain.spec import Budget, SearchSpec
 from app.domain.task import Task, TaskSpec
 from app.domain.values import Notice, Row
 from app.evaluation.allocation import affordable
-from app.prompting.fields import field_value
+from app.prompting.lookup import field_value
 
 _SHARE, _MOST_ROWS = 0.25, 2000
 _ROWS_TO_A_SHOT = 4
