@@ -38,5 +38,7 @@ def test_the_tutorials_commands_run_as_written(llm, tmp_path):
         "error",
         "extract",
         "rationale_field",
+        "rationales",
         "recipe",
+        "structure",
     }

@@ -81,6 +81,6 @@ def test_a_failed_call_drops_its_row_and_a_failed_baseline_drops_only_itself():
     holdout = judged([None, 1, 1, 0], baselines, ["a", "a", "a", "b"])
 
     assert (holdout.rows, holdout.against) == (2, "random")
-    assert holdout.summary.endswith("answered to compare it with your current examples.")
+    assert holdout.summary.endswith("answered to compare it with your current prompt.")
     assert holdout.selected.recall == {"a": 1, "b": 0}
     assert judged([None] * 4, baselines) is None
