@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app.domain.llm import LOCAL, NamedEndpoint
+from casebook._domain.llm import LOCAL, NamedEndpoint
 
 Seconds = Annotated[float, Field(gt=0)]
 

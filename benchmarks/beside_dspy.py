@@ -10,16 +10,16 @@ import numpy as np
 from dspy import lm15
 from dspy.adapters.base import Prompt as DspyPrompt
 
-from app.domain.prompt import Prompt
-from app.domain.task import Task
 from app.models.embeddings import Embedder
-from app.prompting.answers import extract_answer
-from app.prompting.render import render
+from app.scoring.answers import extract_answer
 from app.settings import Settings
 from benchmarks.live_jobs import SHOTS
 from benchmarks.live_model import CONCURRENCY, StoredModel
 from benchmarks.live_runs import DSPY, Key, Run
 from benchmarks.live_tasks import LiveTask, Row
+from casebook._domain.prompt import Prompt
+from casebook._domain.task import Task
+from casebook._prompting.render import render
 
 NO_ANSWER = "?"
 """DSPy takes an empty reply for an error. Here, as in a job, it is a wrong answer."""

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.domain.spec import SearchSpec, StrategyName
-from app.domain.values import Vectors
 from app.selection import registry
 from app.selection.strategy import Outcome, Problem
+from casebook._domain.spec import SearchSpec, StrategyName
+from casebook._domain.values import Vectors
 
 SIZES = [(1_000, 1_500), (100_000, 1_500), (1_000, 15_000)]
 """Pool rows, and calls in. The first is what the others are compared with."""

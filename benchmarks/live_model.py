@@ -11,9 +11,9 @@ from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from app.domain.prompt import Prompt, Reply
 from app.models.language_model import CallFailed
 from app.models.local import LocalModel
+from casebook._domain.prompt import Prompt, Reply
 
 CONCURRENCY = 16
 """Enough to share the reading of the weights. More only adds attention over masked tokens."""

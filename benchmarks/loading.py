@@ -17,8 +17,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from app.datasets.read import read_rows
-from app.domain.limits import MB
 from app.store.datasets import pack
+from casebook._domain.limits import MB
 
 TICKETS = Path(__file__).parent.parent / "examples" / "tickets.csv"
 SIZES = (10_000, 100_000)

@@ -11,9 +11,9 @@ import json
 import re
 from pathlib import Path
 
-from app.domain.task import Task
-from app.prompting.answers import extract_answer
-from app.prompting.metrics import score
+from app.scoring.answers import extract_answer
+from app.scoring.metrics import score
+from casebook._domain.task import Task
 
 GSM8K = Task(instruction="", input_fields=["question"], answer_field="gold", metric="number")
 AQUA = Task(

@@ -6,8 +6,8 @@ python -m benchmarks.race [--jobs 20]
 import argparse
 from statistics import fmean
 
-from app.domain.recipe import SEARCHED
 from benchmarks.rig import service
+from casebook._domain.recipe import SEARCHED
 from tests.support import simulated
 from tests.support.mock_llm import MockLlm
 from tests.support.tickets import ALL_ROWS

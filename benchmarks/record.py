@@ -20,18 +20,18 @@ from pydantic import SecretStr, ValidationError
 from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
 from app.datasets.read import read_rows
-from app.domain.errors import CasebookError, Conflict, Invalid
-from app.domain.llm import LlmSpec
-from app.domain.task import Task, TaskSpec
-from app.domain.values import Row
 from app.models.language_model import CallFailed
-from app.prompting.answers import extract_answer
-from app.prompting.expected import gold
-from app.prompting.fields import input_text
-from app.prompting.metrics import score
-from app.prompting.render import render
+from app.scoring.answers import extract_answer
+from app.scoring.metrics import score
 from app.settings import Settings
 from benchmarks.replies import CACHE, CachedModel
+from casebook._domain.errors import CasebookError, Conflict, Invalid
+from casebook._domain.llm import LlmSpec
+from casebook._domain.task import Task, TaskSpec
+from casebook._domain.values import Row
+from casebook._prompting.expected import gold
+from casebook._prompting.fields import input_text
+from casebook._prompting.render import render
 
 
 @dataclass(frozen=True)

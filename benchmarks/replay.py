@@ -23,7 +23,6 @@ import numpy as np
 if not __package__:  # run as a script
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from app.domain.spec import StrategyName
 from app.selection import registry
 from app.selection.ridge import Array
 from app.selection.strategy import Problem, Strategy
@@ -31,6 +30,7 @@ from benchmarks.peers import ON_CANDIDATES, SEARCHES
 from benchmarks.plots import panels
 from benchmarks.simulated import MODELS, simulate
 from benchmarks.tables import Method, Shares, Table, Trial, measure, read_tables
+from casebook._domain.spec import StrategyName
 
 Results = dict[tuple[str, int], list[Shares]]
 """By method and budget, one entry a table."""

@@ -9,13 +9,13 @@ from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
-from app.domain.llm import LlmSpec
-from app.domain.prompt import Prompt
 from app.models.language_model import CallFailed
 from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
 from app.models.retry import with_retries
 from app.settings import Settings
+from casebook._domain.llm import LlmSpec
+from casebook._domain.prompt import Prompt
 
 CACHE = Path(__file__).parent.parent / ".cache" / "replies.sqlite"
 LOCAL_CONCURRENCY = 256

@@ -13,11 +13,11 @@ from statistics import median
 import numpy as np
 import psutil
 
-from app.domain.limits import MB
 from app.models.embeddings import Embedder
 from app.retrieval.fit import fit_ranker
 from app.settings import Settings
 from benchmarks.rig import DIMENSIONS, Model, service, store_tickets
+from casebook._domain.limits import MB
 from tests.support.service import ok
 from tests.support.tickets import ALL_ROWS
 

@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from app.domain.limits import MB
 from app.store import jobs, keys
 from benchmarks.rig import (
     DIMENSIONS,
@@ -28,6 +27,7 @@ from benchmarks.rig import (
     service,
     store_tickets,
 )
+from casebook._domain.limits import MB
 from tests.support.cluster import Cluster, Process
 from tests.support.service import Api
 

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.spec import SearchSpec
-from app.domain.values import Subset, Vectors
 from app.evaluation.splits import stratified_order
 from app.models.embeddings import Embedder
 from app.selection import registry
 from app.selection.strategy import Outcome, Problem, Strategy
 from app.settings import Settings
+from casebook._domain.spec import SearchSpec
+from casebook._domain.values import Subset, Vectors
 
 CANDIDATES = 100
 NO_LABEL = -1

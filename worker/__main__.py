@@ -12,11 +12,11 @@ from functools import partial
 from app import logs
 from app.cli.startup import open_context, read_settings
 from app.cli.terminal import refusals_as_one_line
-from app.domain.errors import Unavailable
 from app.engine.scheduling.broker import celery_app, publish
 from app.engine.scheduling.runner import Runner
 from app.settings import Settings
 from app.store.context import Context
+from casebook._domain.errors import Unavailable
 from worker.consumer import consume, stop_consuming
 from worker.sweep import Sweep
 

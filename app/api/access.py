@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from app.domain.errors import Forbidden, Unauthorized
 from app.store import keys
 from app.store.database import Database
+from casebook._domain.errors import Forbidden, Unauthorized
 
 
 @dataclass(frozen=True)

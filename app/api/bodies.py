@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
 from app.datasets.values import check_value, too_deep
-from app.domain.errors import CasebookError, Invalid
+from casebook._domain.errors import CasebookError, Invalid
 
 _ROW_LISTS = ("rows", "dataset", "validation", "holdout", "inputs")
 """These are checked row by row where they are used, so that a message can name the row."""

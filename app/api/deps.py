@@ -8,12 +8,12 @@ from fastapi.concurrency import run_in_threadpool
 from app.api.access import Access
 from app.api.bodies import CheckedRoute
 from app.api.errors import DOCUMENTED
-from app.domain.job import Job
 from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
 from app.store import jobs
 from app.store.context import Context
 from app.store.paging import Window
+from casebook._domain.job import Job
 
 
 def router_for(tag: str, prefix: str = "") -> APIRouter:

@@ -11,10 +11,10 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.domain import errors
-from app.domain.recipe import OwnPrompt
-from app.domain.values import Value
 from app.models.language_model import CallFailed, Fault
+from casebook._domain import errors
+from casebook._domain.recipe import OwnPrompt
+from casebook._domain.values import Value
 
 _STATUS: dict[type[errors.CasebookError], int] = {
     errors.Unauthorized: 401,

@@ -16,9 +16,9 @@ from app import logs
 from app.api.access import authenticate
 from app.api.errors import error_response
 from app.api.metrics import Metrics
-from app.domain import limits
-from app.domain.errors import CasebookError, Invalid, TooLarge
 from app.store.database import Database
+from casebook._domain import limits
+from casebook._domain.errors import CasebookError, Invalid, TooLarge
 
 log = logging.getLogger(__name__)
 

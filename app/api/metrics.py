@@ -9,9 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import Scope
 
-from app.domain.job import Status
 from app.store import jobs, queue
 from app.store.database import Database
+from casebook._domain.job import Status
 
 
 class Metrics(Collector):

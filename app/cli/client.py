@@ -9,7 +9,14 @@ import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
 
 from app.cli.terminal import note
-from app.domain.errors import CasebookError, Conflict, Invalid, NotFound, Unauthorized, Unavailable
+from casebook._domain.errors import (
+    CasebookError,
+    Conflict,
+    Invalid,
+    NotFound,
+    Unauthorized,
+    Unavailable,
+)
 
 Json = dict[str, Any]
 

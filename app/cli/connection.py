@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from app.cli.client import Client
 from app.cli.processes import DEFAULT_HOST, DEFAULT_PORT
 from app.cli.startup import open_context, read_settings, read_variables
-from app.domain.errors import Invalid
+from casebook._domain.errors import Invalid
 
 Url = Annotated[
     str | None,

@@ -8,9 +8,9 @@ from functools import partial
 
 from app.cli.processes import DEFAULT_HOST
 from app.cli.service import build_server
-from app.domain.errors import Unavailable
 from app.engine.scheduling.runner import Runner, Wake
 from app.store.context import Context
+from casebook._domain.errors import Unavailable
 
 
 @contextmanager

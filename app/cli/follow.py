@@ -10,8 +10,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 from app.cli import views
 from app.cli.client import Client, Json, job_path
 from app.cli.terminal import note
-from app.domain.errors import Conflict, Unavailable
-from app.domain.job import ACTIVE
+from casebook._domain.errors import Conflict, Unavailable
+from casebook._domain.job import ACTIVE
 
 _POLL_SECONDS = 0.5
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

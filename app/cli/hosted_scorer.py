@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from app.cli.client import Json
-from app.domain.errors import Invalid
-from app.domain.spec import ScorerSpec
+from casebook._domain.errors import Invalid
+from casebook._domain.spec import ScorerSpec
 
 FLAG = "--metric FILE.py:FUNCTION"
 _ROUTE = "/hosted-by-casebook"

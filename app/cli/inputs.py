@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from app.cli.client import Client, Json, job_path
-from app.domain.task import Task
-from app.prompting.fields import input_values, row_from_text
+from casebook._domain.task import Task
+from casebook._prompting.fields import input_values, row_from_text
 
 
 def input_row(spec: Json, text: str) -> Json:

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.cli.client import Client, Json
-from app.domain import limits
-from app.domain.errors import CasebookError, Invalid, TooLarge
-from app.domain.job import ROLES
+from casebook._domain import limits
+from casebook._domain.errors import CasebookError, Invalid, TooLarge
+from casebook._domain.job import ROLES
 
 _ROW_SOURCES = ("dataset", "validation", "holdout")
 _SECTIONS = ("task", *ROLES, "scorer", "search", "budget")

@@ -13,8 +13,8 @@ from app.cli.inputs import input_row, prompts_for
 from app.cli.model_keys import OWN_KEY, keys_for
 from app.cli.outcome import AsJson, conclude, with_result
 from app.cli.terminal import note, say, say_json
-from app.domain.errors import Invalid
-from app.domain.job import ACTIVE
+from casebook._domain.errors import Invalid
+from casebook._domain.job import ACTIVE
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 

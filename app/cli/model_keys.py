@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from app.cli.client import Json
 from app.cli.terminal import note
-from app.domain.job import ROLES
+from casebook._domain.job import ROLES
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
 _OPENAI_KEY = "OPENAI_API_KEY"

@@ -9,7 +9,7 @@ from app.cli import views
 from app.cli.client import Client, Json, job_path
 from app.cli.inputs import prompts_for
 from app.cli.terminal import note, say, say_json
-from app.domain.errors import Conflict
+from casebook._domain.errors import Conflict
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 

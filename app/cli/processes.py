@@ -10,8 +10,8 @@ import typer
 
 from app import logs
 from app.cli.startup import open_context, read_settings
-from app.domain.errors import Unavailable
 from app.settings import Settings
+from casebook._domain.errors import Unavailable
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000

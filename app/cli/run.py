@@ -17,9 +17,9 @@ from app.cli.job_file import files_uploaded, job_body, read_prompt
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
 from app.cli.terminal import note, say, say_json
-from app.domain.errors import CasebookError, Invalid
-from app.domain.llm import LOCAL
-from app.domain.task import Format, Metric
+from casebook._domain.errors import CasebookError, Invalid
+from casebook._domain.llm import LOCAL
+from casebook._domain.task import Format, Metric
 
 _PLACES = {
     "base_url": "llm.base_url",

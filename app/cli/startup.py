@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsError
 
-from app.domain.errors import CasebookError, Invalid, Unavailable
 from app.settings import Settings
+from casebook._domain.errors import CasebookError, Invalid, Unavailable
 
 if TYPE_CHECKING:
     from app.store.context import Context

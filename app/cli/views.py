@@ -10,7 +10,7 @@ from app.cli.terminal import table
 from app.evaluation.summary import BASELINE_NAMES
 from app.models.language_model import Fault
 from app.models.tool_turns import said_in
-from app.prompting.lookup import as_text, field_value, has_field
+from casebook._prompting.lookup import as_text, field_value, has_field
 
 _VALUE_WIDTH = 160
 _RECIPES_SHOWN = 8

@@ -8,10 +8,10 @@ from typing import TypeVar
 import regex
 
 from app.datasets import names
-from app.domain import limits
-from app.prompting.numbers import parse_number
-from app.prompting.structured import json_fields
-from app.prompting.text import UNSPACED, canonical, fold
+from app.scoring.numbers import parse_number
+from casebook._domain import limits
+from casebook._prompting.structured import json_fields
+from casebook._prompting.text import UNSPACED, canonical, fold
 
 T = TypeVar("T")
 

@@ -16,14 +16,14 @@ from app.datasets.answer_kinds import (
     tally,
 )
 from app.datasets.values import quoted
-from app.domain import limits
-from app.domain.task import Task, TaskSpec
-from app.domain.values import Notice, Row
-from app.prompting.choices import match_option
-from app.prompting.fields import answer_text, are_keys, find_options
-from app.prompting.lookup import field_value
-from app.prompting.tags import split_tags, string_list
-from app.prompting.text import canonical, fold
+from app.scoring.choices import match_option
+from casebook._domain import limits
+from casebook._domain.task import Task, TaskSpec
+from casebook._domain.values import Notice, Row
+from casebook._prompting.fields import answer_text, are_keys, find_options
+from casebook._prompting.lookup import field_value
+from casebook._prompting.tags import split_tags, string_list
+from casebook._prompting.text import canonical, fold
 
 Items = Sequence[Sequence[str]]
 """The items of each row's answer."""

@@ -10,16 +10,16 @@ from heapq import nlargest
 
 from app.datasets.chats import check_chats
 from app.datasets.reading import reads_back
-from app.domain.task import Task
-from app.domain.values import Notice, Row
-from app.prompting.conversation import transcript
-from app.prompting.expected import gold
-from app.prompting.fields import answer_text
-from app.prompting.lookup import as_text, field_value, has_field
-from app.prompting.metrics import is_local
-from app.prompting.render import shown_reply
-from app.prompting.tags import tag_set
-from app.prompting.text import canonical, fold
+from app.scoring.metrics import is_local
+from app.scoring.tag_reading import tag_set
+from casebook._domain.task import Task
+from casebook._domain.values import Notice, Row
+from casebook._prompting.conversation import transcript
+from casebook._prompting.expected import gold
+from casebook._prompting.fields import answer_text
+from casebook._prompting.lookup import as_text, field_value, has_field
+from casebook._prompting.render import shown_reply
+from casebook._prompting.text import canonical, fold
 
 _SHOWN = 5
 _TRIED = 1000

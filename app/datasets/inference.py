@@ -20,17 +20,17 @@ from app.datasets.instruction import plain_instruction
 from app.datasets.reading import infer_reading
 from app.datasets.roles import empty_field, infer_roles
 from app.datasets.values import listed, quoted
-from app.domain.errors import Invalid
-from app.domain.task import Metric, Task, TaskSpec
-from app.domain.values import Row
-from app.prompting.choices import read_option
-from app.prompting.expected import gold, holds_working
-from app.prompting.fields import answer_text, find_options
-from app.prompting.formulas import is_algebra, is_formula
-from app.prompting.lookup import as_text, field_value, find_field
-from app.prompting.numbers import parse_number, plain
-from app.prompting.patterns import check_pattern
-from app.prompting.text import fold, normalise, words
+from app.scoring.choices import read_option
+from app.scoring.formulas import is_algebra, is_formula
+from app.scoring.numbers import parse_number, plain
+from app.scoring.patterns import check_pattern
+from casebook._domain.errors import Invalid
+from casebook._domain.task import Metric, Task, TaskSpec
+from casebook._domain.values import Row
+from casebook._prompting.expected import gold, holds_working
+from casebook._prompting.fields import answer_text, find_options
+from casebook._prompting.lookup import as_text, field_value, find_field
+from casebook._prompting.text import fold, normalise, words
 
 _NEEDS = {
     "number": "numbers",

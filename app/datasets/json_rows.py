@@ -9,8 +9,8 @@ from app.datasets import names
 from app.datasets.json_shapes import Placed, from_lists, several_splits, unnested
 from app.datasets.sizes import ROW_CHARACTERS, check_row_count, row_too_long
 from app.datasets.values import bad_number, listed, quoted, too_deep
-from app.domain.errors import Invalid
-from app.domain.values import Row
+from casebook._domain.errors import Invalid
+from casebook._domain.values import Row
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _LIST_OF_ROWS = re.compile(r"\[\s*[{\[]")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from app.datasets import names
 from app.datasets.table import check_names
 from app.datasets.values import listed
-from app.domain.errors import Invalid
-from app.domain.values import Row
-from app.prompting.conversation import is_turns
+from casebook._domain.errors import Invalid
+from casebook._domain.values import Row
+from casebook._prompting.conversation import is_turns
 
 Placed = Iterator[tuple[str, object]]
 """Values, each after its place in the file."""

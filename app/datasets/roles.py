@@ -18,12 +18,12 @@ from app.datasets.misshapen import (
 from app.datasets.paths import field_names, with_paths
 from app.datasets.table import HEAD
 from app.datasets.values import listed, quoted
-from app.domain.errors import Invalid
-from app.domain.task import TaskSpec
-from app.domain.values import Row
-from app.prompting.lookup import as_text, field_value, find_field, has_field
-from app.prompting.numbers import parse_number
-from app.prompting.text import fold
+from app.scoring.numbers import parse_number
+from casebook._domain.errors import Invalid
+from casebook._domain.task import TaskSpec
+from casebook._domain.values import Row
+from casebook._prompting.lookup import as_text, field_value, find_field, has_field
+from casebook._prompting.text import fold
 
 _MOST_FIELDS = 100
 _MAIN_INPUTS = names.INPUTS - {"comment"}

@@ -5,8 +5,8 @@ import re
 import sys
 from collections.abc import Sequence
 
-from app.domain import limits
-from app.domain.errors import Invalid, TooLarge
+from casebook._domain import limits
+from casebook._domain.errors import Invalid, TooLarge
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 

@@ -11,8 +11,8 @@ from typing import BinaryIO
 from xml.parsers import expat
 
 from app.datasets.sizes import check_bytes
-from app.domain import limits
-from app.domain.errors import Invalid, TooLarge
+from casebook._domain import limits
+from casebook._domain.errors import Invalid, TooLarge
 
 _CELL_BYTES = 32
 """What the reader allocates for a cell, empty or not."""

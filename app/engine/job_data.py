@@ -9,17 +9,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.job import Job
-from app.domain.plan import Plan, Split
-from app.domain.recipe import Recipe
-from app.domain.task import Task
-from app.domain.values import Row, Vectors
-from app.prompting.compose import Query, compose
-from app.prompting.expected import gold
-from app.prompting.pool import Pool
 from app.selection.strategy import Problem
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
+from casebook._domain.job import Job
+from casebook._domain.plan import Plan, Split
+from casebook._domain.recipe import Recipe
+from casebook._domain.task import Task
+from casebook._domain.values import Row, Vectors
+from casebook._prompting.compose import Query, compose
+from casebook._prompting.expected import gold
+from casebook._prompting.pool import Pool
 
 SPLITS: tuple[Split, ...] = ("validation", "holdout")
 _ROWS_MEASURED = 24

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from app.domain.result import Baseline, Comparison, Holdout
+from casebook._domain.result import Baseline, Comparison, Holdout
 
 BASELINE_NAMES: dict[Baseline, str] = {
     "current": "your current prompt",

@@ -6,9 +6,9 @@ from math import ceil, sqrt
 from statistics import NormalDist, fmean
 from typing import Literal, NamedTuple
 
-from app.domain.result import Advice, Baseline, Classifier, Comparison, Holdout, Selected
 from app.evaluation.intervals import Z, adjusted_gain, gain_interval, score_interval
 from app.evaluation.summary import BASELINE_NAMES, summarise
+from casebook._domain.result import Advice, Baseline, Classifier, Comparison, Holdout, Selected
 
 Scores = Sequence[float | None]
 """One per holdout row. None where the call failed or could not be paid for."""

@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 import httpx
 from pydantic import SecretStr
 
-from app.domain.errors import Invalid
-from app.domain.llm import LlmSpec
 from app.models.dialect import Body
+from casebook._domain.errors import Invalid
+from casebook._domain.llm import LlmSpec
 
 _ROUTES = {"chat": "/chat/completions", "completions": "/completions"}
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")

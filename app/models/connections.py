@@ -11,8 +11,8 @@ from contextlib import aclosing, asynccontextmanager
 
 import httpx
 
-from app.domain import limits
 from app.models.language_model import CallFailed, Fault
+from casebook._domain import limits
 
 # Its debug lines hold response headers, in which a server may echo a key.
 logging.getLogger("httpcore").setLevel(logging.INFO)

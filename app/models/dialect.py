@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.domain.values import Value
 from app.models.tool_turns import with_assistant_after_tools
+from casebook._domain.values import Value
 
 Body = dict[str, Any]
 

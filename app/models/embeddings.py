@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from app.domain.errors import Unavailable
-from app.domain.values import Vectors
 from app.settings import Settings
+from casebook._domain.errors import Unavailable
+from casebook._domain.values import Vectors
 
 CHUNK_TEXTS = 256
 """The lock is held for one chunk, so that a large pool does not hold up a prompt request."""

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Protocol
 
-from app.domain.prompt import Prompt, Reply
+from casebook._domain.prompt import Prompt, Reply
 
 
 class Fault(StrEnum):

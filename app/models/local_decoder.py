@@ -10,11 +10,11 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
-from app.domain.prompt import Prompt, Reply
 from app.models.language_model import CallFailed, Fault
 from app.models.local_precision import use_bfloat16
 from app.models.local_tree import TokenTree
 from app.models.tool_turns import without_tools
+from casebook._domain.prompt import Prompt, Reply
 
 CACHED_TOKENS = 8192
 """Bounds memory (46 kB a token for SmolLM2-135M), and with it the context."""

@@ -11,8 +11,6 @@ from typing import Any
 
 import httpx
 
-from app.domain.llm import OUTPUT_FIELDS, LlmSpec, is_structured
-from app.domain.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
 from app.models.address import check_address, host_fields, proxy_for, request_headers, route_url
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
@@ -23,6 +21,8 @@ from app.models.output_cap import CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber, storable
 from app.models.tool_turns import has_user_after_tool, said_in
+from casebook._domain.llm import OUTPUT_FIELDS, LlmSpec, is_structured
+from casebook._domain.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
 
 _CONNECT_SECONDS = 10
 _MOST_STOPS = 4

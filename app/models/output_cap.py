@@ -6,8 +6,8 @@ from typing import Self
 
 from cachetools import LRUCache
 
-from app.domain.prompt import Prompt
 from app.models.dialect import Dialect
+from casebook._domain.prompt import Prompt
 
 LEAST_CAP = 16
 """Azure and OpenRouter refuse a lower one."""

@@ -8,15 +8,15 @@ from typing import Annotated
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from app.domain.errors import Forbidden
-from app.domain.llm import LlmSpec
-from app.domain.spec import ScorerSpec
-from app.domain.values import Row
 from app.models.address import check_headers, check_url, forbidden_host, json_headers, proxy_for
 from app.models.connections import Connections, read_body
 from app.models.language_model import CallFailed, Fault
 from app.models.scrubber import Scrubber
 from app.settings import Settings
+from casebook._domain.errors import Forbidden
+from casebook._domain.llm import LlmSpec
+from casebook._domain.spec import ScorerSpec
+from casebook._domain.values import Row
 
 _MAY_PASS = (408, 429, 502, 503, 504)
 

@@ -1,1 +1,1 @@
-"""Rankers that are fitted on the pool and stored as plain arrays. Pure."""
+"""Fits rankers on the pool, with scikit-learn. Pure."""

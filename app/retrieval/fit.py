@@ -13,10 +13,10 @@ from scipy import linalg, sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import Ridge
 
-from app.domain.values import Vectors
-from app.retrieval.ranker import Ranker, kernel
-from app.retrieval.term_index import Floats, TermIndex
-from app.retrieval.terms import Terms, terms
+from casebook._domain.values import Vectors
+from casebook._retrieval.ranker import Ranker, kernel
+from casebook._retrieval.term_index import Floats, TermIndex
+from casebook._retrieval.terms import Terms, terms
 
 _PENALTY = 0.3
 """Ridge's λ."""

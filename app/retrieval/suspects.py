@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from app.domain.values import Vectors
 from app.retrieval.fit import Regression
-from app.retrieval.term_index import Floats
+from casebook._domain.values import Vectors
+from casebook._retrieval.term_index import Floats
 
 _FEWEST_ROWS = 20
 _MOST_WRONG = 0.3

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from app.domain.values import Subset
 from app.selection.strategy import Ranked
+from casebook._domain.values import Subset
 
 
 @dataclass(eq=False)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.domain.values import Subset
 from app.selection import ridge
 from app.selection.arm import Arm
 from app.selection.ridge import Array, Ridge
 from app.selection.search import Decision, Search
 from app.selection.strategy import Belief, Feature, Outcome, Problem, Ranked, State, StopReason
+from casebook._domain.values import Subset
 
 PULL_ROWS = 20
 EPSILON = 0.11

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.values import Subset, Vectors
 from app.selection.ridge import Array
 from app.selection.strategy import Problem
+from casebook._domain.values import Subset, Vectors
 
 Labels = NDArray[np.int64]
 

@@ -6,10 +6,10 @@ The beliefs are gains over plain KNN with five shots, as docs/recipes.md gives t
 from collections.abc import Collection, Sequence
 from math import log2, sqrt
 
-from app.domain.recipe import SEARCHED, GeneratorName, Recipe
-from app.domain.spec import USUAL_SHOTS
 from app.selection.race import PULL_ROWS
 from app.selection.race_model import Effect
+from casebook._domain.recipe import SEARCHED, GeneratorName, Recipe
+from casebook._domain.spec import USUAL_SHOTS
 
 DOUBT_OF_HEADROOM = 0.08
 

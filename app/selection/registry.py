@@ -1,9 +1,9 @@
 """The product's strategies, by name."""
 
-from app.domain.spec import SearchSpec, StrategyName
 from app.selection import case, case_paper, halving
 from app.selection.strategy import NEWEST_VERSION, Problem, State, Strategy
 from app.selection.tuning import TUNINGS
+from casebook._domain.spec import SearchSpec, StrategyName
 
 
 def start(problem: Problem) -> Strategy:

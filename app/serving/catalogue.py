@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from app.domain.values import Value
 from app.serving import prompts
 from app.store import aliases, jobs
 from app.store.database import Database
 from app.store.paging import Window
+from casebook._domain.values import Value
 
 JOB_PREFIX = "job_"
 _ALIASES_LISTED = 1000

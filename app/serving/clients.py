@@ -5,13 +5,13 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Collection, Hashable
 from dataclasses import dataclass
 
-from app.domain.llm import LlmSpec
-from app.domain.prompt import Reply
 from app.models.endpoints import connect
 from app.models.language_model import Fault, LanguageModel
 from app.models.retry import ATTEMPTS, with_retries
 from app.serving.target import Target
 from app.settings import Settings
+from casebook._domain.llm import LlmSpec
+from casebook._domain.prompt import Reply
 
 _KEPT = 64
 

@@ -12,9 +12,6 @@ from typing import Self
 
 import httpx
 
-from app.domain.errors import Invalid
-from app.domain.llm import LlmSpec, is_structured
-from app.domain.prompt import STRUCTURED_TOKENS, Reply
 from app.models.dialect import CAP_FIELDS, Body
 from app.models.language_model import CallFailed, Fault
 from app.models.openai import OpenAIModel
@@ -26,6 +23,9 @@ from app.serving.clients import Client
 from app.serving.prompts import Built
 from app.serving.target import Target, target_of
 from app.store.context import Context
+from casebook._domain.errors import Invalid
+from casebook._domain.llm import LlmSpec, is_structured
+from casebook._domain.prompt import STRUCTURED_TOKENS, Reply
 
 _OF_SETTINGS = (400, 422, 500)
 """The statuses with which servers refuse a field or the system role."""

@@ -5,14 +5,14 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from app.domain.errors import Invalid
-from app.domain.prompt import Prompt, Reply
-from app.domain.task import Task
-from app.domain.values import Notice, Row, Value
 from app.models.language_model import CallFailed, Fault
-from app.prompting.answers import extract_answer, vote
+from app.scoring.answers import extract_answer, vote
 from app.serving.clients import Client
 from app.serving.prompts import Built
+from casebook._domain.errors import Invalid
+from casebook._domain.prompt import Prompt, Reply
+from casebook._domain.task import Task
+from casebook._domain.values import Notice, Row, Value
 
 _OF_ONE_INPUT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED, Fault.OUTPUT_CAP)
 

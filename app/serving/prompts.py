@@ -9,20 +9,20 @@ from typing import Literal
 from cachetools import LRUCache, cached
 
 from app.datasets.values import check_value
-from app.domain.errors import CasebookError, Invalid
-from app.domain.job import Job
-from app.domain.llm import LlmSpec
-from app.domain.prompt import Prompt
-from app.domain.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
-from app.domain.result import Result
-from app.domain.task import Task
-from app.domain.values import Row
 from app.models.embeddings import Embedder
-from app.prompting.compose import Query, compose
-from app.prompting.fields import input_text
-from app.prompting.pool import Pool
 from app.store import checkpoints, jobs, pools
 from app.store.database import Database
+from casebook._domain.errors import CasebookError, Invalid
+from casebook._domain.job import Job
+from casebook._domain.llm import LlmSpec
+from casebook._domain.prompt import Prompt
+from casebook._domain.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
+from casebook._domain.result import Result
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.compose import Query, compose
+from casebook._prompting.fields import input_text
+from casebook._prompting.pool import Pool
 
 Choice = GeneratorName | Literal["auto"] | None
 """A generator, or else the one that the job chose."""

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from app.domain.llm import LlmSpec
 from app.models.endpoints import admit, check_host, with_output_of
 from app.serving.prompts import Served
 from app.store.context import Context
+from casebook._domain.llm import LlmSpec
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from datetime import datetime
 from sqlalchemy import bindparam, delete, select
 from sqlalchemy.exc import IntegrityError
 
-from app.domain.errors import NotFound
-from app.domain.values import Value
 from app.store.database import Database
 from app.store.paging import Page, Window, read_page
 from app.store.tables import aliases
+from casebook._domain.errors import NotFound
+from casebook._domain.values import Value
 
 _SHOWN = select(
     aliases.c.name, aliases.c.job_id.label("job"), aliases.c.recipe, aliases.c.updated_at

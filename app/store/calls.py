@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Executable, RowMapping, insert, literal, select, true, tuple_
 
-from app.domain.job import Call
-from app.domain.plan import Split
-from app.domain.values import Subset
 from app.store.database import Database
 from app.store.paging import Page, Window, read_page
 from app.store.tables import calls
+from casebook._domain.job import Call
+from casebook._domain.plan import Split
+from casebook._domain.values import Subset
 
 
 class CallKey(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 
 from sqlalchemy import select
 
-from app.domain.errors import Conflict
-from app.domain.job import ACTIVE, Job
-from app.domain.result import Result
-from app.domain.values import Row
-from app.prompting.working import with_working
 from app.store import datasets, documents
 from app.store.database import Database
 from app.store.tables import checkpoints, job_inputs
+from casebook._domain.errors import Conflict
+from casebook._domain.job import ACTIVE, Job
+from casebook._domain.result import Result
+from casebook._domain.values import Row
+from casebook._prompting.working import with_working
 
 
 def _read(db: Database, job_id: str, column: str) -> dict[str, Any] | None:

@@ -24,8 +24,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from app.domain.errors import Unavailable
 from app.settings import Settings
+from casebook._domain.errors import Unavailable
 
 _POSTGRES_OPTIONS = {
     # A server that has vanished must end in an error, or it would hold a worker's slot for ever.

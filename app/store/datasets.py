@@ -10,13 +10,13 @@ from cachetools import LRUCache, cached
 from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from app.domain import limits
-from app.domain.dataset import Dataset
-from app.domain.errors import Conflict, NotFound
-from app.domain.values import Row
 from app.store.database import Database, new_id
 from app.store.paging import Page, Window, read_page
 from app.store.tables import datasets, job_datasets, row_blocks
+from casebook._domain import limits
+from casebook._domain.dataset import Dataset
+from casebook._domain.errors import Conflict, NotFound
+from casebook._domain.values import Row
 
 BLOCK_ROWS = 256
 """Part of the stored format, for rows and their embeddings alike."""

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from app.domain.errors import Conflict
-from app.domain.job import JobSpec
-from app.domain.plan import Plan
-from app.domain.recipe import Entrant, Recipe
-from app.domain.result import Advice, Comparison, Result, race_fields
-from app.domain.values import Value
 from app.evaluation.summary import BASELINE_NAMES
 from app.evaluation.verdict import advise
+from casebook._domain.errors import Conflict
+from casebook._domain.job import JobSpec
+from casebook._domain.plan import Plan
+from casebook._domain.recipe import Entrant, Recipe
+from casebook._domain.result import Advice, Comparison, Result, race_fields
+from casebook._domain.values import Value
 
 VERSION = 2
 """Version 1 has no number."""

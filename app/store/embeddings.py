@@ -10,10 +10,10 @@ import numpy as np
 from cachetools import LRUCache, cached
 from sqlalchemy import ColumnElement, select
 
-from app.domain import limits
-from app.domain.values import Vectors
 from app.store.database import Database
 from app.store.tables import embedding_blocks as blocks
+from casebook._domain import limits
+from casebook._domain.values import Vectors
 
 
 @dataclass(frozen=True)

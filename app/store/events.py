@@ -4,10 +4,10 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select
 
-from app.domain.job import Event
 from app.store.database import Database
 from app.store.paging import Page, Window, read_page
 from app.store.tables import events
+from casebook._domain.job import Event
 
 
 def add(db: Database, connection: Connection, job_id: str, kind: str, /, **data: Any) -> None:

@@ -18,15 +18,15 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import IntegrityError
 
-from app.domain.errors import Conflict, NotFound
-from app.domain.job import FINISHED, Job, JobSpec, Status, Usage
-from app.domain.plan import Plan
-from app.domain.values import Notice
 from app.store import calls, documents, events, tables
 from app.store.database import Database, new_id
 from app.store.datasets import Packed, write
 from app.store.paging import Page, Window, read_page
 from app.store.tables import aliases, checkpoints, job_datasets, job_endpoints, job_inputs, jobs
+from casebook._domain.errors import Conflict, NotFound
+from casebook._domain.job import FINISHED, Job, JobSpec, Status, Usage
+from casebook._domain.plan import Plan
+from casebook._domain.values import Notice
 
 _HOLDOUT = case((jobs.c.status == "succeeded", checkpoints.c.result["holdout"])).label("holdout")
 _SHOWN = (

@@ -6,10 +6,10 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, exists, func, insert, select, update
 
-from app.domain.errors import NotFound
-from app.domain.values import Value
 from app.store.database import Database
 from app.store.tables import api_keys
+from casebook._domain.errors import NotFound
+from casebook._domain.values import Value
 
 _ID_LENGTH = len("cb_") + 8
 # Every request runs it, and building it takes longer than running it.

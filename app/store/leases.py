@@ -6,16 +6,16 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from app.domain.job import Call, Phase, Progress, Status, Usage
-from app.domain.plan import Spend
-from app.domain.result import Result
-from app.domain.spec import Budget
-from app.domain.values import Notice
 from app.store import calls, documents, events
 from app.store.database import Database
 from app.store.jobs import set_status
 from app.store.queue import Claim
 from app.store.tables import checkpoints, job_inputs, jobs
+from casebook._domain.job import Call, Phase, Progress, Status, Usage
+from casebook._domain.plan import Spend
+from casebook._domain.result import Result
+from casebook._domain.spec import Budget
+from casebook._domain.values import Notice
 
 _NO_LIMIT = 2**62
 _HELD = (jobs.c.id == bindparam("job")) & (jobs.c.epoch == bindparam("held_epoch"))

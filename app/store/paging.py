@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 from sqlalchemy import Column, RowMapping, Select
 
-from app.domain.errors import Invalid
 from app.store.database import Database
+from casebook._domain.errors import Invalid
 
 T = TypeVar("T")
 

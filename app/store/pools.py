@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 from cachetools import LRUCache, cached
 
-from app.domain import limits
-from app.domain.job import Job
-from app.domain.plan import Plan
-from app.prompting.expected import gold
-from app.prompting.fields import input_text
-from app.prompting.pool import Pool, Rows
-from app.retrieval.ranker import Ranker
 from app.store import checkpoints, datasets, embeddings, rankers
 from app.store.database import Database
+from casebook._domain import limits
+from casebook._domain.job import Job
+from casebook._domain.plan import Plan
+from casebook._prompting.expected import gold
+from casebook._prompting.fields import input_text
+from casebook._prompting.pool import Pool, Rows
+from casebook._retrieval.ranker import Ranker
 
 _fitting = threading.Lock()
 """A large fit takes hundreds of megabytes, so a process makes one at a time."""

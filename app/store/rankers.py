@@ -5,10 +5,10 @@ from collections.abc import Callable
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
-from app.domain.errors import NotFound
-from app.retrieval.ranker import Ranker
 from app.store.database import Database
 from app.store.tables import rankers
+from casebook._domain.errors import NotFound
+from casebook._retrieval.ranker import Ranker
 
 WHOLE_POOL = 0
 """In place of a fold's number. Those start at 1."""

@@ -19,7 +19,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from app.domain.job import Status
+from casebook._domain.job import Status
 
 metadata = MetaData(
     naming_convention={

@@ -12,11 +12,11 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from filelock import FileLock
 from pydantic import SecretStr
 
-from app.domain.errors import Conflict
-from app.domain.job import JobSpec, Role
-from app.domain.llm import LlmSpec
-from app.domain.spec import ScorerSpec
 from app.settings import Settings
+from casebook._domain.errors import Conflict
+from casebook._domain.job import JobSpec, Role
+from casebook._domain.llm import LlmSpec
+from casebook._domain.spec import ScorerSpec
 
 
 class Vault:

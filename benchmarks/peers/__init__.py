@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from app.domain.values import Subset
 from app.selection.strategy import Problem, Strategy
 from benchmarks.peers.explora import Explora
 from benchmarks.peers.facility_location import facility_location
@@ -16,6 +15,7 @@ from benchmarks.peers.lingifa import LinGifa
 from benchmarks.peers.one_time import OneTime
 from benchmarks.peers.promptpg import PromptPg
 from benchmarks.peers.random_search import RandomSearch
+from casebook._domain.values import Subset
 
 SEARCHES: dict[str, Callable[[Problem], Strategy]] = {
     "random-search-20": partial(RandomSearch, rows=20),

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.cluster import KMeans
 
-from app.domain.values import Subset
 from app.selection.ridge import Array
 from benchmarks.peers.peer import LISTED_ARMS, Peer, Script
+from casebook._domain.values import Subset
 
 KEPT = 10
 EXPLORED = 5

@@ -1,8 +1,8 @@
 """The CASE paper's ablation without exploration: fit the linear model once, and trust it."""
 
-from app.domain.values import Subset
 from benchmarks.peers.gap_index import LinearModel
 from benchmarks.peers.peer import Peer, Script
+from casebook._domain.values import Subset
 
 
 class FitOnce(Peer):

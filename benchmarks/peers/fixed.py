@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.domain.values import Subset
 from app.selection.strategy import Problem
+from casebook._domain.values import Subset
 
 
 def fixed_few_shot(problem: Problem) -> Subset:

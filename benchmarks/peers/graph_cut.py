@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.domain.values import Subset
 from app.selection.strategy import Problem
+from casebook._domain.values import Subset
 
 REDUNDANCY = 0.5
 """λ, at the most for which the objective still never falls."""

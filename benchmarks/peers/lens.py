@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from app.domain.values import Subset
 from benchmarks.peers.peer import Peer, Script
+from casebook._domain.values import Subset
 
 FILTER_SHARE = 0.4
 SURVIVORS_PER_SHOT = 4

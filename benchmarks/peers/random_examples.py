@@ -1,8 +1,8 @@
 """Random examples: a fresh subset for every input. No calls."""
 
-from app.domain.values import Subset
 from app.selection.space import Space
 from app.selection.strategy import Problem
+from casebook._domain.values import Subset
 
 
 def random_examples(problem: Problem, inputs: int) -> list[Subset]:

@@ -6,12 +6,12 @@ from fastapi.testclient import TestClient
 from sqlalchemy import select
 
 from app.api.app import create_app
-from app.domain.errors import Conflict
 from app.engine.scheduling.runner import InProcessRunner
 from app.settings import Settings
 from app.store import jobs, keys
 from app.store.tables import metadata
 from app.store.vault import Vault
+from casebook._domain.errors import Conflict
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.service import Api, ok, refusal, running
 from tests.support.tickets import ROWS, job_body

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from app.domain.errors import Conflict, Invalid
-from app.domain.llm import LlmSpec
-from app.domain.task import TaskSpec
 from app.models.language_model import CallFailed
 from benchmarks.record import Shape, record
+from casebook._domain.errors import Conflict, Invalid
+from casebook._domain.llm import LlmSpec
+from casebook._domain.task import TaskSpec
 from tests.support.mock_llm import MockLlm, error
 
 SHAPE = Shape(pool=8, items=6, subsets=3, shots=2)

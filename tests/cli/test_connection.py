@@ -7,11 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from app.domain.spec import JobRequest
 from app.engine.submission.submit import submit
 from app.settings import Settings
 from app.store import keys
 from app.store.context import Context
+from casebook._domain.spec import JobRequest
 from tests.support.mock_llm import MockLlm
 from tests.support.service import running
 from tests.support.tickets import job_body, learner

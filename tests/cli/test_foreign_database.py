@@ -6,9 +6,9 @@ import pytest
 from sqlalchemy import inspect
 
 from app.cli.startup import open_context
-from app.domain.errors import Conflict
 from app.settings import Settings
 from app.store.database import Database
+from casebook._domain.errors import Conflict
 
 
 @pytest.fixture

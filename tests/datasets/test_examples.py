@@ -5,10 +5,10 @@ import pytest
 
 from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
-from app.domain.spec import JobRequest
-from app.prompting.answers import extract_answer
-from app.prompting.metrics import score
-from app.prompting.render import render
+from app.scoring.answers import extract_answer
+from app.scoring.metrics import score
+from casebook._domain.spec import JobRequest
+from casebook._prompting.render import render
 from tests.datasets.files import read
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.domain.errors import Unavailable
-from app.domain.job import Progress
-from app.domain.recipe import Entrant, Recipe
-from app.domain.result import Result, race_fields
 from app.store import keys, queue
 from app.store.database import Database
 from app.store.leases import Lease
+from casebook._domain.errors import Unavailable
+from casebook._domain.job import Progress
+from casebook._domain.recipe import Entrant, Recipe
+from casebook._domain.result import Result, race_fields
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
 from tests.support.cluster import CASEBOOK, PATIENCE, Process, variables
 from tests.support.mock_llm import Response

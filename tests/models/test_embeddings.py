@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.domain.errors import Unavailable
 from app.models import embeddings
 from app.models.embeddings import CHUNK_TEXTS, Embedder
 from app.settings import Settings
+from casebook._domain.errors import Unavailable
 from tests.support.tickets import ROWS, job_body
 
 embedder = Embedder(Settings.model_fields["embedding_model"].default)

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from app.domain.llm import LlmSpec
-from app.domain.prompt import Prompt
 from app.models.endpoints import connect
 from app.models.language_model import CallFailed, Fault
 from app.models.local import LocalModel
 from app.models.local_precision import use_bfloat16
 from app.models.local_tree import TokenTree
 from app.settings import Settings
+from casebook._domain.llm import LlmSpec
+from casebook._domain.prompt import Prompt
 
 REAL = Settings.model_fields["local_model"].default
 SHOTS = "Input: I loved it\nLabel: positive\n\nInput: Dull and slow\nLabel: negative\n\n"

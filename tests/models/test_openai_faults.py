@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 import pytest
 
-from app.domain.llm import LlmSpec
 from app.models.language_model import Fault
 from app.models.openai import OpenAIModel
+from casebook._domain.llm import LlmSpec
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY, chat_reply, client, outcome, run, settle
 

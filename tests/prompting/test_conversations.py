@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from app.domain.task import Task
-from app.prompting.answers import extract_answer
-from app.prompting.conversation import transcript
-from app.prompting.render import render
-from app.prompting.turns import ABOUT_EXAMPLES
+from app.scoring.answers import extract_answer
+from casebook._domain.task import Task
+from casebook._prompting.conversation import transcript
+from casebook._prompting.render import render
+from casebook._prompting.turns import ABOUT_EXAMPLES
 from tests.support.mock_llm import fault_in_turns
 
 TASK = Task(instruction="Route it.", input_fields=["chat"], answer_field="to", conversation=True)

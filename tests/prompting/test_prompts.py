@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from app.domain.errors import Invalid
-from app.domain.llm import LlmSpec
-from app.domain.recipe import Recipe
-from app.domain.task import Task
-from app.prompting.compose import Query, compose
-from app.prompting.pool import Pool
-from app.prompting.render import render
+from casebook._domain.errors import Invalid
+from casebook._domain.llm import LlmSpec
+from casebook._domain.recipe import Recipe
+from casebook._domain.task import Task
+from casebook._prompting.compose import Query, compose
+from casebook._prompting.pool import Pool
+from casebook._prompting.render import render
 
 ROW = {"text": "{a}", "label": " GOOD", "why": "Because."}
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.datasets.inference import infer_task
-from app.domain.task import TaskSpec
-from app.prompting.answers import extract_answer, vote
-from app.prompting.judge import read_grade
-from app.prompting.metrics import score
+from app.scoring.answers import extract_answer, vote
+from app.scoring.judge import read_grade
+from app.scoring.metrics import score
+from casebook._domain.task import TaskSpec
 
 TEAMS = ["billing", "shipping", "returns"]
 MOODS = [

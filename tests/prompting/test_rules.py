@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
-from app.domain.errors import Invalid
-from app.domain.task import TaskSpec
-from app.prompting.answers import extract_answer
-from app.prompting.expected import gold
-from app.prompting.metrics import score
+from app.scoring.answers import extract_answer
+from app.scoring.metrics import score
+from casebook._domain.errors import Invalid
+from casebook._domain.task import TaskSpec
+from casebook._prompting.expected import gold
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -3,12 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.datasets.inference import infer_task
-from app.domain.errors import Invalid
-from app.domain.task import Task, TaskSpec
-from app.prompting.answers import extract_answer, vote
-from app.prompting.judge import judge_prompt, read_grade
-from app.prompting.metrics import score
-from app.prompting.patterns import check_pattern
+from app.scoring.answers import extract_answer, vote
+from app.scoring.judge import judge_prompt, read_grade
+from app.scoring.metrics import score
+from app.scoring.patterns import check_pattern
+from casebook._domain.errors import Invalid
+from casebook._domain.task import Task, TaskSpec
 
 LABELS = ["positive", "billing", "card", "card_arrival", "C", "C++", "5", "正面"]
 LISTED = "['A)12', 'B)15', 'C)18', 'D)None']"

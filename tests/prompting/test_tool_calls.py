@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from app.domain.llm import LlmSpec
-from app.domain.task import Task
-from app.prompting.answers import extract_answer
-from app.prompting.metrics import score
-from app.prompting.output_shape import with_structure
-from app.prompting.render import render, shown_reply
+from app.scoring.answers import extract_answer
+from app.scoring.metrics import score
+from casebook._domain.llm import LlmSpec
+from casebook._domain.task import Task
+from casebook._prompting.output_shape import with_structure
+from casebook._prompting.render import render, shown_reply
 from tests.support.mock_llm import fault_in_turns
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.domain.errors import Conflict
 from app.retrieval import fit
-from app.retrieval import ranker as ranker_module
 from app.retrieval.fit import fit_ranker
-from app.retrieval.ranker import Ranker
+from casebook._domain.errors import Conflict
+from casebook._retrieval import ranker as ranker_module
+from casebook._retrieval.ranker import Ranker
 
 STORED = Path(__file__).parent / "rankers"
 TOPICS = {

@@ -4,9 +4,9 @@ from typing import get_args
 
 import pytest
 
-from app.domain.recipe import GeneratorName
 from app.selection import race_priors
 from app.selection.race import Contender, Race
+from casebook._domain.recipe import GeneratorName
 
 RANKED = [[1, 2, 3, 4, 5], [6, 7, 8, 9, 10], [2, 4, 6, 8, 10]]
 RECIPES = {

@@ -8,12 +8,12 @@ import pytest
 from langchain_core.load import loads
 from langchain_core.messages import convert_to_openai_messages
 
-from app.domain.recipe import Entrant, Recipe
-from app.domain.result import RankedSubset, Result, race_fields
-from app.domain.task import Structure, Task, Tool
-from app.prompting.conversation import transcript
-from app.prompting.render import render
 from app.serving.exports import export, omission
+from casebook._domain.recipe import Entrant, Recipe
+from casebook._domain.result import RankedSubset, Result, race_fields
+from casebook._domain.task import Structure, Task, Tool
+from casebook._prompting.conversation import transcript
+from casebook._prompting.render import render
 
 MARKS = "file://a {x} {{ y }} {% if %} {# z #} #} {{{ $1 \\n 你好 {"
 FIELD = "the {note}"

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from app.domain import limits
-from app.domain.prompt import estimate_tokens
 from app.models.embeddings import Embedder
+from casebook._domain import limits
+from casebook._domain.prompt import estimate_tokens
 from tests.support.mock_llm import error
 from tests.support.openai_calls import KEY
 from tests.support.service import ok, refusal

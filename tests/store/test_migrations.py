@@ -3,9 +3,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from app.domain.errors import Conflict
 from app.store.migrate import migrate
 from app.store.tables import metadata
+from casebook._domain.errors import Conflict
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(service):

@@ -11,11 +11,11 @@ from typing import Self
 import httpx
 from sqlalchemy import RowMapping, select
 
-from app.domain.values import Row, Vectors
 from app.settings import Settings
 from app.store import datasets, embeddings
 from app.store.context import Context
 from app.store.tables import jobs
+from casebook._domain.values import Row, Vectors
 from tests.support.servers import free_port, wait_until
 from tests.support.service import Api
 

@@ -3,11 +3,11 @@
 from fastapi.responses import HTMLResponse
 
 from app.api.pages.html import page
-from app.domain.job import ACTIVE
 from app.evaluation.summary import RIVAL_NAMES
 from app.store import checkpoints, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window
+from casebook._domain.job import ACTIVE
 
 
 def list_page(db: Database, tenant: str, window: Window, refresh: bool) -> HTMLResponse:

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from app.domain.job import Call, Job
-from app.domain.plan import Plan, Split
-from app.domain.result import Result
-from app.domain.task import Task
-from app.domain.values import Row
-from app.prompting.answers import vote
+from app.scoring.answers import vote
 from app.store import calls, datasets
 from app.store.database import Database
+from casebook._domain.job import Call, Job
+from casebook._domain.plan import Plan, Split
+from casebook._domain.result import Result
+from casebook._domain.task import Task
+from casebook._domain.values import Row
 
 SHOWN = 50
 

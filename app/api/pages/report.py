@@ -7,13 +7,13 @@ from fastapi.responses import HTMLResponse
 from app.api.pages import misses
 from app.api.pages.charts import SCORES, Axis, Curve
 from app.api.pages.html import page
-from app.domain.job import ACTIVE, Job
-from app.domain.result import Result
 from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
-from app.prompting.expected import gold, working
-from app.prompting.fields import input_text
 from app.store import checkpoints, datasets, events, jobs
 from app.store.database import Database
+from casebook._domain.job import ACTIVE, Job
+from casebook._domain.result import Result
+from casebook._prompting.expected import gold, working
+from casebook._prompting.fields import input_text
 
 _ROUNDS_DRAWN = 400
 _SUSPECTS_SHOWN = 50

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import Path
 
 from app.api.deps import Ctx, Paging, Who, router_for
-from app.domain.errors import Conflict, Invalid
-from app.domain.job import FINISHED
-from app.domain.llm import Name
-from app.domain.values import Value
 from app.serving.catalogue import JOB_PREFIX
 from app.store import aliases, checkpoints, jobs
 from app.store.aliases import Alias
 from app.store.paging import Page
+from casebook._domain.errors import Conflict, Invalid
+from casebook._domain.job import FINISHED
+from casebook._domain.llm import Name
+from casebook._domain.values import Value
 
 router = router_for("Aliases", "/v1/aliases")
 

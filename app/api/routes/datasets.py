@@ -11,11 +11,11 @@ from starlette.datastructures import UploadFile
 from app.api.deps import Ctx, Paging, Who, router_for
 from app.datasets.read import checked_rows, read_rows
 from app.datasets.values import check_value
-from app.domain.dataset import Dataset
-from app.domain.errors import Invalid
-from app.domain.values import Row, Value
 from app.store import datasets
 from app.store.paging import Page
+from casebook._domain.dataset import Dataset
+from casebook._domain.errors import Invalid
+from casebook._domain.values import Row, Value
 
 router = router_for("Datasets", "/v1/datasets")
 _NAME_LENGTH = 200

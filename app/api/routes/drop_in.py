@@ -13,12 +13,12 @@ from starlette.types import Receive, Scope, Send
 from app.api.deps import Ctx, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
 from app.api.errors import error_response
-from app.domain.values import Value
 from app.models.language_model import CallFailed
 from app.serving import catalogue
 from app.serving.catalogue import ServedModel
 from app.serving.chat import ChatRequest
 from app.serving.drop_in import Exchange
+from casebook._domain.values import Value
 
 router = router_for("Drop-in", "/v1")
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}

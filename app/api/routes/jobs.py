@@ -8,13 +8,13 @@ from fastapi import Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, router_for
-from app.domain.job import ACTIVE, Call, Event, Job, Status
-from app.domain.spec import JobRequest, ResumeRequest
 from app.engine.scheduling import steering
 from app.engine.stages.checkpoint import Checkpoint, describe
 from app.engine.submission.submit import Estimate, estimate, submit
 from app.store import calls, events, jobs
 from app.store.paging import Page
+from casebook._domain.job import ACTIVE, Call, Event, Job, Status
+from casebook._domain.spec import JobRequest, ResumeRequest
 
 router = router_for("Jobs", "/v1/jobs")
 _LONGEST_POLL_STEP = 0.5

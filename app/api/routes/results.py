@@ -8,18 +8,18 @@ from pydantic import Field
 
 from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
-from app.domain import limits
-from app.domain.llm import LlmSpec, Name
-from app.domain.prompt import Message
-from app.domain.result import Result
-from app.domain.values import Row, Value
-from app.prompting.own_prompt import task_to_read
-from app.prompting.turns import check_conversations
 from app.serving import prompts
 from app.serving.exports import ExportFormat, export
 from app.serving.predictions import Prediction, predict
 from app.serving.target import target_of
 from app.store.database import Database
+from casebook._domain import limits
+from casebook._domain.llm import LlmSpec, Name
+from casebook._domain.prompt import Message
+from casebook._domain.result import Result
+from casebook._domain.values import Row, Value
+from casebook._prompting.own_prompt import task_to_read
+from casebook._prompting.turns import check_conversations
 
 router = router_for("Results", "/v1/jobs/{job_id}")
 

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
-from app.domain.job import Usage
-from app.domain.llm import LlmSpec
-from app.domain.prompt import Prompt, Reply
-from app.domain.values import Notice
 from app.engine.calling.ledger import Ledger, Stage
 from app.engine.calling.stop_signal import Outage, Stop, StopSignal
 from app.engine.calling.throttle import Throttle
 from app.models.language_model import CallFailed, Fault, LanguageModel
 from app.models.retry import ATTEMPTS, LONGEST_WAIT, with_retries
+from casebook._domain.job import Usage
+from casebook._domain.llm import LlmSpec
+from casebook._domain.prompt import Prompt, Reply
+from casebook._domain.values import Notice
 
 Attempt = Callable[[], Awaitable[Reply]]
 

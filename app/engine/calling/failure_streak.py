@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from app.domain.job import Call
-from app.domain.values import Notice
 from app.engine.calling.stop_signal import Stop, StopSignal
 from app.models.language_model import Fault
 from app.store.calls import CallResult
+from casebook._domain.job import Call
+from casebook._domain.values import Notice
 
 _MOST_FAILURES = 100
 _OVERFLOWS_TO_A_FAILURE = 5

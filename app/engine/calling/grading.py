@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from app.domain.errors import Invalid
-from app.domain.prompt import Prompt
-from app.domain.task import Task
-from app.domain.values import Notice, Row
 from app.engine.calling.stop_signal import Stop, StopSignal
 from app.models.language_model import CallFailed
 from app.models.remote_scorer import RemoteScorer
 from app.models.retry import with_retries
-from app.prompting.answers import extract_answer
-from app.prompting.expected import gold
-from app.prompting.judge import judge_prompt, read_grade
-from app.prompting.metrics import score
-from app.prompting.own_prompt import task_to_read
+from app.scoring.answers import extract_answer
+from app.scoring.judge import judge_prompt, read_grade
+from app.scoring.metrics import score
 from app.store.calls import CallResult
+from casebook._domain.errors import Invalid
+from casebook._domain.prompt import Prompt
+from casebook._domain.task import Task
+from casebook._domain.values import Notice, Row
+from casebook._prompting.expected import gold
+from casebook._prompting.own_prompt import task_to_read
 
 _SCORER_FAILED = "scorer_failed"
 

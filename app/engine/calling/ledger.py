@@ -9,13 +9,13 @@ from contextvars import copy_context
 from functools import partial
 from typing import Literal, ParamSpec, TypeVar
 
-from app.domain.errors import Unavailable
-from app.domain.job import Call, Job, Usage
-from app.domain.plan import Plan, Spend
-from app.domain.spec import Budget
-from app.domain.values import Notice
 from app.evaluation.allocation import affordable, allocate, ceiling
 from app.store.leases import Lease
+from casebook._domain.errors import Unavailable
+from casebook._domain.job import Call, Job, Usage
+from casebook._domain.plan import Plan, Spend
+from casebook._domain.spec import Budget
+from casebook._domain.values import Notice
 
 P = ParamSpec("P")
 T = TypeVar("T")

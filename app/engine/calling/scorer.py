@@ -6,10 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from app.domain.job import ROLE_OF, Call, Job, Role, Usage
-from app.domain.plan import Split
-from app.domain.prompt import Prompt, Reply
-from app.domain.values import Notice
 from app.engine.calling.caller import Caller
 from app.engine.calling.failure_streak import FailureStreak
 from app.engine.calling.grading import Grader, Read, Reading, Voted
@@ -18,11 +14,15 @@ from app.engine.calling.prompt_growth import PromptGrowth
 from app.engine.calling.stop_signal import StopSignal
 from app.models.endpoints import dialect_of
 from app.models.language_model import CallFailed, Fault
-from app.prompting.answers import vote
-from app.prompting.compose import Composed
+from app.scoring.answers import vote
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
+from casebook._domain.job import ROLE_OF, Call, Job, Role, Usage
+from casebook._domain.plan import Split
+from casebook._domain.prompt import Prompt, Reply
+from casebook._domain.values import Notice
+from casebook._prompting.compose import Composed
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the pair can still be scored."""

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import time
 
-from app.domain.job import Status
-from app.domain.values import Notice
+from casebook._domain.job import Status
+from casebook._domain.values import Notice
 
 
 class Halt(Exception):

@@ -5,9 +5,9 @@ import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-from app.domain.job import Role
-from app.domain.llm import LlmSpec
 from app.engine.calling.stop_signal import StopSignal
+from casebook._domain.job import Role
+from casebook._domain.llm import LlmSpec
 
 
 class Throttle:

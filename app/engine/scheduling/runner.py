@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from app import logs
-from app.domain.errors import Unavailable
 from app.engine.scheduling.slice import Slice, heartbeat_seconds
 from app.models.endpoints import job_caps
 from app.store import queue
 from app.store.context import Context
+from casebook._domain.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

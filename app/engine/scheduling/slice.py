@@ -6,9 +6,6 @@ import threading
 import time
 from math import inf
 
-from app.domain.errors import CasebookError, NotFound, Unavailable
-from app.domain.result import Result
-from app.domain.values import Notice
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.stop_signal import Halt, Outage, Stop, StopSignal
 from app.engine.stages.pipeline import run_phases
@@ -17,6 +14,9 @@ from app.settings import Settings
 from app.store import jobs, queue
 from app.store.context import Context
 from app.store.leases import Lease, LeaseLost, NotRunning
+from casebook._domain.errors import CasebookError, NotFound, Unavailable
+from casebook._domain.result import Result
+from casebook._domain.values import Notice
 
 log = logging.getLogger(__name__)
 

@@ -1,16 +1,16 @@
 """Cancelling, pausing and resuming a job. Asking for the state it is in already is no error."""
 
-from app.domain.errors import Conflict, Invalid
-from app.domain.job import ACTIVE, ROLES, Job, JobSpec
-from app.domain.plan import Plan
-from app.domain.spec import Budget, ResumeRequest
-from app.domain.values import Notice
 from app.engine.submission.draft import check_budget, check_parts, check_prices
 from app.evaluation.allocation import allocate
 from app.models.endpoints import admit, check_host
 from app.models.remote_scorer import admit_scorer
 from app.store import jobs
 from app.store.context import Context
+from casebook._domain.errors import Conflict, Invalid
+from casebook._domain.job import ACTIVE, ROLES, Job, JobSpec
+from casebook._domain.plan import Plan
+from casebook._domain.spec import Budget, ResumeRequest
+from casebook._domain.values import Notice
 
 _ON_REQUEST = Notice(code="paused_on_request", message="The job was paused. Resume it to go on.")
 

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from app.domain.errors import Conflict
-from app.domain.job import Job
-from app.domain.values import Value
 from app.engine.job_data import JobData
 from app.selection import registry
 from app.selection.strategy import Strategy
 from app.store import checkpoints, jobs
 from app.store.database import Database
+from casebook._domain.errors import Conflict
+from casebook._domain.job import Job
+from casebook._domain.values import Value
 
 
 class Saved(Value):

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from app.domain.result import Result
 from app.engine.stages.job_run import JobRun
-from app.prompting.expected import holds_working
-from app.prompting.working import working_in
 from app.store import calls, pools
+from casebook._domain.result import Result
+from casebook._prompting.expected import holds_working
+from casebook._prompting.working import working_in
 
 _MANY_SUSPECTS = 0.02
 

@@ -4,23 +4,23 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
-from app.domain.job import Job
-from app.domain.plan import Plan
-from app.domain.recipe import Recipe
-from app.domain.result import Baseline, Mistake, Result
 from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import StopSignal
 from app.engine.job_data import JobData
 from app.engine.stages.job_run import JobRun
 from app.evaluation.verdict import Trial, judge_holdout
-from app.prompting.compose import Composed, Query, compose
-from app.prompting.expected import gold
-from app.prompting.field_scores import field_scores
-from app.prompting.fields import input_text
-from app.prompting.pool import Pool
+from app.scoring.field_scores import field_scores
 from app.store import datasets
 from app.store.calls import CallResult
 from app.store.database import Database
+from casebook._domain.job import Job
+from casebook._domain.plan import Plan
+from casebook._domain.recipe import Recipe
+from casebook._domain.result import Baseline, Mistake, Result
+from casebook._prompting.compose import Composed, Query, compose
+from casebook._prompting.expected import gold
+from casebook._prompting.fields import input_text
+from casebook._prompting.pool import Pool
 
 _MISTAKES_SHOWN = 50
 

@@ -5,11 +5,6 @@ import random
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from app.domain.job import Job, Role
-from app.domain.plan import Plan
-from app.domain.recipe import FITTED
-from app.domain.result import Result
-from app.domain.values import Row
 from app.engine.calling.caller import Caller
 from app.engine.calling.grading import grader_for
 from app.engine.calling.ledger import Ledger
@@ -27,10 +22,15 @@ from app.engine.stages.setup_check import SetupCheck
 from app.engine.stages.teach import teach
 from app.models.endpoints import connect
 from app.models.remote_scorer import RemoteScorer
-from app.prompting.render import render
 from app.store import calls, checkpoints, datasets, rankers
 from app.store.context import Context
 from app.store.jobs import JobInputs
+from casebook._domain.job import Job, Role
+from casebook._domain.plan import Plan
+from casebook._domain.recipe import FITTED
+from casebook._domain.result import Result
+from casebook._domain.values import Row
+from casebook._prompting.render import render
 
 
 async def run_phases(

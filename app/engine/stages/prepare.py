@@ -3,17 +3,17 @@
 import asyncio
 from collections.abc import Sequence
 
-from app.domain.errors import Invalid
-from app.domain.job import Job
-from app.domain.plan import Plan
-from app.domain.task import Task
-from app.domain.values import Row
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.stop_signal import StopSignal
 from app.models.embeddings import MULTILINGUAL, Embedder
-from app.prompting.fields import input_text
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
+from casebook._domain.errors import Invalid
+from casebook._domain.job import Job
+from casebook._domain.plan import Plan
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.fields import input_text
 
 _SAMPLE = 200
 _MANY_UNREAD = 0.1

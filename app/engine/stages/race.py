@@ -13,9 +13,6 @@ from typing import Any
 
 from pydantic import Field
 
-from app.domain.recipe import FITTED, SEARCHED, Entrant, Recipe
-from app.domain.result import Result, race_fields
-from app.domain.values import Notice, Value
 from app.engine.calling.ledger import Stage
 from app.engine.calling.scorer import UNPAID
 from app.engine.calling.stop_signal import Stop
@@ -23,14 +20,17 @@ from app.engine.stages import holdout
 from app.engine.stages.job_run import JobRun
 from app.engine.stages.setup_check import SetupCheck
 from app.evaluation.splits import folds
-from app.prompting.compose import compose
-from app.prompting.own_prompt import needs_only_inputs
-from app.prompting.pool import Pool
 from app.selection import race_priors
 from app.selection.race import PULL_ROWS, Contender, Pull, Race, without
 from app.store import checkpoints, pools
 from app.store.calls import CallResult
 from app.store.database import Database
+from casebook._domain.recipe import FITTED, SEARCHED, Entrant, Recipe
+from casebook._domain.result import Result, race_fields
+from casebook._domain.values import Notice, Value
+from casebook._prompting.compose import compose
+from casebook._prompting.own_prompt import needs_only_inputs
+from casebook._prompting.pool import Pool
 
 _CALLS_MEASURED = 16
 

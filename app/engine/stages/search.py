@@ -6,10 +6,6 @@ from collections.abc import Sequence
 from math import inf
 from statistics import fmean
 
-from app.domain.job import Progress
-from app.domain.recipe import SEARCHED, Entrant, Recipe
-from app.domain.result import ExemplarEffect, RankedSubset, Result, race_fields
-from app.domain.values import Notice
 from app.engine.calling.scorer import UNPAID
 from app.engine.calling.stop_signal import Stop
 from app.engine.stages import holdout
@@ -18,12 +14,16 @@ from app.engine.stages.job_run import JobRun
 from app.engine.stages.setup_check import SetupCheck
 from app.evaluation.intervals import score_interval
 from app.models.language_model import Fault
-from app.prompting.compose import compose
-from app.prompting.labels import label_set
-from app.prompting.render import render
 from app.selection.race import PULL_ROWS
 from app.selection.strategy import Outcome, Pull, StopReason
 from app.store.calls import CallResult
+from casebook._domain.job import Progress
+from casebook._domain.recipe import SEARCHED, Entrant, Recipe
+from casebook._domain.result import ExemplarEffect, RankedSubset, Result, race_fields
+from casebook._domain.values import Notice
+from casebook._prompting.compose import compose
+from casebook._prompting.labels import label_set
+from casebook._prompting.render import render
 
 _EFFECTS_SHOWN = 10
 _LEAST_EXTENSION = 10

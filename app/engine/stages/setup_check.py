@@ -3,14 +3,14 @@
 import asyncio
 from statistics import fmean
 
-from app.domain.job import Call
-from app.domain.task import Task
-from app.domain.values import Notice
 from app.engine.calling.stop_signal import Stop
 from app.engine.stages.job_run import JobRun
-from app.prompting.expected import gold
 from app.store import calls
 from app.store.calls import CallKey, CallResult
+from casebook._domain.job import Call
+from casebook._domain.task import Task
+from casebook._domain.values import Notice
+from casebook._prompting.expected import gold
 
 _FIRST_REPLIES = 100
 _NEARLY_ALL = 0.97

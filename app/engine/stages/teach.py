@@ -3,18 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 
-from app.domain.job import Call, Job
-from app.domain.plan import Plan
-from app.domain.recipe import Recipe
-from app.domain.values import Notice
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import Stop, StopSignal
-from app.prompting.compose import Query, compose
-from app.prompting.pool import Pool
-from app.prompting.working import working_in
 from app.store import calls, datasets
 from app.store.database import Database
+from casebook._domain.job import Call, Job
+from casebook._domain.plan import Plan
+from casebook._domain.recipe import Recipe
+from casebook._domain.values import Notice
+from casebook._prompting.compose import Query, compose
+from casebook._prompting.pool import Pool
+from casebook._prompting.working import working_in
 
 _FIRST_ROWS = 40
 """A teacher that has no working kept after so many is not paid for the rest."""

@@ -3,14 +3,6 @@
 from typing import Any, get_args
 
 from app.datasets.inference import restates
-from app.domain.errors import Conflict, Invalid
-from app.domain.job import FINISHED, ROLES, Job, JobSpec, Role
-from app.domain.llm import LlmSpec
-from app.domain.plan import Plan, Split
-from app.domain.recipe import SEARCHED
-from app.domain.result import Result
-from app.domain.spec import JobRequest
-from app.domain.values import Notice
 from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
 from app.engine.stages.race import inherit_race
@@ -25,6 +17,14 @@ from app.models.remote_scorer import admit_scorer
 from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
 from app.store.context import Context
+from casebook._domain.errors import Conflict, Invalid
+from casebook._domain.job import FINISHED, ROLES, Job, JobSpec, Role
+from casebook._domain.llm import LlmSpec
+from casebook._domain.plan import Plan, Split
+from casebook._domain.recipe import SEARCHED
+from casebook._domain.result import Result
+from casebook._domain.spec import JobRequest
+from casebook._domain.values import Notice
 
 _FIXED_SEARCH = {
     "strategy",

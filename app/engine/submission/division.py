@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 from app.datasets.checks import inspect_rows
 from app.datasets.leaks import chat_keys
-from app.domain import limits
-from app.domain.errors import Invalid
-from app.domain.spec import SearchSpec
-from app.domain.task import Task
-from app.domain.values import Notice
 from app.engine.submission.sources import Source
 from app.engine.submission.subsets import excluded_rows, pinned_rows
 from app.evaluation.allocation import DEFAULT_ROWS, FEWEST_HOLDOUT_ROWS
 from app.evaluation.splits import Rows, Splitter
-from app.prompting.expected import gold
+from casebook._domain import limits
+from casebook._domain.errors import Invalid
+from casebook._domain.spec import SearchSpec
+from casebook._domain.task import Task
+from casebook._domain.values import Notice
+from casebook._prompting.expected import gold
 
 Wanted = Source | int | None
 """Rows of their own, a count to split off the dataset, or the default count."""

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-from app.domain.errors import Invalid
-from app.domain.job import ROLES, JobSpec, Role
-from app.domain.llm import LOCAL, LlmSpec
-from app.domain.plan import Plan, Spend
-from app.domain.spec import Budget, JobRequest
-from app.domain.values import Notice
 from app.engine.submission.sources import Source
 from app.evaluation.allocation import affordable
 from app.models.endpoints import admit
 from app.settings import Settings
+from casebook._domain.errors import Invalid
+from casebook._domain.job import ROLES, JobSpec, Role
+from casebook._domain.llm import LOCAL, LlmSpec
+from casebook._domain.plan import Plan, Spend
+from casebook._domain.spec import Budget, JobRequest
+from casebook._domain.values import Notice
 
 
 @dataclass(frozen=True)

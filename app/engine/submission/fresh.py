@@ -3,12 +3,6 @@
 from typing import get_args
 
 from app.datasets.notices import task_warnings
-from app.domain.errors import Invalid
-from app.domain.job import JobSpec
-from app.domain.plan import Plan, Spend, Split
-from app.domain.recipe import SEARCHED
-from app.domain.spec import JobRequest, SearchSpec
-from app.domain.values import Row
 from app.engine.submission.division import Divider, Wanted
 from app.engine.submission.draft import Draft, admit_models, check_budget
 from app.engine.submission.own_slots import check_slots
@@ -27,10 +21,16 @@ from app.engine.submission.teaching import fewest_taught, rows_to_teach, task_of
 from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
 from app.models.endpoints import with_shared_output
 from app.models.remote_scorer import admit_scorer
-from app.prompting.output_shape import with_structure
 from app.selection.registry import minimum_budget
 from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
+from casebook._domain.errors import Invalid
+from casebook._domain.job import JobSpec
+from casebook._domain.plan import Plan, Spend, Split
+from casebook._domain.recipe import SEARCHED
+from casebook._domain.spec import JobRequest, SearchSpec
+from casebook._domain.values import Row
+from casebook._prompting.output_shape import with_structure
 
 _RACED_SHARE = 0.4
 """Of the validation rows: how many the race needs that the search has not seen."""

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from app.datasets.leaks import gives_away, reaches_answer_turn
-from app.domain.errors import Invalid
-from app.domain.recipe import OwnPrompt
-from app.domain.task import Task
-from app.domain.values import Row
 from app.engine.submission.sources import Source
-from app.prompting.lookup import field_value, find_field
-from app.prompting.own_prompt import slots
-from app.prompting.text import fold
+from casebook._domain.errors import Invalid
+from casebook._domain.recipe import OwnPrompt
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.lookup import field_value, find_field
+from casebook._prompting.own_prompt import slots
+from casebook._prompting.text import fold
 
 _PARAM = "search.current"
 

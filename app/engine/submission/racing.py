@@ -4,12 +4,12 @@ import hashlib
 import json
 from typing import Any, get_args
 
-from app.domain.job import ROLE_OF, JobSpec
-from app.domain.plan import Spend, Split
-from app.domain.recipe import SEARCHED, GeneratorName
-from app.domain.spec import Budget, SearchSpec
-from app.domain.values import Notice
 from app.evaluation.allocation import affordable, share_out
+from casebook._domain.job import ROLE_OF, JobSpec
+from casebook._domain.plan import Spend, Split
+from casebook._domain.recipe import SEARCHED, GeneratorName
+from casebook._domain.spec import Budget, SearchSpec
+from casebook._domain.values import Notice
 
 LENT_ROWS = 500
 """The most pool rows that a race is scored on, beside the search's."""

@@ -6,21 +6,21 @@ from statistics import fmean
 
 import numpy as np
 
-from app.domain.errors import Invalid
-from app.domain.job import Role
-from app.domain.llm import LlmSpec
-from app.domain.plan import Rates, Spend
-from app.domain.prompt import Prompt, estimate_tokens
-from app.domain.recipe import SEARCHED
-from app.domain.spec import SearchSpec
-from app.domain.task import Task
-from app.domain.values import Row
-from app.prompting.fields import answer_text
-from app.prompting.judge import judge_prompt
-from app.prompting.lookup import as_text, field_value
-from app.prompting.own_prompt import own_prompt
-from app.prompting.render import render
-from app.prompting.working import with_working
+from app.scoring.judge import judge_prompt
+from casebook._domain.errors import Invalid
+from casebook._domain.job import Role
+from casebook._domain.llm import LlmSpec
+from casebook._domain.plan import Rates, Spend
+from casebook._domain.prompt import Prompt, estimate_tokens
+from casebook._domain.recipe import SEARCHED
+from casebook._domain.spec import SearchSpec
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.fields import answer_text
+from casebook._prompting.lookup import as_text, field_value
+from casebook._prompting.own_prompt import own_prompt
+from casebook._prompting.render import render
+from casebook._prompting.working import with_working
 
 _SAMPLE = 64
 _GRADE_TOKENS = 2

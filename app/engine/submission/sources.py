@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.datasets.read import checked_rows
-from app.domain.errors import CasebookError
-from app.domain.values import Row
 from app.store import datasets
 from app.store.database import Database
+from casebook._domain.errors import CasebookError
+from casebook._domain.values import Row
 
 
 @dataclass(frozen=True)

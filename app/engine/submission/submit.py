@@ -4,11 +4,6 @@ import hashlib
 import json
 from dataclasses import replace
 
-from app.domain.job import Job, JobSpec
-from app.domain.plan import Spend
-from app.domain.prompt import Message
-from app.domain.spec import JobRequest
-from app.domain.values import Notice, Value
 from app.engine.submission.continued import draft_continued
 from app.engine.submission.draft import Draft, check_parts, check_prices
 from app.engine.submission.fresh import draft_fresh
@@ -16,6 +11,11 @@ from app.engine.submission.rates import sample_prompts
 from app.evaluation.allocation import allocate
 from app.store import jobs
 from app.store.context import Context
+from casebook._domain.job import Job, JobSpec
+from casebook._domain.plan import Spend
+from casebook._domain.prompt import Message
+from casebook._domain.spec import JobRequest
+from casebook._domain.values import Notice, Value
 
 
 class SamplePrompt(Value):

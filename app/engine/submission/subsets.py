@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from app.domain.errors import Invalid
-from app.domain.spec import SearchSpec
-from app.domain.task import Task
-from app.domain.values import Row
-from app.prompting.expected import gold
+from casebook._domain.errors import Invalid
+from casebook._domain.spec import SearchSpec
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.expected import gold
 
 
 def settle_shots(search: SearchSpec) -> SearchSpec:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from app.domain.result import Result, serving
-from app.domain.task import Task
 from app.serving.exports.dspy import dspy_state
 from app.serving.exports.langchain import langchain_prompt
 from app.serving.exports.plain import plain_document
 from app.serving.exports.promptfoo import promptfoo_prompt
 from app.serving.exports.template import omission
+from casebook._domain.result import Result, serving
+from casebook._domain.task import Task
 
 __all__ = ["ExportFormat", "export", "omission"]
 

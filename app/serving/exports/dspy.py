@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from app.domain.result import Result
-from app.domain.task import Task
-from app.domain.values import Row
-from app.prompting.expected import gold, working
-from app.prompting.fields import input_values
-from app.prompting.render import full_instruction
 from app.serving.exports.template import AS_TRANSCRIPT, exported, omission, usage, variables
+from casebook._domain.result import Result
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.expected import gold, working
+from casebook._prompting.fields import input_values
+from casebook._prompting.render import full_instruction
 
 _LAYOUT = "DSPy lays the prompt out in its own way, so its score may differ from the job's."
 _TURNS = f"DSPy cannot show the examples or the input as turns. {AS_TRANSCRIPT}"

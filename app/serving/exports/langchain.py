@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from app.domain.prompt import Message
-from app.domain.result import Result
-from app.domain.task import Task
 from app.serving.exports.template import (
     SYSTEM_TURN,
     omission,
@@ -14,6 +11,9 @@ from app.serving.exports.template import (
     usage,
     variables,
 )
+from casebook._domain.prompt import Message
+from casebook._domain.result import Result
+from casebook._domain.task import Task
 
 _MESSAGE_CLASSES = {
     "system": "SystemMessage",

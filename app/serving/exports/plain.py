@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from app.domain.result import Result
-from app.domain.task import Task
 from app.serving.exports.template import (
     SYSTEM_TURN,
     Slot,
@@ -12,6 +10,8 @@ from app.serving.exports.template import (
     parts,
     usage,
 )
+from casebook._domain.result import Result
+from casebook._domain.task import Task
 
 _TURNS = (
     "The input is a conversation. Send its turns after `prompt.messages`, in place of "

@@ -4,8 +4,6 @@ import json
 import re
 from typing import Any
 
-from app.domain.result import Result
-from app.domain.task import Task
 from app.serving.exports.template import (
     omission,
     open_prompt,
@@ -13,6 +11,8 @@ from app.serving.exports.template import (
     usage,
     variables,
 )
+from casebook._domain.result import Result
+from casebook._domain.task import Task
 
 # What opens a tag or closes a comment, and what promptfoo would load as a file.
 _SPECIAL = re.compile(r"\{(?=[{%#]|\Z)|(?<=#)\}|(?<=file):(?=//)")

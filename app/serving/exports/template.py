@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from app.domain.prompt import Message, Prompt
-from app.domain.recipe import Recipe
-from app.domain.result import Result
-from app.domain.task import Task
-from app.prompting.compose import Composed, Query, compose
-from app.prompting.conversation import transcript
 from app.serving.prompts import subsets_pool
+from casebook._domain.prompt import Message, Prompt
+from casebook._domain.recipe import Recipe
+from casebook._domain.result import Result
+from casebook._domain.task import Task
+from casebook._prompting.compose import Composed, Query, compose
+from casebook._prompting.conversation import transcript
 
 _SLOT = "\0"
 """Goes around a field's name. It is refused in all users' text, so it marks slots alone."""

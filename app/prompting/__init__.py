@@ -1,1 +1,0 @@
-"""Rendering, answer extraction, metrics and generators. Pure."""

@@ -1,0 +1,1 @@
+"""Reads the answer in a reply, and scores it. Pure."""

@@ -1,0 +1,98 @@
+"""How right an answer is, from 0 to 1. The `judge` metric needs a model: see judge.py."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from app.scoring.choices import read_option
+from app.scoring.formulas import same_formula
+from app.scoring.numbers import parse_number, plain, same_number
+from app.scoring.tag_reading import tag_set
+from casebook._domain.task import Task
+from casebook._domain.values import Row
+from casebook._prompting.expected import accepted
+from casebook._prompting.fields import find_options, input_text
+from casebook._prompting.labels import label_set
+from casebook._prompting.replies import code_block, first_line
+from casebook._prompting.structured import json_fields
+from casebook._prompting.text import canonical, normalise, peelings, words
+
+
+def is_local(task: Task) -> bool:
+    """Whether `score` can score the task, with no call."""
+    return task.metric in _METRICS
+
+
+def score(task: Task, answer: str | None, row: Row) -> float:
+    """The score of what `extract_answer` read. No readable answer is a wrong one."""
+    if answer is None:
+        return 0.0
+    metric = _set if task.is_set else _METRICS[task.metric]
+    return float(max((metric(task, answer, each, row) for each in accepted(task, row)), default=0))
+
+
+def _exact(task: Task, answer: str, expected: str, row: Row) -> float:
+    if expected in task.labels:
+        return label_set(task.labels).match(answer) == expected
+    if task.reading != "answer":
+        return canonical(answer) in (canonical(expected), canonical(code_block(expected)))
+    forms = [*peelings(answer, brackets=True), *([first_line(answer)] if task.version == 1 else [])]
+    return normalise(expected) in map(normalise, forms)
+
+
+def _number_or_choice(task: Task, answer: str, expected: str, row: Row) -> float:
+    """The row decides, since one dataset may hold options, numbers and words."""
+    options = find_options(task, row)
+    if options and (right := read_option(options, expected)):
+        picked = read_option(options, answer)
+        return picked is not None and options.texts[picked] == options.texts[right]
+    question = input_text(task, row)
+    ours, theirs = parse_number(answer), parse_number(expected)
+    if ours and theirs:
+        return same_number(ours, theirs, task.tolerance, question)
+    if _compact(answer) == _compact(expected):
+        return True
+    # The formula that was to be worked out equals its result, but does not give it.
+    is_copied = not ours and _compact(answer) in _compact(question)
+    return not is_copied and same_formula(answer, expected, task.tolerance)
+
+
+def _compact(text: str) -> str:
+    """`6:45 A.M.` and `6:45am` alike."""
+    return normalise(plain(text)).replace("a.m", "am").replace("p.m", "pm").replace(" ", "")
+
+
+def _token_f1(task: Task, answer: str, expected: str, row: Row) -> float:
+    """Shared words in another order count as one word wrong, so that they never score in full."""
+    if task.reading != "answer":
+        answer, expected = code_block(answer), code_block(expected)
+    ours, theirs = words(answer), words(expected)
+    shared = Counter(ours) & Counter(theirs)
+    is_reordered = ours != theirs and shared.total() == len(ours) == len(theirs)
+    return 2 * shared.total() / max(1, len(ours) + len(theirs) + is_reordered)
+
+
+def _set(task: Task, answer: str, expected: str, row: Row) -> float:
+    """F1 over the tags. Under `choice`, only the very same options count."""
+    options = find_options(task, row)
+    ours, theirs = (tag_set(text, task.tags, options) for text in (answer, expected))
+    if ours == theirs or task.metric == "choice":
+        return ours == theirs
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs))
+
+
+def _json(task: Task, answer: str, expected: str, row: Row) -> float:
+    """The share of fields that agree, out of those that either side has."""
+    ours, theirs = json_fields(answer), json_fields(expected)
+    if not ours or not theirs:
+        return normalise(answer) == normalise(expected)
+    return len(ours.items() & theirs.items()) / len(ours.keys() | theirs.keys())
+
+
+_METRICS: dict[str, Callable[[Task, str, str, Row], float]] = {
+    "exact": _exact,
+    "number": _number_or_choice,
+    "choice": _number_or_choice,
+    "token_f1": _token_f1,
+    "set": _set,
+    "json": _json,
+}

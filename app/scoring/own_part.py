@@ -1,0 +1,95 @@
+"""The part of a reply that answers: not its thinking, the input again, or a made-up next case."""
+
+import re
+from collections.abc import Iterable
+
+import regex
+
+from app.scoring.thinking import names_thinking, without_thinking
+from casebook._domain.task import Task
+from casebook._prompting import phrases, replies
+from casebook._prompting.text import fold
+
+_HEADING = r"[*#> ]{0,6}(?:(?:[^\W\d][\w ]{0,30})\*{0,2}[:：]\*{0,2}\s{0,3})?"
+_BEFORE_ECHO = re.compile(rf"{_HEADING}[\"“«「'*]{{0,2}}")
+_AFTER_ECHO = re.compile(r"[\"”»」'*]{0,2}(?: {0,3}\r?\n| ?(?:->|=>|→)|: | [-–—=] | (?=\w+: ))")
+_QUOTES = ('""', "“”", "„“", "''", "«»", "「」")
+_HEADED_LINE = phrases.compiled(
+    r"^[*# ]{0,6}(?:(?:next|new) )?(?<name>[\w][\w ]{0,30}?)(?<number> ?\d{1,4})?\*{0,2} ?[:：]"
+    r"(?<rest>.*)"
+)
+_QUESTION = phrases.compiled(phrases.QUESTION)
+_STEP = phrases.compiled(r"step|wait|check|hint|note|first|next|then|now|finally|so|but|thought")
+
+
+def own_part(task: Task, reply: str, inputs: dict[str, str]) -> str:
+    if not (task.extract and names_thinking(task.extract)):
+        reply = without_thinking(reply)
+    if task.reading == "whole":
+        return reply
+    is_short = task.reading == "answer" and task.metric in ("exact", "number", "choice", "set")
+    if not task.extract:
+        reply = _without_echo(reply, inputs.values())
+        if is_short and (task.labels or task.metric != "exact"):
+            reply = _without_quotations(reply, inputs.values())
+    gap = "\n" if task.conversation else " "
+    reply = reply.partition(f"\n{replies.block_opening(task)}{gap}")[0]
+    return (_before_next_case(task, reply) if is_short else reply).strip()
+
+
+def _without_echo(reply: str, inputs: Iterable[str]) -> str:
+    """An echo opens the reply and is set off from what follows. An answer may extend its input."""
+    texts = list(filter(None, map(str.strip, inputs)))
+    for text in texts:
+        start = reply.find(text, 0, len(text) + 50)
+        if start < 0 or not _BEFORE_ECHO.fullmatch(reply, 0, start):
+            continue
+        # One of several fields may be an option, which is an answer and no echo.
+        if len(texts) > 1 and not start and len(text.split()) == 1 and len(text) < 12:
+            continue
+        if gap := _AFTER_ECHO.match(reply, start + len(text)):
+            reply = reply[gap.end() :].strip() or reply
+    return reply
+
+
+def _without_quotations(reply: str, inputs: Iterable[str]) -> str:
+    """The labels and numbers in a quoted input are not the model's."""
+    texts = [text for text in map(str.strip, inputs) if " " in text and text != reply[1:-1]]
+    for text in texts:
+        for pair in _QUOTES:
+            reply = reply.replace(f"{pair[0]}{text}{pair[1]}", "it")
+    return reply
+
+
+def _before_next_case(task: Task, reply: str) -> str:
+    """A question that comes before any answer is the model's own working."""
+    answered = _answer_starts(task, reply)
+    for line in _HEADED_LINE.finditer(reply, pos=answered + 1):
+        if _opens_a_case(task, line):
+            return reply[: line.start()]
+    return reply
+
+
+def _answer_starts(task: Task, reply: str) -> int:
+    """The earliest place at which the reply may have answered."""
+    mark = replies.MARK.search(reply)
+    marked = mark.start() if mark else len(reply)
+    if task.rationale_field and mark:
+        return int(marked)
+    if task.metric == "number":
+        digit = re.search(r"\d", reply)
+        return min(marked, digit.start()) if digit else 0
+    opening = reply.partition("\n")[0]
+    return int(marked) if opening.rstrip().endswith(":") else 0
+
+
+def _opens_a_case(task: Task, line: regex.Match[str]) -> bool:
+    name = fold(line["name"])
+    if _QUESTION.fullmatch(name) or name == fold(task.input_fields[0]):
+        return True
+    if task.conversation and name == "user":
+        return True
+    # In any other language, it is one word and a question.
+    is_word = " " not in name and not line["number"] and not _STEP.fullmatch(name)
+    asks = line["rest"].rstrip(" *\r").endswith(("?", "？", "؟"))
+    return is_word and asks and not replies.MARK.search(line[0])

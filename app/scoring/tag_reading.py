@@ -1,0 +1,65 @@
+"""Reads the tags in a reply, and compares them in any order."""
+
+import re
+from collections.abc import Sequence
+
+from app.scoring.choices import match_option, read_option
+from casebook._prompting import phrases
+from casebook._prompting.fields import are_keys
+from casebook._prompting.labels import label_set
+from casebook._prompting.options import Options
+from casebook._prompting.tags import split_tags
+from casebook._prompting.text import canonical, unwrap
+
+_CONJUNCTION = phrases.compiled(rf"[&/+]|{phrases.AND}")
+_DOUBT = phrases.compiled(rf"(?<!\A){phrases.OR}(?!\Z)")
+_BULLET = re.compile(r"\A(?:[-*•]|\d{1,2}[.)]) ")
+_NOTHING = ("none", "no tags", "no labels", "n/a")
+_MOST_TAGS = 200
+
+
+def tag_set(text: str, known: Sequence[str], options: Options | None = None) -> frozenset[str]:
+    """Equal for answers that hold the same tags."""
+    return frozenset(
+        _known(tag, known, options) or canonical(tag) for tag in split_tags(text, known)
+    )
+
+
+def read_tags(text: str, known: Sequence[str], options: Options | None) -> list[str]:
+    """The tags that a reply gives. One that the task does not know is kept, and counts as wrong."""
+    if canonical(text) in _NOTHING and known and not _known(text, known, options):
+        return []
+    is_list = text.startswith("[")
+    items = split_tags(text if is_list or not known else unwrap(text), known)[:_MOST_TAGS]
+    tags = [tag for item in items for tag in _in_item(item, known, options)]
+    return list(dict.fromkeys(tags))
+
+
+def _in_item(item: str, known: Sequence[str], options: Options | None) -> list[str]:
+    if tag := _known(item, known, options):
+        return [tag]
+    item = _BULLET.sub("", item)
+    if not known:
+        return [unwrap(item)]
+    if tag := _known(item, known, options):
+        return [tag]
+    parts = filter(None, map(str.strip, _CONJUNCTION.split(item)))
+    return [tag for part in parts for tag in _in_words(part, known, options)]
+
+
+def _in_words(text: str, known: Sequence[str], options: Options | None) -> list[str]:
+    """The tags in a phrase such as `The emotions are joy`."""
+    if tag := _known(text, known, options):
+        return [tag]
+    if options or are_keys(known):
+        options = options or Options("", dict.fromkeys(known, ""), keyed=True)
+        return [read_option(options, text) or unwrap(text)]
+    labels = label_set(known)
+    named = labels.named_in(text)
+    if len(set(named)) > 1 and not _DOUBT.search(text):
+        return named
+    return [labels.read(text) or labels.read(f"{text}.") or unwrap(text)]
+
+
+def _known(text: str, known: Sequence[str], options: Options | None) -> str | None:
+    return (options and match_option(options, text)) or label_set(known).match(text)

@@ -1,0 +1,129 @@
+"""A job as it is stored and shown."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, Self, get_args
+
+from pydantic import Field
+
+from casebook._domain.llm import LlmSpec
+from casebook._domain.plan import Spend, Split
+from casebook._domain.result import Advice
+from casebook._domain.spec import Budget, ScorerSpec, SearchSpec
+from casebook._domain.task import Task
+from casebook._domain.values import Notice, Value
+
+Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
+Phase = Literal["prepare", "search", "generator", "holdout", "done"]
+Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm"]
+
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+ROLES: tuple[Role, ...] = get_args(Role)
+ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
+
+
+class JobSpec(Value):
+    """The request with every default and inference filled in, and without its secrets."""
+
+    dataset: str
+    validation: int | str
+    """The count split off the dataset, or the id of a dataset of its own."""
+    holdout: int | str
+    task: Task
+    llm: LlmSpec
+    target_llm: LlmSpec | None = None
+    judge_llm: LlmSpec | None = None
+    teacher_llm: LlmSpec | None = None
+    scorer: ScorerSpec | None = None
+    search: SearchSpec
+    budget: Budget
+    continue_from: str | None = None
+
+    @property
+    def llms(self) -> dict[Role, LlmSpec]:
+        return {role: llm for role in ROLES if (llm := getattr(self, role))}
+
+    def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
+        return self.model_copy(update={str(role): llm for role, llm in llms.items()})
+
+    def without_secrets(self) -> Self:
+        blank: dict[str, Any] = {"api_key": None, "headers": {}}
+        llms = {role: llm.model_copy(update=blank) for role, llm in self.llms.items()}
+        scorer = self.scorer and self.scorer.model_copy(update={"headers": {}})
+        return self.with_llms(llms).model_copy(update={"scorer": scorer})
+
+    def playing(self, role: Role) -> Role:
+        """`llm` stands in for a model that was not given."""
+        return role if role in self.llms else "llm"
+
+    @property
+    def target(self) -> LlmSpec:
+        return self.target_llm or self.llm
+
+
+class Progress(Value):
+    round: int = 0
+    """Pulls scored so far."""
+    best_score: float | None = None
+    gap_index: float | None = None
+    """How much better the strongest challenger could still be."""
+    seconds_left: float | None = None
+    """At the recent pace, if the whole budget is spent."""
+
+
+class Usage(Spend):
+    """`calls` counts every call that could be billed, those in flight included."""
+
+    estimated: bool = False
+    """The endpoint left out some token counts, so these include our estimates."""
+
+
+class Job(Value):
+    id: str
+    status: Status
+    phase: Phase
+    stop_reason: Literal["converged", "budget", "exhausted"] | None
+    """Why the search ended."""
+    progress: Progress
+    usage: Usage
+    warnings: list[Notice]
+    error: Notice | None
+    """Why the job is paused or failed."""
+    advice: Advice | None = None
+    """As in its result's holdout."""
+    spec: JobSpec
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Event(Value):
+    id: int
+    type: Literal["status", "phase", "round", "warning"]
+    at: datetime
+    data: dict[str, Any]
+    """A round has `round`, `subset`, `rows`, `score`, `calls`, `best_score` and `gap_index`."""
+
+
+class Call(Value):
+    """One stored reply, or a failure that calling again would not cure."""
+
+    split: Split
+    """`pool` is for the teacher's replies."""
+    subset: list[int]
+    """The prompt's exemplars, as row numbers. Empty for zero-shot."""
+    row: int
+    """Its number in the dataset that the split comes from."""
+    sample: int = 0
+    judge: bool = False
+    """This is the grade of the judge or the caller's scorer, and its score is the row's."""
+    wording: str = ""
+    """As in the recipe."""
+    reply: str | None = None
+    answer: str | None = None
+    score: float | None = None
+    """Null if the call failed, or if a judge or scorer grades it."""
+    error: Notice | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    inherited: bool = Field(False, description="An earlier job paid for it.")

@@ -1,0 +1,1 @@
+"""Ranks the pool for an input, with numpy alone. Pure."""
