@@ -14,6 +14,7 @@ from app.cli.startup import open_context, read_settings
 from app.cli.terminal import refusals_as_one_line
 from app.engine.scheduling.broker import celery_app, publish
 from app.engine.scheduling.runner import Runner
+from app.engine.scheduling.webhooks import WebhookSender
 from app.settings import Settings
 from app.store.context import Context
 from casebook._domain.errors import Unavailable
@@ -55,7 +56,8 @@ def main() -> None:
     _on_stop_signal(stop)
     threading.Thread(target=runner.keep_sweeping, args=[sweep], daemon=True).start()
     try:
-        consume(app, look_at_job, settings.worker_slots)
+        with WebhookSender(runner.context):
+            consume(app, look_at_job, settings.worker_slots)
     finally:
         runner.stopping.set()
     if not told_to_stop.is_set():

@@ -47,3 +47,6 @@ async def _window(
 
 OwnJob = Annotated[Job, Depends(_own_job)]
 Paging = Annotated[Window, Depends(_window)]
+Words = Annotated[
+    str, Query(max_length=200, description="Words in a job's name, alias, id or dataset's name")
+]

@@ -16,18 +16,13 @@ from casebook._domain import errors
 from casebook._domain.recipe import OwnPrompt
 from casebook._domain.values import Value
 
-_STATUS: dict[type[errors.CasebookError], int] = {
-    errors.Unauthorized: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.TooLarge: 413,
-    errors.Invalid: 422,
-    errors.Unavailable: 503,
-}
 # An endpoint's 401 or 404 is not passed on, since it would read as ours.
 _UPSTREAM_STATUS = {Fault.RATE_LIMITED: 429, Fault.OVERFLOW: 400, Fault.FILTERED: 400}
-_HEADERS = {401: {"WWW-Authenticate": 'Basic realm="Casebook"'}, 503: {"Retry-After": "2"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": 'Basic realm="Casebook"'},
+    429: {"Retry-After": "2"},
+    503: {"Retry-After": "2"},
+}
 
 
 class Problem(Value):
@@ -53,7 +48,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 def error_response(error: Exception) -> JSONResponse:
     match error:
         case errors.CasebookError():
-            return _reply(_STATUS[type(error)], error.code, error.message, error.param)
+            return _reply(errors.STATUS[type(error)], error.code, error.message, error.param)
         case HTTPException(__cause__=errors.CasebookError() as cause):
             # FastAPI wraps whatever is raised while it reads a body.
             return error_response(cause)

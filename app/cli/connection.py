@@ -1,7 +1,7 @@
 """Finds the service that a command talks to."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Annotated
 
 import httpx
@@ -9,18 +9,15 @@ import typer
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.cli.client import Client
 from app.cli.processes import DEFAULT_HOST, DEFAULT_PORT
 from app.cli.startup import open_context, read_settings, read_variables
-from casebook._domain.errors import Invalid
+from app.cli.terminal import note
+from casebook._transport import Transport
 
 Url = Annotated[
     str | None,
     typer.Option("--url", metavar="URL", envvar="CASEBOOK_URL", help="A running Casebook service."),
 ]
-
-# Checking a large dataset takes a while.
-_TIMEOUT = httpx.Timeout(600, connect=10)
 
 
 class _Variables(BaseSettings):
@@ -39,35 +36,20 @@ class _Variables(BaseSettings):
 
 
 @contextmanager
-def connect(url: str | None) -> Iterator[Client]:
+def connect(url: str | None) -> Iterator[Transport]:
     """The service at `url`, or else the one at the default address, or else an embedded one."""
     variables = read_variables(_Variables)
     key = variables.api_key
     with ExitStack() as stack:
-        address = _checked(url) if url else f"http://{DEFAULT_HOST}:{variables.default_port}"
+        address = url or f"http://{DEFAULT_HOST}:{variables.default_port}"
         if not (url or (variables.default_port and _is_casebook(address))):
             context = open_context(read_settings())
 
             from app.cli.embedded import embedded_service
 
             address = stack.enter_context(embedded_service(context))
-        http = httpx.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
-            timeout=_TIMEOUT,
-            trust_env=bool(url),
-        )
-        yield Client(stack.enter_context(http))
-
-
-def _checked(url: str) -> str:
-    try:
-        parsed = httpx.URL(url)
-        if parsed.scheme in ("http", "https") and parsed.host:
-            return url
-    except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise Invalid("invalid_url", "--url and CASEBOOK_URL take an address like http://HOST:8000.")
+        transport = Transport(address, key.get_secret_value() if key else None, announce=note)
+        yield stack.enter_context(closing(transport))
 
 
 def _is_casebook(address: str) -> bool:

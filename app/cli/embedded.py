@@ -9,6 +9,7 @@ from functools import partial
 from app.cli.processes import DEFAULT_HOST
 from app.cli.service import build_server
 from app.engine.scheduling.runner import Runner, Wake
+from app.engine.scheduling.webhooks import WebhookSender
 from app.store.context import Context
 from casebook._domain.errors import Unavailable
 
@@ -42,9 +43,10 @@ def _runner_of_woken_jobs(context: Context) -> Iterator[Wake]:
         threads.append(threading.Thread(target=runner.keep_sweeping, args=[work]))
         threads[-1].start()
 
-    try:
-        yield wake
-    finally:
-        runner.stopping.set()
-        for thread in threads:
-            thread.join()
+    with WebhookSender(context):
+        try:
+            yield wake
+        finally:
+            runner.stopping.set()
+            for thread in threads:
+                thread.join()

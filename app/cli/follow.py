@@ -8,18 +8,18 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from app.cli import views
-from app.cli.client import Client, Json, job_path
 from app.cli.terminal import note
 from casebook._domain.errors import Conflict, Unavailable
 from casebook._domain.job import ACTIVE
+from casebook._transport import Json, Transport, job_path
 
 _POLL_SECONDS = 0.5
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def follow(client: Client, start: Callable[[], Json], warned: Sequence[Json] = ()) -> Json:
+def follow(client: Transport, start: Callable[[], Json], warned: Sequence[Json] = ()) -> Json:
     """`start` submits or resumes the job. `warned` are the warnings that were shown already."""
-    shown = list(warned)
+    shown, waited_for = list(warned), None
     with _interrupt_deferred(client):
         job = start()
         note(f"Job {job['id']}")
@@ -28,6 +28,9 @@ def follow(client: Client, start: Callable[[], Json], warned: Sequence[Json] = (
                 while job["status"] in ACTIVE and not client.interrupted:
                     show_progress(job)
                     job = client.get(job_path(job["id"]), wait=_POLL_SECONDS)
+                    if (why := job.get("waiting")) and why["code"] != waited_for:
+                        note(views.waiting(why))
+                    waited_for = why and why["code"]
                     for warning in job["warnings"]:
                         if warning not in shown:
                             shown.append(warning)
@@ -41,7 +44,7 @@ def follow(client: Client, start: Callable[[], Json], warned: Sequence[Json] = (
             raise
 
 
-def _paused(client: Client, job: Json) -> Json:
+def _paused(client: Transport, job: Json) -> Json:
     note("Pausing the job. To keep the replies in flight, let this command end by itself.")
     try:
         paused: Json = client.post(job_path(job["id"], "/pause"), {})
@@ -51,7 +54,7 @@ def _paused(client: Client, job: Json) -> Json:
 
 
 @contextmanager
-def _interrupt_deferred(client: Client) -> Iterator[None]:
+def _interrupt_deferred(client: Transport) -> Iterator[None]:
     """An exception in the middle of a submission could leave a job that nobody knows of."""
 
     def interrupt(*_: object) -> None:
@@ -77,6 +80,8 @@ def _progress() -> Iterator[Callable[[Json], None]]:
     def show(job: Json) -> None:
         nonlocal last_step
         share = job["usage"]["calls"] / job["spec"]["budget"]["max_calls"]
+        if rows := job["progress"].get("rows_to_embed"):
+            share = job["progress"]["rows_embedded"] / rows
         bar.update(task, completed=share, description=views.progress(job))
         step = job["phase"], int(10 * share)
         if step != last_step and not console.is_interactive:

@@ -9,22 +9,18 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from app.cli.client import Json
 from casebook._domain.errors import Invalid
 from casebook._domain.spec import ScorerSpec
+from casebook._scorer import scorer_spec
+from casebook._transport import Json
 
 FLAG = "--metric FILE.py:FUNCTION"
-_ROUTE = "/hosted-by-casebook"
 _SHARE_OF_TIMEOUT = 2 / 3
 _CHILD = Path(__file__).with_name("scorer_child.py")
 
 
 def names_function(metric: str | None) -> bool:
     return metric is not None and (":" in metric or metric.endswith(".py"))
-
-
-def is_hosted(spec: Json) -> bool:
-    return str((spec.get("scorer") or {}).get("url")).endswith(_ROUTE)
 
 
 @contextmanager
@@ -62,6 +58,6 @@ def _scorer(started: Json, job: Json) -> Json:
     timeout = given.get("timeout", ScorerSpec.model_fields["timeout"].default)
     # The child must give up before the service does, to say why and start again.
     seconds = _SHARE_OF_TIMEOUT * timeout if isinstance(timeout, int | float) else 0
-    headers = {"X-Token": started["token"], "X-Seconds": str(seconds)}
-    url = f"http://127.0.0.1:{started['port']}{_ROUTE}"
-    return {"scorer": given | {"url": url, "headers": headers, "concurrency": 1}}
+    spec = scorer_spec(started["port"], started["token"])
+    spec["headers"]["X-Seconds"] = str(seconds)
+    return {"scorer": given | spec}

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from app.cli.client import Client, Json, job_path
 from casebook._domain.task import Task
 from casebook._prompting.fields import input_values, row_from_text
+from casebook._transport import Json, Transport, job_path
 
 
 def input_row(spec: Json, text: str) -> Json:
@@ -15,5 +15,5 @@ def input_row(spec: Json, text: str) -> Json:
     return row
 
 
-def prompts_for(client: Client, job: Json, rows: Sequence[Json]) -> list[Json]:
+def prompts_for(client: Transport, job: Json, rows: Sequence[Json]) -> list[Json]:
     return list(client.post(job_path(job["id"], "/prompts"), {"inputs": rows})["prompts"])

@@ -1,20 +1,16 @@
 """A job's body, from a data file, a job file and flags. A `Path` in it is a file to upload."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
 
-from app.cli.client import Client, Json
 from casebook._domain import limits
-from casebook._domain.errors import CasebookError, Invalid, TooLarge
+from casebook._domain.errors import Invalid, TooLarge
 from casebook._domain.job import ROLES
+from casebook._transport import DATASET_ID, ROW_SOURCES, Json
 
-_ROW_SOURCES = ("dataset", "validation", "holdout")
-_SECTIONS = ("task", *ROLES, "scorer", "search", "budget")
+_SECTIONS = ("task", *ROLES, "scorer", "webhook", "search", "budget")
 _MARKS_OF_A_JOB = {"dataset", "llm", "continue_from"}
-_DATASET_ID = re.compile(r"ds_[0-9a-f]+")
 
 
 def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> Json:
@@ -26,7 +22,7 @@ def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> 
             raise Invalid("no_dataset", f"{file} is a job that names no `dataset`. {advice}")
     else:
         body = _read_job(job_file) if job_file else {}
-        body["dataset"] = _source(str(file), Path())
+        body["dataset"] = source(str(file), Path())
     llm = body.get("llm") or {}
     moved = any(
         flags.get(f"llm.{name}", llm.get(name)) != llm.get(name)
@@ -37,12 +33,19 @@ def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> 
         del body["llm"]
     for place, value in flags.items():
         section, _, name = place.partition(".")
-        if name:
+        if section == "name":
+            body[section] = value
+        elif name:
             body[section] = (body.get(section) or {}) | {name: value}
         else:
             text = str(value)
-            body[section] = int(text) if text.isdecimal() else _source(text, Path())
+            body[section] = int(text) if text.isdecimal() else source(text, Path())
     return body
+
+
+def with_files_checked(body: Json) -> Json:
+    """Before a service is started, or a file is sent in vain."""
+    return body | {name: _checked(given) for name, given in body.items() if isinstance(given, Path)}
 
 
 def read_prompt(file: Path) -> object:
@@ -60,21 +63,6 @@ def read_prompt(file: Path) -> object:
     return given if is_subset else {"messages": given}
 
 
-@contextmanager
-def files_uploaded(client: Client, body: Json) -> Iterator[Json]:
-    """`body` with ids in place of its files. Those that no job has come to use are removed."""
-    ids: dict[str, str] = {}
-    try:
-        for name in _ROW_SOURCES:
-            if isinstance(path := body.get(name), Path):
-                ids[name] = _upload(client, path)
-        yield body | ids
-    finally:
-        for dataset_id in ids.values():
-            with suppress(CasebookError):
-                client.delete(f"/v1/datasets/{dataset_id}")
-
-
 def _is_job_file(file: Path) -> bool:
     if file.suffix.lower() != ".json":
         return False
@@ -84,7 +72,7 @@ def _is_job_file(file: Path) -> bool:
         return False
     # A data file may wrap its rows, and name its `dataset` beside them.
     lists = {name for name, value in document.items() if isinstance(value, list)}
-    return bool(_MARKS_OF_A_JOB & document.keys()) and lists.issubset(_ROW_SOURCES)
+    return bool(_MARKS_OF_A_JOB & document.keys()) and lists.issubset(ROW_SOURCES)
 
 
 def _read_json(file: Path) -> object:
@@ -106,14 +94,14 @@ def _read_job(file: Path) -> Json:
     for name in _SECTIONS:
         if not isinstance(body.get(name) or {}, dict):
             raise Invalid("invalid_field", f"`{name}` in {file} must be a JSON object.")
-    for name in _ROW_SOURCES:
+    for name in ROW_SOURCES:
         if isinstance(given := body.get(name), str):
-            body[name] = _source(given, file.parent)
+            body[name] = source(given, file.parent)
     return body
 
 
-def _source(given: str, folder: Path) -> str | Path:
-    return given if _DATASET_ID.fullmatch(given) else folder / given
+def source(given: str, folder: Path) -> str | Path:
+    return given if DATASET_ID.fullmatch(given) else folder / given
 
 
 def _checked(file: Path) -> Path:
@@ -127,12 +115,3 @@ def _checked(file: Path) -> Path:
         most = limits.DATASET_BYTES // limits.MB
         raise TooLarge("file_too_large", f"{file} is larger than {most} MB. Use a sample of it.")
     return file
-
-
-def _upload(client: Client, file: Path) -> str:
-    _checked(file)
-    try:
-        return str(client.upload(file)["id"])
-    except Invalid as error:
-        error.message = f"{file}: {error.message}"
-        raise

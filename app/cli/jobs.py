@@ -1,32 +1,39 @@
 """The commands on jobs that exist."""
 
+import io
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app.cli import views
-from app.cli.client import Json, job_path
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
-from app.cli.hosted_scorer import FLAG, hosted, is_hosted
+from app.cli.hosted_scorer import FLAG, hosted
 from app.cli.inputs import input_row, prompts_for
 from app.cli.model_keys import OWN_KEY, keys_for
 from app.cli.outcome import AsJson, conclude, with_result
 from app.cli.terminal import note, say, say_json
 from casebook._domain.errors import Invalid
 from casebook._domain.job import ACTIVE
+from casebook._job import save_export
+from casebook._scorer import is_hosted
+from casebook._transport import Json, job_path
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 
 
-def jobs(url: Url = None, as_json: AsJson = False) -> None:
+def jobs(
+    words: Annotated[
+        str | None, typer.Argument(help="Words in a job's name, alias or status.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """List the jobs, newest first."""
     with connect(url) as client:
-        page = client.get("/v1/jobs")
-        listed = page["data"]
-        while page["next"]:
-            page = client.get("/v1/jobs", cursor=page["next"])
-            listed += page["data"]
+        listed = list(client.every("/v1/jobs", q=words))
     say_json(listed) if as_json else say(views.jobs(listed))
 
 
@@ -101,14 +108,32 @@ def prompt(
 def export(
     job_id: JobId,
     format: Annotated[
-        str, typer.Option(metavar="NAME", help="json, dspy, langchain or promptfoo.")
+        str, typer.Option(metavar="NAME", help="bundle, json, dspy, langchain or promptfoo.")
     ] = "json",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
+    ] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="ID", help="Not the chosen one.")] = None,
     url: Url = None,
-    _as_json: Annotated[bool, typer.Option("--json", help="Every format is JSON.")] = False,
+    _as_json: Annotated[bool, typer.Option("--json", help="All but a bundle are JSON.")] = False,
 ) -> None:
-    """Print the best examples as a file that needs no Casebook."""
+    """Export the prompt as a file that needs no service. Only a bundle holds every kind."""
+    if format == "bundle" and not output and sys.stdout.isatty():
+        raise Invalid("no_output", "A bundle is not text. Give --output FILE.")
+    path = job_path(job_id, "/export")
     with connect(url) as client:
-        say_json(client.get(job_path(job_id, "/export"), format=format))
-        # The other formats have no place for this.
-        if omission := client.get(job_path(job_id, "/export"), format="json")["omission"]:
-            note(f"Warning: {omission}")
+        if output:
+            try:
+                save_export(client, job_id, output, format, recipe)
+            except OSError as error:
+                raise Invalid(
+                    "unwritable_file", f"{output} cannot be written: {error.strerror}."
+                ) from error
+        elif format == "bundle":
+            client.download(path, held := io.BytesIO(), format=format, recipe=recipe)
+            typer.echo(held.getvalue(), nl=False)
+        else:
+            say_json(client.get(path, format=format, recipe=recipe))
+        # Some formats have no place for this.
+        if format != "bundle" and (omission := client.get(path, recipe=recipe)["omission"]):
+            note(f"Warning: {omission} `--format bundle` holds the recipe whole.")

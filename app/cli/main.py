@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import jobs, keys, processes, run
+from app.cli import evaluate, jobs, keys, processes, run
 from app.cli.terminal import refusals_as_one_line
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     processes.worker,
 ):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
 app.add_typer(keys.commands, name="keys")
 
 

@@ -3,9 +3,9 @@
 import os
 from urllib.parse import urlsplit
 
-from app.cli.client import Json
 from app.cli.terminal import note
 from casebook._domain.job import ROLES
+from casebook._transport import Json
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
 _OPENAI_KEY = "OPENAI_API_KEY"

@@ -1,27 +1,27 @@
 """`casebook run`: from a file to a verdict."""
 
 import re
-import uuid
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
 
 from app.cli import views
-from app.cli.client import Client, Json
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
 from app.cli.hosted_scorer import hosted, names_function
 from app.cli.inputs import input_row
-from app.cli.job_file import files_uploaded, job_body, read_prompt
+from app.cli.job_file import job_body, read_prompt, with_files_checked
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
 from app.cli.terminal import note, say, say_json
 from casebook._domain.errors import CasebookError, Invalid
 from casebook._domain.llm import LOCAL
 from casebook._domain.task import Format, Metric
+from casebook._transport import Json, Transport
 
 _PLACES = {
+    "name": "name",
     "base_url": "llm.base_url",
     "model": "llm.model",
     "endpoint": "llm.endpoint",
@@ -35,6 +35,8 @@ _PLACES = {
     "format": "task.format",
     "rationales": "task.rationales",
     "shots": "search.shots",
+    "generator": "search.generator",
+    "seed": "search.seed",
     "current": "search.current",
     "other_instruction": "search.instructions",
     "exclude": "search.exclude",
@@ -46,41 +48,48 @@ _PLACES = {
 _OF_A_SERVER = {"endpoint", "base_url", "api_key", "headers", "api", "concurrency"}
 
 
-def _flag(metavar: str, help: str, *names: str) -> Any:
+def flag(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
 def run(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A data file, a dataset's id, or a job file.")],
-    job: Annotated[Path | None, _flag("FILE", "A job file to run on the data.")] = None,
-    base_url: Annotated[str | None, _flag("URL", "An OpenAI-compatible server.")] = None,
-    model: Annotated[str | None, _flag("NAME", "The model on that server.")] = None,
-    endpoint: Annotated[str | None, _flag("NAME", "A model that the operator set up.")] = None,
-    concurrency: Annotated[int | None, _flag("N", "Calls to make at once.")] = None,
-    context_tokens: Annotated[int | None, _flag("N", "The model's context size.")] = None,
-    instruction: Annotated[str | None, _flag("TEXT", "What the model is told to do.")] = None,
-    input_field: Annotated[list[str] | None, _flag("NAME", "An input. Repeatable.")] = None,
-    answer_field: Annotated[str | None, _flag("NAME", "The right answer.")] = None,
-    rationale_field: Annotated[str | None, _flag("NAME", "A worked solution.")] = None,
-    rationales: Annotated[str | None, _flag("generate", "Have the working written.")] = None,
-    teacher_model: Annotated[str | None, _flag("NAME", "Writes it, on the same server.")] = None,
+    job: Annotated[Path | None, flag("FILE", "A job file to run on the data.")] = None,
+    name: Annotated[
+        str | None, flag("TEXT", "A name for the job, to find it by.", "--name")
+    ] = None,
+    base_url: Annotated[str | None, flag("URL", "An OpenAI-compatible server.")] = None,
+    model: Annotated[str | None, flag("NAME", "The model on that server.")] = None,
+    endpoint: Annotated[str | None, flag("NAME", "A model that the operator set up.")] = None,
+    concurrency: Annotated[int | None, flag("N", "Calls to make at once.")] = None,
+    context_tokens: Annotated[int | None, flag("N", "The model's context size.")] = None,
+    instruction: Annotated[str | None, flag("TEXT", "What the model is told to do.")] = None,
+    input_field: Annotated[list[str] | None, flag("NAME", "An input. Repeatable.")] = None,
+    answer_field: Annotated[str | None, flag("NAME", "The right answer.")] = None,
+    rationale_field: Annotated[str | None, flag("NAME", "A worked solution.")] = None,
+    rationales: Annotated[str | None, flag("generate", "Have the working written.")] = None,
+    teacher_model: Annotated[str | None, flag("NAME", "Writes it, on the same server.")] = None,
     metric: Annotated[
-        str | None, _flag("NAME", f"{', '.join(get_args(Metric))}, or FILE.py:FUNCTION.")
+        str | None, flag("NAME", f"{', '.join(get_args(Metric))}, or FILE.py:FUNCTION.")
     ] = None,
-    format: Annotated[str | None, _flag("NAME", f"{' or '.join(get_args(Format))}.")] = None,
-    shots: Annotated[int | None, _flag("N", "Examples in a prompt.")] = None,
-    current: Annotated[Path | None, _flag("FILE", "The prompt that you use today.")] = None,
+    format: Annotated[str | None, flag("NAME", f"{' or '.join(get_args(Format))}.")] = None,
+    shots: Annotated[int | None, flag("N", "Examples in a prompt.")] = None,
+    generator: Annotated[
+        str | None, flag("NAME", "How to pick them. By default `auto` races all.")
+    ] = None,
+    seed: Annotated[int | None, flag("N", "Decides the splits and the search.")] = None,
+    current: Annotated[Path | None, flag("FILE", "The prompt that you use today.")] = None,
     other_instruction: Annotated[
-        list[str] | None, _flag("TEXT", "Another instruction to race. Repeatable.")
+        list[str] | None, flag("TEXT", "Another instruction to race. Repeatable.")
     ] = None,
-    exclude: Annotated[str | None, _flag("N,N,…", "Rows that may not be examples.")] = None,
-    max_calls: Annotated[int | None, _flag("N", "A hard cap on model calls.")] = None,
-    validation: Annotated[str | None, _flag("N|FILE", "The rows to search on.")] = None,
-    holdout: Annotated[str | None, _flag("N|FILE", "The rows behind the verdict.")] = None,
+    exclude: Annotated[str | None, flag("N,N,…", "Rows that may not be examples.")] = None,
+    max_calls: Annotated[int | None, flag("N", "A hard cap on model calls.")] = None,
+    validation: Annotated[str | None, flag("N|FILE", "The rows to search on.")] = None,
+    holdout: Annotated[str | None, flag("N|FILE", "The rows behind the verdict.")] = None,
     estimate: Annotated[bool, typer.Option("--estimate", help="Stop after the estimate.")] = False,
     tries: Annotated[
-        list[str] | None, _flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
+        list[str] | None, flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
     ] = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -92,8 +101,8 @@ def run(
     """
     flags = {
         place: value
-        for name, place in _PLACES.items()
-        if (value := context.params[name]) not in (None, (), [])
+        for each, place in _PLACES.items()
+        if (value := context.params[each]) not in (None, (), [])
     }
     function = metric if names_function(metric) else None
     flags |= {"task.metric": "remote"} if function else {}
@@ -103,7 +112,7 @@ def run(
     with (
         hosted(function, url) as scorer,
         connect(url) as client,
-        files_uploaded(client, body) as body,
+        client.files_uploaded(with_files_checked(body)) as body,
     ):
         body |= scorer(body)
         planned = _estimate(client, body)
@@ -112,9 +121,7 @@ def run(
             return
         note(views.estimate(planned))
         rows = [input_row(planned["spec"], text) for text in tries or ()]
-        # With it, a submission that is sent again after an outage makes no second job.
-        once = {"Idempotency-Key": uuid.uuid4().hex}
-        ended = follow(client, lambda: client.post("/v1/jobs", body, once), planned["warnings"])
+        ended = follow(client, lambda: client.submit(body), planned["warnings"])
         conclude(client, ended, as_json, rows)
 
 
@@ -141,7 +148,7 @@ def _with_model(body: Json, teacher_model: str | None) -> Json:
     return body | {role: body[role] | {"api_key": key} for role, key in keys_for(body).items()}
 
 
-def _estimate(client: Client, body: Json) -> Json:
+def _estimate(client: Transport, body: Json) -> Json:
     """A refusal speaks of the body's fields, so it gains the names of their flags."""
     try:
         return dict(client.post("/v1/jobs/estimate", body))

@@ -10,11 +10,11 @@ import typer
 
 from casebook._domain.errors import CasebookError
 
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def say(text: str, *, err: bool = False) -> None:
-    """Control characters are spelled out as JSON spells them, so that no terminal obeys them."""
+    """Control characters and direction overrides are escaped as in JSON, so that none is obeyed."""
     typer.echo(_UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode(), err=err)
 
 

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from textwrap import indent
 
-from app.cli.client import Json
-from app.cli.hosted_scorer import FLAG, is_hosted
-from app.cli.model_keys import OWN_KEY
 from app.cli.terminal import table
-from app.evaluation.summary import BASELINE_NAMES
-from app.models.language_model import Fault
-from app.models.tool_turns import said_in
+from app.engine.scheduling.next_steps import resume_command
+from app.evaluation.summary import BASELINE_NAMES, rival_names
 from casebook._prompting.lookup import as_text, field_value, has_field
+from casebook._prompting.tool_turns import said_in
+from casebook._transport import Json
 
 _VALUE_WIDTH = 160
 _RECIPES_SHOWN = 8
@@ -24,8 +22,16 @@ _SEARCH_ENDED = {
 
 def estimate(estimate: Json) -> str:
     spec, task = estimate["spec"], estimate["spec"]["task"]
-    rows = ", ".join(f"{count:,} {name}" for name, count in estimate["rows"].items())
-    phases = ", ".join(f"{spend['calls']:,} {name}" for name, spend in estimate["phases"].items())
+    rows = ", ".join(
+        f"{count:,} {name}"
+        for name, count in estimate["rows"].items()
+        if count or not spec.get("evaluate")
+    )
+    phases = ", ".join(
+        f"{spend['calls']:,} {name}"
+        for name, spend in estimate["phases"].items()
+        if spend["calls"] or not spec.get("evaluate")
+    )
     tokens = f"about {estimate['prompt_tokens']:,} in, {estimate['completion_tokens']:,} out"
     labels = f", {len(task['labels'])} labels" if task["labels"] else ""
     fields = f"{', '.join(task['input_fields'])} -> {task['answer_field']}"
@@ -47,12 +53,20 @@ def warning(notice: Json) -> str:
     return f"Warning: {notice['message']}"
 
 
+def waiting(notice: Json) -> str:
+    return f"Waiting: {notice['message']}"
+
+
 def progress(job: Json) -> str:
     so_far = job["progress"]
     parts = [
         "queued" if job["status"] == "queued" else job["phase"],
         f"{job['usage']['calls']:,} of {job['spec']['budget']['max_calls']:,} calls",
     ]
+    if so_far.get("rows_to_embed"):
+        parts[1] = f"{so_far['rows_embedded']:,} of {so_far['rows_to_embed']:,} rows embedded"
+    if job.get("waiting"):
+        parts.append("waiting")
     if so_far["best_score"] is not None:
         parts.append(f"best {so_far['best_score']:.0%}")
     if so_far["seconds_left"] is not None:
@@ -72,16 +86,21 @@ def state(job: Json) -> str:
     lines = [f"Job {job['id']}: {status} ({spent}). {_SEARCH_ENDED.get(job['stop_reason'], '')}"]
     if error and error["code"] != "paused_on_request":
         lines.append(error["message"])
+    if job.get("waiting"):
+        lines.append(waiting(job["waiting"]))
     if status == "paused":
-        cure = f"casebook resume {job['id']}" + f" {FLAG}" * is_hosted(job["spec"])
-        if error["code"] == Fault.KEY and job["spec"]["llm"]["base_url"]:
-            cure = f"{OWN_KEY}=... {cure} --new-key"
+        cure = resume_command(job["id"], error["code"], job["spec"])
         lines.append(f"Nothing that was paid for is lost. To go on: {cure}")
     return "\n".join(map(str.rstrip, lines))
 
 
 def result(job: Json) -> str:
     found, task = job["result"], job["spec"]["task"]
+    if job["spec"].get("evaluate"):
+        scores = (
+            _holdout(found["holdout"], job["spec"]) if found["holdout"] else "No row is scored."
+        )
+        return "\n\n".join(filter(None, [scores, _fields(found)]))
     best, recipe = found["subsets"][0], found["recipe"]
     heading = "The chosen examples" if job["status"] == "succeeded" else "The best examples so far"
     if (generator := recipe["generator"]) == "zero-shot":
@@ -97,7 +116,7 @@ def result(job: Json) -> str:
     served = f"Each input is shown {recipe['description']} (recipe `{recipe['id']}`)."
     if number := recipe.get("wording", "").partition("instruction-")[2]:
         served += f" That is: {_short(job['spec']['search']['instructions'][int(number) - 1])}"
-    parts = [_verdict(found), _fields(found), served, _race(found), f"{heading}:"]
+    parts = [_verdict(found, job["spec"]), _fields(found), served, _race(found), f"{heading}:"]
     parts += ["\n".join(exemplars), _suspects(found)]
     return "\n\n".join(filter(None, parts))
 
@@ -117,10 +136,11 @@ def jobs(listed: Sequence[Json]) -> str:
             f"{job['usage']['calls']}/{job['spec']['budget']['max_calls']}",
             _advice(job),
             _model(job["spec"]),
+            _short(job.get("name") or ""),
         ]
         for job in listed
     ]
-    return table([["ID", "CREATED (UTC)", "STATUS", "CALLS", "ADVICE", "MODEL"], *rows])
+    return table([["ID", "CREATED (UTC)", "STATUS", "CALLS", "ADVICE", "MODEL", "NAME"], *rows])
 
 
 def _exemplar(task: Json, row: int, exemplar: Json) -> str:
@@ -138,7 +158,7 @@ def _advice(job: Json) -> str:
     return f"{advice['outcome']} ({100 * advice['gain']:+.0f} on {advice['rival']})"
 
 
-def _verdict(found: Json) -> str:
+def _verdict(found: Json, spec: Json) -> str:
     holdout, recipe, best = found["holdout"], found["recipe"], found["subsets"][0]
     if holdout is None:
         scored = best if recipe["generator"] == "best" and recipe["score"] is None else recipe
@@ -148,12 +168,16 @@ def _verdict(found: Json) -> str:
             f"There is no verdict. The prompt scored {scored['score']:.0%} on the "
             f"{scored['scored_on']} rows that it was chosen on, which flatters it."
         )
+    return _holdout(holdout, spec)
+
+
+def _holdout(holdout: Json, spec: Json) -> str:
     selected = holdout["selected"]
     rows = [
         ["Held out", "Score", "Tokens", "Our gain, in points (95% interval)"],
         ["the chosen prompt", f"{selected['score']:.0%}", _tokens(selected), ""],
     ]
-    for key, name in BASELINE_NAMES.items():
+    for key, name in rival_names(spec.get("against"), BASELINE_NAMES).items():
         if baseline := holdout["baselines"].get(key):
             gain, low, high = (100 * x for x in (baseline["gain"], *baseline["interval"]))
             gained = f"{gain:+.0f} ({low:+.1f} to {high:+.1f})"

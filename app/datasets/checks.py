@@ -72,7 +72,7 @@ def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
             return repr(sorted(tag_set(answer, task.tags)))
         return answer if answer in labels else canonical(answer)
 
-    inputs = [_input_key(task, row) for row in rows]
+    inputs = [input_key(task, row) for row in rows]
     found: dict[str, list[int]] = {code: [] for code in _FINDINGS}
     first: dict[tuple[str, str], int] = {}
     for number, (row, key) in enumerate(zip(rows, inputs, strict=True)):
@@ -108,7 +108,7 @@ def _unscorable(task: Task, rows: dict[str, Row]) -> set[str]:
     }
 
 
-def _input_key(task: Task, row: Row) -> str:
+def input_key(task: Task, row: Row) -> str:
     """A digest, so that long inputs are not held twice. Case and spacing do not count."""
     texts = []
     for wanted in task.input_fields:

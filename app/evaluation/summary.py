@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from casebook._domain.result import Baseline, Comparison, Holdout
+from casebook._domain.result import Advice, Baseline, Comparison, Holdout
 
 BASELINE_NAMES: dict[Baseline, str] = {
     "current": "your current prompt",
@@ -20,7 +20,8 @@ _AS_GOOD = 0.02
 
 def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline | None) -> str:
     """`same_as` is the rival that the chosen prompt is, if it is one."""
-    sentences = [_advice(holdout, same_as)]
+    assert holdout.advice and holdout.against and holdout.verdict
+    sentences = [_advice(holdout, holdout.advice, same_as)]
     if holdout.against not in (holdout.advice.rival, same_as):
         how = {"better": "is better than", "worse": "is worse than"}
         name, yardstick = RIVAL_NAMES[holdout.against], holdout.baselines[holdout.against]
@@ -46,8 +47,30 @@ def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline 
     return " ".join(sentences)
 
 
-def _advice(holdout: Holdout, same_as: Baseline | None) -> str:
-    advice, score = holdout.advice, f"{holdout.selected.score:.0%}"
+def summarise_evaluation(holdout: Holdout, against: str | None) -> str:
+    """`against` is the id of the job that it was compared with."""
+    selected = holdout.selected
+    low, high = selected.interval
+    scored = (
+        f"The prompt scored {selected.score:.0%} on {holdout.rows:,} rows "
+        f"(95% interval {low:.0%} to {high:.0%})."
+    )
+    if holdout.advice is None:
+        return scored
+    theirs = holdout.baselines["current"]
+    how = {"ahead": "ahead of", "level": "level with", "behind": "behind"}[holdout.advice.outcome]
+    return f"{scored} It is {how} {against} ({theirs.score:.0%}; {_gain(theirs)})."
+
+
+def rival_names(
+    against: str | None, names: dict[Baseline, str] = RIVAL_NAMES
+) -> dict[Baseline, str]:
+    """In an evaluation, `current` is the job that it is `against`."""
+    return names | {"current": against} if against else names
+
+
+def _advice(holdout: Holdout, advice: Advice, same_as: Baseline | None) -> str:
+    score = f"{holdout.selected.score:.0%}"
     rival, name = holdout.baselines[advice.rival], RIVAL_NAMES[advice.rival]
     rows = f"on {holdout.rows} held-out rows"
     figures = f"{score} against {rival.score:.0%} {rows} ({_gain(rival)})"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from math import ceil, sqrt
 from statistics import NormalDist, fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from app.evaluation.intervals import Z, adjusted_gain, gain_interval, score_interval
 from app.evaluation.summary import BASELINE_NAMES, summarise
@@ -45,7 +45,7 @@ def judge_holdout(
         if 2 * sum(trial.scores[row] is not None for row in answered) > len(answered)
     }
     rows = [row for row in answered if all(t.scores[row] is not None for t in kept.values())]
-    if not kept or not rows:
+    if (baselines and not kept) or not rows:
         return None
 
     def on_rows(scores: Scores) -> list[float]:
@@ -56,12 +56,6 @@ def judge_holdout(
 
     ours = on_rows(selected.scores)
     comparisons = {name: _compare(ours, on_rows(t.scores), length(t)) for name, t in kept.items()}
-    against = next(name for name in BASELINE_NAMES if name in kept)
-    low, high = comparisons[against].interval
-    verdict: Literal["better", "worse", "inconclusive"] = (
-        "better" if low > 0 else "worse" if high < 0 else "inconclusive"
-    )
-    theirs = on_rows(kept[against].scores)
     holdout = Holdout(
         rows=len(rows),
         selected=Selected(
@@ -71,13 +65,23 @@ def judge_holdout(
             prompt_tokens=length(selected),
         ),
         baselines=comparisons,
-        advice=advise(comparisons, baselines),
+        advice=advise(comparisons, baselines) if kept else None,
         classifier=Classifier(score=fmean(on_rows(classifier))) if classifier else None,
-        verdict=verdict,
-        against=against,
-        rows_needed=_rows_needed(ours, theirs) if low <= 0 <= high else None,
+        verdict=None,
+        against=None,
         summary="",
     )
+    if not kept:
+        return holdout
+    against = next(name for name in BASELINE_NAMES if name in kept)
+    low, high = comparisons[against].interval
+    theirs = on_rows(kept[against].scores)
+    judged = {
+        "verdict": "better" if low > 0 else "worse" if high < 0 else "inconclusive",
+        "against": against,
+        "rows_needed": _rows_needed(ours, theirs) if low <= 0 <= high else None,
+    }
+    holdout = holdout.model_copy(update=judged)
     return holdout.model_copy(update={"summary": summarise(holdout, baselines, same_as)})
 
 

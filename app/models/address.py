@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 import httpx
 from pydantic import SecretStr
 
-from app.models.dialect import Body
-from casebook._domain.errors import Invalid
+from casebook._domain.errors import Forbidden, Invalid
 from casebook._domain.llm import LlmSpec
+from casebook._prompting.dialect import Body
 
 _ROUTES = {"chat": "/chat/completions", "completions": "/completions"}
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
@@ -60,6 +60,20 @@ def check_url(given: str, param: str, key_field: str) -> None:
     if url.userinfo or any(map(_KEY_PARAMETER.fullmatch, url.params)):
         message = f"URLs are shown and logged. Move the key from `{name}` to `{key_field}`."
         raise Invalid("key_in_url", message, param)
+
+
+def check_callback(
+    name: str, url: str, headers: Mapping[str, SecretStr], allowed: Collection[str] | None
+) -> None:
+    """For the job's `scorer` or `webhook`. With `allowed` as None, any host is."""
+    check_url(url, f"{name}.url", "headers")
+    check_headers(headers, f"{name}.headers")
+    if allowed is not None and (host := forbidden_host(url, allowed)):
+        message = (
+            f"This service may not call the {name} at {host}. Ask the operator to add the host to "
+            "CASEBOOK_ALLOWED_LLM_HOSTS."
+        )
+        raise Forbidden("host_not_allowed", message, f"{name}.url")
 
 
 def forbidden_host(given: str, allowed: Collection[str]) -> str | None:

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from app.models.dialect import content_text
 from app.scoring.thinking import opening_thoughts
 from casebook._domain.prompt import Reply, estimate_tokens
+from casebook._prompting.dialect import content_text
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _MOST_TOKENS = 10**8

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.settings import Settings
+from casebook._bundle import EmbeddingModel
 from casebook._domain.errors import Unavailable
 from casebook._domain.values import Vectors
 
@@ -63,6 +64,13 @@ class Embedder:
                 part = model.encode(chunk, normalize_embeddings=True, show_progress_bar=False)
             vectors[number * CHUNK_TEXTS : (number + 1) * CHUNK_TEXTS] = part
         return vectors
+
+    def described(self) -> EmbeddingModel:
+        """What another build of the model needs, to give the same vectors."""
+        with _lock:
+            model = _load(self.name)
+        pooling = next((str(m.pooling_mode) for m in model if hasattr(m, "pooling_mode")), "mean")
+        return EmbeddingModel(name=self.name, pooling=pooling, max_tokens=model.max_seq_length)
 
     def count_cut(self, texts: Sequence[str]) -> int:
         """How many of the texts are longer than the model reads."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.models.address import check_address, forbidden_host
-from app.models.dialect import Dialect
 from app.models.language_model import LanguageModel
 from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
@@ -12,6 +11,7 @@ from app.settings import Settings
 from casebook._domain.errors import CasebookError, Forbidden, Invalid
 from casebook._domain.job import Role
 from casebook._domain.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint
+from casebook._prompting.dialect import Dialect
 
 # These never leave the operator's configuration, and a caller cannot set them: the operator's key
 # must go nowhere but to its own URL. Only tools and a schema may be added to `extra_body`.

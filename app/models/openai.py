@@ -14,18 +14,25 @@ import httpx
 from app.models.address import check_address, host_fields, proxy_for, request_headers, route_url
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
-from app.models.dialect import CAP_FIELDS, SYSTEM_ROLE, USER_AFTER_TOOL, Body, Dialect
 from app.models.events import data_of, read_events
 from app.models.language_model import CallFailed, Fault
 from app.models.output_cap import CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber, storable
-from app.models.tool_turns import has_user_after_tool, said_in
-from casebook._domain.llm import OUTPUT_FIELDS, LlmSpec, is_structured
+from casebook._domain.llm import LlmSpec, is_structured
 from casebook._domain.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
+from casebook._prompting.dialect import (
+    CAP_FIELDS,
+    SYSTEM_ROLE,
+    USER_AFTER_TOOL,
+    Body,
+    Dialect,
+    cap_in,
+    extra_body,
+)
+from casebook._prompting.tool_turns import has_user_after_tool, said_in
 
 _CONNECT_SECONDS = 10
-_MOST_STOPS = 4
 _CURES = {
     Fault.KEY: "Check `llm.api_key`.",
     Fault.CREDIT: "Add credit, or give another `llm.api_key`.",
@@ -57,7 +64,7 @@ class OpenAIModel:
         self._headers = request_headers(llm, self._url)
         self._scrubber = Scrubber(llm)
         self._connections = Connections(proxy_for(self._url))
-        self._fixed_cap = _cap_in(llm.extra_body) or llm.max_output_tokens
+        self._fixed_cap = cap_in(llm.extra_body) or llm.max_output_tokens
         self._caps = OutputCaps()
 
     async def complete(self, prompt: Prompt, temperature: float) -> Reply:
@@ -130,18 +137,15 @@ class OpenAIModel:
 
     def _attempt(self, prompt: Prompt, temperature: float) -> _Sent:
         room = self._room_for_reply(prompt)
-        if is_structured(self._extra_body(prompt)):
+        if is_structured(extra_body(self._llm, prompt)):
             # The task may not know of them, as with an operator's endpoint or a `target_llm`.
             least = min(STRUCTURED_TOKENS, room or STRUCTURED_TOKENS)
             prompt = replace(prompt, reply_tokens=max(prompt.reply_tokens, least))
         search = self._caps.current(prompt, self.dialect, room)
-        body = self._body(prompt, temperature, self._fixed_cap or search.cap)
-        is_ours = not self._fixed_cap and _cap_in(body) == search.cap
+        cap = self._fixed_cap or search.cap
+        body = self.dialect.body(self._llm, prompt, temperature, cap, host_fields(self._url))
+        is_ours = not self._fixed_cap and cap_in(body) == search.cap
         return _Sent(prompt, body, room, search if is_ours else None)
-
-    def _extra_body(self, prompt: Prompt) -> Body:
-        unwanted = OUTPUT_FIELDS if prompt.free_text else ()
-        return {name: value for name, value in self._llm.extra_body.items() if name not in unwanted}
 
     def _room_for_reply(self, prompt: Prompt) -> int | None:
         """The tokens that the context leaves after the prompt, if its size is known."""
@@ -156,18 +160,6 @@ class OpenAIModel:
             )
             raise CallFailed(Fault.OVERFLOW, message, billed=False)
         return self._llm.context_tokens - read
-
-    def _body(self, prompt: Prompt, temperature: float, cap: int | None) -> Body:
-        body = {"model": self._llm.model, "temperature": temperature, **host_fields(self._url)}
-        if self._llm.api == "chat":
-            # No `stop`: a chat model ends its own turn, and a stop could cut its thinking short.
-            body["messages"] = prompt.messages
-        else:
-            body |= {"prompt": prompt.text, "stop": prompt.stop[:_MOST_STOPS] or None}
-        if not _cap_in(self._llm.extra_body):
-            body["max_tokens"] = cap
-        merged = self.dialect.translate(body) | self._extra_body(prompt)
-        return {name: value for name, value in merged.items() if value is not None}
 
     def _request(self, url: httpx.URL, body: Body) -> httpx.Request:
         # Connecting gives up before the deadline does, so that such a call is known to be unsent.
@@ -226,7 +218,7 @@ class OpenAIModel:
         if refusal.fault is Fault.OUTPUT_CAP:
             # The model did think until then, so it is taken to be billed.
             read = estimate_tokens(self._text(sent.prompt))
-            return self._ran_out(sent, Reply("", read, _cap_in(sent.body) or 0, estimated=True))
+            return self._ran_out(sent, Reply("", read, cap_in(sent.body) or 0, estimated=True))
         search = sent.search
         too_high = refusal.too_large or (refusal.out_of_range and refusal.blamed(CAP_FIELDS))
         if not (search and search.is_raised and too_high):
@@ -310,7 +302,7 @@ class OpenAIModel:
 
     def _ran_out(self, sent: _Sent, reply: Reply) -> CallFailed:
         """Thinking used up the output cap. Raise the cap if we can."""
-        search, cap = sent.search, _cap_in(sent.body)
+        search, cap = sent.search, cap_in(sent.body)
         step = search and search.after_running_out(reply.completion_tokens, sent.room)
         if search and self._caps.move(sent.prompt, search, step):
             if step and step.cap and not step.too_high:
@@ -340,10 +332,6 @@ def _has_choice_of_tools(body: Body) -> bool:
     """Which tool the model picked is then a part of its answer."""
     tools = body.get("tools")
     return isinstance(tools, list) and len(tools) > 1
-
-
-def _cap_in(body: Body) -> int | None:
-    return next((cap for name in CAP_FIELDS if isinstance(cap := body.get(name), int)), None)
 
 
 def _parse(content: bytes) -> tuple[Any, str]:

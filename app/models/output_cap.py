@@ -6,11 +6,9 @@ from typing import Self
 
 from cachetools import LRUCache
 
-from app.models.dialect import Dialect
 from casebook._domain.prompt import Prompt
+from casebook._prompting.dialect import LEAST_CAP, Dialect
 
-LEAST_CAP = 16
-"""Azure and OpenRouter refuse a lower one."""
 THINKING_CAPS = (4_096, 32_768)
 """Each step costs a billed call, so there are few."""
 _FINEST_STEP = 256
@@ -33,11 +31,8 @@ class CapSearch:
 
     @classmethod
     def begin(cls, dialect: Dialect, reply_tokens: int, room: int | None) -> Self:
-        needed = max(reply_tokens, LEAST_CAP)
-        if dialect.uncapped:
-            return cls(None, needed, tried_none=True)
-        cap = max(needed, dialect.output_cap)
-        return cls(min(cap, max(room or cap, needed)), needed)
+        cap = dialect.first_cap(reply_tokens, room)
+        return cls(cap, max(reply_tokens, LEAST_CAP), tried_none=cap is None)
 
     @property
     def is_raised(self) -> bool:

@@ -8,12 +8,15 @@ from typing import Annotated
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from app.models.address import check_headers, check_url, forbidden_host, json_headers, proxy_for
+from app.models.address import (
+    check_callback,
+    json_headers,
+    proxy_for,
+)
 from app.models.connections import Connections, read_body
 from app.models.language_model import CallFailed, Fault
 from app.models.scrubber import Scrubber
 from app.settings import Settings
-from casebook._domain.errors import Forbidden
 from casebook._domain.llm import LlmSpec
 from casebook._domain.spec import ScorerSpec
 from casebook._domain.values import Row
@@ -26,14 +29,9 @@ class _Grade(BaseModel):
 
 
 def admit_scorer(spec: ScorerSpec, settings: Settings, *, any_host: bool) -> None:
-    check_url(spec.url, "scorer.url", "headers")
-    check_headers(spec.headers, "scorer.headers")
-    if not any_host and (host := forbidden_host(spec.url, settings.allowed_llm_hosts)):
-        message = (
-            f"This service may not call the scorer at {host}. Ask the operator to add the host to "
-            "CASEBOOK_ALLOWED_LLM_HOSTS."
-        )
-        raise Forbidden("host_not_allowed", message, "scorer.url")
+    check_callback(
+        "scorer", spec.url, spec.headers, None if any_host else settings.allowed_llm_hosts
+    )
 
 
 class RemoteScorer:

@@ -1,39 +1,19 @@
 """The names that a caller may give as `model`: aliases and job ids."""
 
 from datetime import datetime
-from typing import Literal
 
 from app.serving import prompts
 from app.store import aliases, jobs
 from app.store.database import Database
 from app.store.paging import Window
-from casebook._domain.values import Value
+from casebook._domain.replies import ServedModel
 
-JOB_PREFIX = "job_"
 _ALIASES_LISTED = 1000
 _JOBS_LISTED = 100
 
 
-class ServedModel(Value):
-    id: str
-    """An alias or a job id."""
-    object: Literal["model"] = "model"
-    created: int
-    """When the alias was last moved or the job was submitted, in Unix seconds."""
-    owned_by: str
-    job: str
-
-
-def behind(db: Database, tenant: str, name: str) -> tuple[str, str | None]:
-    """The job, and the recipe's id if it is not the job's own choice."""
-    if name.startswith(JOB_PREFIX):
-        return name, None
-    alias = aliases.get(db, tenant, name)
-    return alias.job, alias.recipe
-
-
 def find(db: Database, tenant: str, name: str) -> ServedModel:
-    if name.startswith(JOB_PREFIX):
+    if name.startswith(aliases.JOB_PREFIX):
         return _model(name, name, prompts.load(db, tenant, name).job.created_at, tenant)
     alias = aliases.get(db, tenant, name)
     return _model(name, alias.job, alias.updated_at, tenant)

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.datasets.values import check_value
-from app.models.dialect import Body, content_text
 from casebook._domain.errors import CasebookError, Invalid
 from casebook._domain.llm import Name
 from casebook._domain.task import Task
 from casebook._domain.values import Row
 from casebook._prompting.conversation import INSTRUCTING, check_turns
+from casebook._prompting.dialect import Body, content_text
 from casebook._prompting.fields import input_values, row_from_text
 
 Cap = Annotated[int, Field(ge=1, le=1_000_000)]

@@ -12,20 +12,21 @@ from typing import Self
 
 import httpx
 
-from app.models.dialect import CAP_FIELDS, Body
 from app.models.language_model import CallFailed, Fault
 from app.models.openai import OpenAIModel
 from app.models.retry import with_retries
-from app.serving import catalogue, prompts
+from app.serving import prompts
 from app.serving.chat import ChatRequest
 from app.serving.chat_replies import as_completion, as_events, stopped_at
 from app.serving.clients import Client
-from app.serving.prompts import Built
 from app.serving.target import Target, target_of
+from app.store import aliases
 from app.store.context import Context
 from casebook._domain.errors import Invalid
 from casebook._domain.llm import LlmSpec, is_structured
-from casebook._domain.prompt import STRUCTURED_TOKENS, Reply
+from casebook._domain.prompt import STRUCTURED_TOKENS, Prompt, Reply
+from casebook._domain.values import Subset
+from casebook._prompting.dialect import CAP_FIELDS, Body
 
 _OF_SETTINGS = (400, 422, 500)
 """The statuses with which servers refuse a field or the system role."""
@@ -43,7 +44,9 @@ _ONLY_FOR_CHAT = {
 class Exchange:
     request: ChatRequest
     target: Target
-    built: Built
+    prompt: Prompt
+    rows: Subset
+    """The exemplars that it shows."""
     options: Body
     """The caller's parameters, but for those that the operator has fixed."""
     later_turns: list[Body]
@@ -51,7 +54,7 @@ class Exchange:
     @classmethod
     def prepare(cls, context: Context, tenant: str, any_host: bool, request: ChatRequest) -> Self:
         """Reads the database and may embed, so call it off the event loop."""
-        job_id, recipe_id = catalogue.behind(context.db, tenant, request.model)
+        job_id, recipe_id = aliases.resolve(context.db, tenant, request.model)
         served = prompts.load(context.db, tenant, job_id)
         target = target_of(context, served, None, any_host)
         named = context.settings.endpoints.get(target.llm.endpoint or "")
@@ -65,7 +68,7 @@ class Exchange:
         if capped.api != "chat" or not (named or capped).base_url:
             _check_plain(request, later_turns)
             target = replace(target, llm=capped)
-        return cls(request, target, built, options, later_turns)
+        return cls(request, target, built.prompt, built.rows, options, later_turns)
 
     async def reply(self, client: Client) -> AsyncGenerator[str]:
         """The body for the caller: a stream event by event, anything else in one piece."""
@@ -88,7 +91,7 @@ class Exchange:
     @asynccontextmanager
     async def _forwarded(self, client: Client, model: OpenAIModel) -> AsyncIterator[httpx.Response]:
         is_capped = any(self.options.get(name) for name in CAP_FIELDS)
-        prompt = None if is_capped or is_structured(self.request.options) else self.built.prompt
+        prompt = None if is_capped or is_structured(self.request.options) else self.prompt
         async with AsyncExitStack() as stack:
 
             async def send() -> httpx.Response:
@@ -105,7 +108,7 @@ class Exchange:
             yield response
 
     def _body(self, model: OpenAIModel) -> Body:
-        body = model.body_for(self.built.prompt, self.target.llm.temperature_for(1))
+        body = model.body_for(self.prompt, self.target.llm.temperature_for(1))
         body["messages"] = [*body["messages"], *self.later_turns]
         dropped = list(CAP_FIELDS) if self.request.cap else []
         if is_structured(self.request.options):
@@ -116,7 +119,7 @@ class Exchange:
         temperature = self.request.temperature
         if temperature is None or as_in_job:
             temperature = client.llm.temperature_for(1)
-        attempt = partial(client.model.complete, self.built.prompt, temperature)
+        attempt = partial(client.model.complete, self.prompt, temperature)
         return await client.persist(attempt, [Fault.ADAPTED])
 
 

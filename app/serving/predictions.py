@@ -8,31 +8,22 @@ from functools import partial
 from app.models.language_model import CallFailed, Fault
 from app.scoring.answers import extract_answer, vote
 from app.serving.clients import Client
-from app.serving.prompts import Built
 from casebook._domain.errors import Invalid
 from casebook._domain.prompt import Prompt, Reply
+from casebook._domain.replies import Prediction
 from casebook._domain.task import Task
-from casebook._domain.values import Notice, Row, Value
+from casebook._domain.values import Notice, Row
+from casebook._prompting.compose import Composed
 
 _OF_ONE_INPUT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED, Fault.OUTPUT_CAP)
 
 
-class Prediction(Value):
-    answer: str | None
-    """Null if no answer could be read from the reply."""
-    reply: str | None
-    rows: list[int]
-    """The exemplars that the prompt showed."""
-    error: Notice | None = None
-    """Why this input got no reply, or why its reply could not be read."""
-
-
 async def predict(
-    client: Client, task: Task, queries: Sequence[Row], built: Sequence[Built], samples: int
+    client: Client, task: Task, queries: Sequence[Row], built: Sequence[Composed], samples: int
 ) -> list[Prediction]:
     """Raises CallFailed only if no input got a reply, so that none that was paid for is lost."""
     batch = _Batch(client, client.llm.temperature_for(samples))
-    flat = await batch.run([each.prompt for each in built for _ in range(samples)])
+    flat = await batch.run([each for each in built for _ in range(samples)])
     if isinstance(flat[0], CallFailed) and not any(isinstance(each, Reply) for each in flat):
         raise batch.fatal or flat[0]
     by_input = [flat[start : start + samples] for start in range(0, len(flat), samples)]
@@ -53,15 +44,18 @@ class _Batch:
         self._spacing = 60 / per_minute if per_minute else 0
         self._next_call = 0.0
 
-    async def run(self, prompts: Sequence[Prompt]) -> list[Reply | CallFailed]:
+    async def run(self, prompts: Sequence[Composed]) -> list[Reply | CallFailed]:
         # One call goes ahead, so that a wrong key or setting costs only that one.
         ahead = [] if self._client.is_working else [await self._call(prompts[0])]
         return ahead + await asyncio.gather(*map(self._call, prompts[len(ahead) :]))
 
-    async def _call(self, prompt: Prompt) -> Reply | CallFailed:
+    async def _call(self, asked: Composed) -> Reply | CallFailed:
         async with self._slots:
             try:
-                return self.fatal or await self._client.persist(partial(self._attempt, prompt))
+                # Rendered only now, so that no more prompts are held than there are slots.
+                return self.fatal or await self._client.persist(
+                    partial(self._attempt, asked.prompt)
+                )
             except CallFailed as failure:
                 if failure.fault not in _OF_ONE_INPUT:
                     self.fatal, self._client.is_working = failure, False
@@ -76,16 +70,16 @@ class _Batch:
 
 
 def _voted(
-    task: Task, query: Row, built: Built, outcomes: Sequence[Reply | CallFailed]
+    task: Task, query: Row, built: Composed, outcomes: Sequence[Reply | CallFailed]
 ) -> Prediction:
     replies = [outcome.text for outcome in outcomes if isinstance(outcome, Reply)]
     if not replies and isinstance(failure := outcomes[0], CallFailed):
         why = Notice(code=failure.fault, message=failure.message)
-        return Prediction(answer=None, reply=None, rows=built.rows, error=why)
+        return Prediction(answer=None, reply=None, rows=list(built.rows), error=why)
     try:
         answers = [extract_answer(task, reply, query) for reply in replies]
     except Invalid as error:
         why = Notice(code=error.code, message=error.message)
-        return Prediction(answer=None, reply=replies[0], rows=built.rows, error=why)
+        return Prediction(answer=None, reply=replies[0], rows=list(built.rows), error=why)
     winner = vote(task, answers)
-    return Prediction(answer=answers[winner], reply=replies[winner], rows=built.rows)
+    return Prediction(answer=answers[winner], reply=replies[winner], rows=list(built.rows))

@@ -15,23 +15,16 @@ from app.store.database import Database
 from casebook._domain.errors import CasebookError, Invalid
 from casebook._domain.job import Job
 from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Prompt
 from casebook._domain.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
 from casebook._domain.result import Result
 from casebook._domain.task import Task
 from casebook._domain.values import Row
-from casebook._prompting.compose import Query, compose
+from casebook._prompting.compose import Composed, Query, compose
 from casebook._prompting.fields import input_text
 from casebook._prompting.pool import Pool
 
 Choice = GeneratorName | Literal["auto"] | None
 """A generator, or else the one that the job chose."""
-
-
-@dataclass(frozen=True)
-class Built:
-    prompt: Prompt
-    rows: list[int]
 
 
 @dataclass(frozen=True)
@@ -57,21 +50,19 @@ class Served:
         ranked = [subset.rows for subset in result.subsets]
         return Recipe.of(generator, self.job.spec.search.subset_size, ranked)
 
-    def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Built]:
-        """Each fits `llm`'s context, if its size is known."""
-        texts = [self._text(number, row) for number, row in enumerate(inputs)]
+    def pool(self, recipe: Recipe) -> Pool:
+        spec = self.job.spec
         if recipe.fixed_rows is not None:
-            spec = self.job.spec
-            pool, queries = (
-                subsets_pool(spec.task, self.result, spec.search.wordings),
-                map(Query, inputs),
-            )
-        else:
-            plan = self.inputs.plan
-            pool = pools.load(self.db, self.job, plan, recipe.generator in FITTED)
-            queries = map(Query, inputs, Embedder(plan.embedding_model).embed(texts))
-        composed = (compose(recipe, pool, query, llm) for query in queries)
-        return [Built(each.prompt, list(each.rows)) for each in composed]
+            return subsets_pool(spec.task, self.result, spec.search.wordings)
+        return pools.load(self.db, self.job, self.inputs.plan, recipe.generator in FITTED)
+
+    def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Composed]:
+        """Each fits `llm`'s context, if its size is known. None is rendered until it is read."""
+        texts = [self._text(number, row) for number, row in enumerate(inputs)]
+        pool, queries = self.pool(recipe), map(Query, inputs)
+        if recipe.fixed_rows is None:
+            queries = map(Query, inputs, Embedder(self.inputs.plan.embedding_model).embed(texts))
+        return [compose(recipe, pool, query, llm) for query in queries]
 
     def _text(self, number: int, query: Row) -> str:
         try:

@@ -24,7 +24,7 @@ def target_of(context: Context, served: Served, given: LlmSpec | None, any_host:
         llm = admit(given, context.settings, "llm", any_host=any_host)
         return Target(served.job.id, with_output_of(llm, spec.target, context.settings), None)
     role = spec.playing("target_llm")
-    llm = context.vault.unseal(spec, served.inputs.secrets)[role]
+    llm = context.vault.unseal(spec, served.inputs.secrets).llms[role]
     # The allow-list may have changed since the job was submitted.
     check_host(llm, context.settings, role, any_host=any_host)
     return Target(served.job.id, llm, served.inputs.dialects.get(role))

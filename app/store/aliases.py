@@ -1,28 +1,21 @@
 """Aliases: a tenant's names for results."""
 
-from datetime import datetime
+from collections.abc import Collection
 
 from sqlalchemy import bindparam, delete, select
 from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database
-from app.store.paging import Page, Window, read_page
+from app.store.paging import Window, read_page
 from app.store.tables import aliases
 from casebook._domain.errors import NotFound
-from casebook._domain.values import Value
+from casebook._domain.replies import Alias, Page
 
+JOB_PREFIX = "job_"
 _SHOWN = select(
     aliases.c.name, aliases.c.job_id.label("job"), aliases.c.recipe, aliases.c.updated_at
 )
 _NAMED = _SHOWN.where(aliases.c.tenant == bindparam("tenant"), aliases.c.name == bindparam("name"))
-
-
-class Alias(Value):
-    name: str
-    job: str
-    recipe: str | None = None
-    """The entrant that it serves, if not the one that the job chose."""
-    updated_at: datetime
 
 
 def put(db: Database, tenant: str, name: str, job_id: str, recipe: str | None) -> Alias:
@@ -48,6 +41,24 @@ def get(db: Database, tenant: str, name: str) -> Alias:
             'with {"job": ID} makes one.',
         )
     return Alias(**row)
+
+
+def resolve(db: Database, tenant: str, name: str) -> tuple[str, str | None]:
+    """The job behind an alias or an id, and the recipe's id if it is not the job's own choice."""
+    if name.startswith(JOB_PREFIX):
+        return name, None
+    alias = get(db, tenant, name)
+    return alias.job, alias.recipe
+
+
+def of_jobs(db: Database, job_ids: Collection[str]) -> dict[str, list[str]]:
+    """The names of each."""
+    query = select(aliases.c.job_id, aliases.c.name).where(aliases.c.job_id.in_(job_ids))
+    names: dict[str, list[str]] = {job_id: [] for job_id in job_ids}
+    with db.reading() as connection:
+        for job_id, name in connection.execute(query.order_by(aliases.c.name)):
+            names[job_id].append(name)
+    return names
 
 
 def page(db: Database, tenant: str, window: Window) -> Page[Alias]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Executable, RowMapping, insert, literal, select, true, tuple_
 
 from app.store.database import Database
-from app.store.paging import Page, Window, read_page
+from app.store.paging import Window, read_page
 from app.store.tables import calls
 from casebook._domain.job import Call
 from casebook._domain.plan import Split
+from casebook._domain.replies import Page
 from casebook._domain.values import Subset
 
 

@@ -14,6 +14,8 @@ from casebook._domain.result import Result
 from casebook._domain.values import Row
 from casebook._prompting.working import with_working
 
+_MISTAKES_SHOWN = 50
+
 
 def _read(db: Database, job_id: str, column: str) -> dict[str, Any] | None:
     with db.reading() as connection:
@@ -43,7 +45,7 @@ def exemplars(db: Database, job: Job, numbers: Iterable[int]) -> dict[int, Row]:
 
 
 def bare_result(db: Database, job_id: str) -> Result | None:
-    """As stored: its subsets have row numbers but no exemplars."""
+    """As stored: its subsets have no exemplars, and its holdout has every mistake."""
     query = select(checkpoints.c.result, job_inputs.c.spec).where(
         checkpoints.c.job_id == job_id, job_inputs.c.job_id == checkpoints.c.job_id
     )
@@ -62,7 +64,10 @@ def result(db: Database, job: Job) -> Result:
         each.model_copy(update={"exemplars": [rows[number] for number in each.rows]})
         for each in bare.subsets
     ]
-    return bare.model_copy(update={"subsets": subsets})
+    holdout = bare.holdout and bare.holdout.model_copy(
+        update={"mistakes": bare.holdout.mistakes[:_MISTAKES_SHOWN]}
+    )
+    return bare.model_copy(update={"subsets": subsets, "holdout": holdout})
 
 
 def nothing_yet(job: Job) -> Conflict:

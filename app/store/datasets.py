@@ -11,11 +11,12 @@ from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database, new_id
-from app.store.paging import Page, Window, read_page
+from app.store.paging import Window, read_page
 from app.store.tables import datasets, job_datasets, row_blocks
 from casebook._domain import limits
 from casebook._domain.dataset import Dataset
 from casebook._domain.errors import Conflict, NotFound
+from casebook._domain.replies import Page
 from casebook._domain.values import Row
 
 BLOCK_ROWS = 256
@@ -54,6 +55,7 @@ def write(db: Database, connection: Connection, tenant: str, packed: Packed, inl
             row_count=packed.row_count,
             fields=packed.fields,
             inline=inline,
+            bytes=sum(map(len, packed.blocks)),
             created_at=db.now,
         )
     )

@@ -1,6 +1,6 @@
 """The JSON that a job is stored as. Each document has a version, and is upgraded when read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from app.evaluation.summary import BASELINE_NAMES
@@ -35,9 +35,9 @@ def read_result(result: Document, spec: Document) -> Result:
     return _read(Result, result, lambda: _result_from_1(result, spec))
 
 
-def read_advice(holdout: Document, spec: Document) -> Advice:
+def read_advice(holdout: Mapping[Any, Any], spec: Document) -> Advice:
     """Version 1 stored none, but it follows from the baselines."""
-    if "advice" in holdout:
+    if holdout.get("advice"):
         return Advice.model_validate(holdout["advice"], extra="ignore")
     compared = {name: Comparison(**each) for name, each in holdout["baselines"].items()}
     rivals = [name for name in BASELINE_NAMES if name != "current" or spec["search"]["current"]]

@@ -5,9 +5,10 @@ from typing import Any
 from sqlalchemy import Connection, insert, select
 
 from app.store.database import Database
-from app.store.paging import Page, Window, read_page
+from app.store.paging import Window, read_page
 from app.store.tables import events
 from casebook._domain.job import Event
+from casebook._domain.replies import Page
 
 
 def add(db: Database, connection: Connection, job_id: str, kind: str, /, **data: Any) -> None:

@@ -13,24 +13,40 @@ from sqlalchemy import (
     exists,
     func,
     insert,
+    literal,
+    or_,
     select,
     update,
 )
 from sqlalchemy.exc import IntegrityError
 
-from app.store import calls, documents, events, tables
+from app.store import calls, deliveries, documents, events, tables
 from app.store.database import Database, new_id
 from app.store.datasets import Packed, write
-from app.store.paging import Page, Window, read_page
-from app.store.tables import aliases, checkpoints, job_datasets, job_endpoints, job_inputs, jobs
+from app.store.paging import Window, read_page
+from app.store.rankers import WHOLE_POOL
+from app.store.tables import (
+    aliases,
+    checkpoints,
+    job_datasets,
+    job_endpoints,
+    job_inputs,
+    jobs,
+    rankers,
+)
 from casebook._domain.errors import Conflict, NotFound
-from casebook._domain.job import FINISHED, Job, JobSpec, Status, Usage
+from casebook._domain.job import ACTIVE, FINISHED, Activity, Job, JobSpec, Status, Usage
 from casebook._domain.plan import Plan
+from casebook._domain.replies import Page
+from casebook._domain.result import Result
 from casebook._domain.values import Notice
 
-_HOLDOUT = case((jobs.c.status == "succeeded", checkpoints.c.result["holdout"])).label("holdout")
+_HOLDOUT = [
+    case((jobs.c.status == "succeeded", checkpoints.c.result["holdout", part])).label(part)
+    for part in ("advice", "baselines")
+]
 _SHOWN = (
-    select(jobs, job_inputs.c.spec, _HOLDOUT).select_from(jobs).join(job_inputs).join(checkpoints)
+    select(jobs, job_inputs.c.spec, *_HOLDOUT).select_from(jobs).join(job_inputs).join(checkpoints)
 )
 _STATUS = select(jobs.c.status).where(
     jobs.c.tenant == bindparam("tenant"), jobs.c.id == bindparam("id")
@@ -55,14 +71,24 @@ class NewJob:
     inline: Sequence[Packed] = ()
     state: dict[str, Any] | None = None
     race: dict[str, Any] | None = None
+    result: Result | None = None
 
 
 def _job(row: RowMapping) -> Job:
-    usage = Usage(**{name: row[name] for name in Usage.model_fields})
-    left = row["seconds_left"] if row["status"] == "running" else None
-    shown = {**row, "usage": usage, "progress": row["progress"] | {"seconds_left": left}}
-    shown["spec"] = documents.read_spec(row["spec"])
-    shown["advice"] = row["holdout"] and documents.read_advice(row["holdout"], row["spec"])
+    is_running = row["status"] == "running"
+    activity = dict(Activity(**(is_running and row["activity"]) or {}))
+    waiting = activity.pop("waiting")
+    left = row["seconds_left"] if is_running and not waiting else None
+    spec = documents.read_spec(row["spec"])
+    shown = {
+        **row,
+        "name": spec.name,
+        "spec": spec,
+        "usage": Usage(**{name: row[name] for name in Usage.model_fields}),
+        "progress": row["progress"] | activity | {"seconds_left": left},
+        "waiting": waiting,
+        "advice": documents.read_advice(row, row["spec"]) if row["baselines"] else None,
+    }
     return Job(**{name: shown[name] for name in Job.model_fields})
 
 
@@ -78,6 +104,7 @@ def create(db: Database, tenant: str, new: NewJob, key: str | None, digest: str)
                 insert(jobs).values(
                     id=job_id,
                     tenant=tenant,
+                    folded_name=new.spec.name and new.spec.name.casefold(),
                     warnings=[warning.model_dump() for warning in new.warnings],
                     idempotency_key=key,
                     request_digest=digest,
@@ -107,10 +134,16 @@ def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -
             dialects=new.inputs.dialects,
         )
     )
-    parents = checkpoints.c.job_id == new.spec.continue_from
-    working = connection.scalar(select(checkpoints.c.working).where(parents))
-    saved = {"state": new.state, "race": new.race, "working": working}
+    parent = new.spec.continue_from or new.spec.evaluate
+    working = connection.scalar(select(checkpoints.c.working).where(checkpoints.c.job_id == parent))
+    result = new.result and documents.written(new.result)
+    saved = {"state": new.state, "race": new.race, "working": working, "result": result}
     connection.execute(insert(checkpoints).values(job_id=job_id, **saved))
+    if new.spec.evaluate:
+        fitted = select(literal(job_id), rankers.c.fold, rankers.c.arrays).filter_by(
+            job_id=parent, fold=WHOLE_POOL
+        )
+        connection.execute(insert(rankers).from_select(["job_id", "fold", "arrays"], fitted))
     for endpoint in {llm.endpoint for llm in new.spec.llms.values() if llm.endpoint}:
         connection.execute(insert(job_endpoints).values(job_id=job_id, endpoint=endpoint))
     if new.spec.continue_from:
@@ -169,10 +202,26 @@ def inputs(db: Database, job_id: str) -> JobInputs:
     return JobInputs(documents.read_plan(row.plan, row.spec), row.secrets, row.dialects)
 
 
-def page(db: Database, tenant: str, window: Window, status: Status | None = None) -> Page[Job]:
-    query = _SHOWN.where(jobs.c.tenant == tenant)
+def page(
+    db: Database, tenant: str, window: Window, status: Status | None = None, words: str = ""
+) -> Page[Job]:
+    """Each of the `words` must be in the job's name, alias, id, status or dataset's name."""
+    query, stored = _SHOWN.where(jobs.c.tenant == tenant), tables.datasets
     if status:
         query = query.where(jobs.c.status == status)
+    for word in words.split():
+        aliased = exists().where(
+            aliases.c.job_id == jobs.c.id, aliases.c.name.icontains(word, autoescape=True)
+        )
+        on_dataset = exists().where(
+            job_datasets.c.job_id == jobs.c.id,
+            job_datasets.c.dataset_id == stored.c.id,
+            ~stored.c.inline,
+            stored.c.name.icontains(word, autoescape=True),
+        )
+        named = jobs.c.folded_name.contains(word.casefold(), autoescape=True)
+        has_id = jobs.c.id.startswith(word, autoescape=True) & (len(word) > len("job_"))
+        query = query.where(or_(named, aliased, on_dataset, has_id, jobs.c.status == word.lower()))
     return read_page(db, query, jobs.c.id, window, _job, newest_first=True)
 
 
@@ -189,6 +238,7 @@ def set_status(
     values: dict[str, Any] = {
         "status": new,
         "error": reason,
+        "activity": None,
         "finished_at": db.now if new in FINISHED else None,
     }
     if new == "succeeded":
@@ -197,6 +247,8 @@ def set_status(
     if not connection.execute(statement).rowcount:
         return False
     events.add(db, connection, job_id, "status", status=new, **(reason or {}))
+    if new not in ACTIVE:
+        deliveries.add(db, connection, job_id, new, reason)
     return True
 
 
@@ -226,8 +278,16 @@ def remove(db: Database, job_id: str) -> None:
     """Its worker, if it has one, stops at its next write."""
     stored = tables.datasets
     used = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == job_id)
+    comparing = (
+        select(jobs.c.id)
+        .join(job_inputs)
+        .where(jobs.c.status.not_in(FINISHED), job_inputs.c.spec["against"].as_string() == job_id)
+    )
     try:
         with db.writing() as connection:
+            if other := connection.scalar(comparing.limit(1)):
+                message = f"The evaluation {other} is against this job. Wait for it, or cancel it."
+                raise Conflict("job_in_use", message)
             dataset_ids = connection.scalars(used).all()
             connection.execute(delete(jobs).where(jobs.c.id == job_id))
             connection.execute(

@@ -11,7 +11,7 @@ from app.store.database import Database
 from app.store.jobs import set_status
 from app.store.queue import Claim
 from app.store.tables import checkpoints, job_inputs, jobs
-from casebook._domain.job import Call, Phase, Progress, Status, Usage
+from casebook._domain.job import Activity, Call, Phase, Progress, Status, Usage
 from casebook._domain.plan import Spend
 from casebook._domain.result import Result
 from casebook._domain.spec import Budget
@@ -75,11 +75,10 @@ class Lease:
         if status != "running":
             raise LeaseLost if status is None else NotRunning
 
-    def renew(self, seconds: float, seconds_left: float | None) -> None:
+    def renew(self, seconds: float, seconds_left: float | None, activity: Activity) -> None:
         """Raises NotRunning only after renewing, as the calls in flight still need the lease."""
-        with self._fenced(
-            lease_until=self._db.now + seconds, seconds_left=seconds_left
-        ) as connection:
+        shown = {"seconds_left": seconds_left, "activity": activity.model_dump()}
+        with self._fenced(lease_until=self._db.now + seconds, **shown) as connection:
             connection.commit()
             self._check_running(connection)
 
@@ -158,12 +157,15 @@ class Lease:
                 .values(dialects=dialects)
             )
 
-    def hand_back(self, wait: float = 0, *, outage: bool = False, crash: bool = False) -> None:
+    def hand_back(
+        self, wait: float = 0, *, outage: Notice | None = None, crash: bool = False
+    ) -> None:
         """Put the job at the back of the queue. A slice that ends well ends a run of crashes."""
         with self._fenced(
             lease_until=None,
             due_at=self._db.now + wait,
-            outages=jobs.c.outages + int(outage),
+            outages=jobs.c.outages + (1 if outage else 0),
+            **({"activity": Activity(waiting=outage).model_dump()} if outage else {}),
             crashes=jobs.c.crashes + 1 if crash else 0,
         ):
             pass

@@ -2,21 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
 from sqlalchemy import Column, RowMapping, Select
 
 from app.store.database import Database
 from casebook._domain.errors import Invalid
+from casebook._domain.replies import Page
 
 T = TypeVar("T")
-
-
-class Page(BaseModel, Generic[T]):
-    data: list[T]
-    next: str | None
-    """Pass it as `cursor` for the next page. Null on the last."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ datasets = Table(
     _required("fields", _Json),
     # Rows that came inside a job's body. They go when the last job that uses them does.
     _required("inline", Boolean),
+    Column("bytes", BigInteger, nullable=False, server_default="0"),
     _required("created_at", Double),
     Index(None, "tenant", "id"),
 )
@@ -118,6 +119,9 @@ jobs = Table(
     Column("request_digest", Text),
     _required("created_at", Double),
     Column("finished_at", Double),
+    # The name, case-folded for search: SQLite can fold only ASCII.
+    Column("folded_name", Text),
+    Column("activity", _Json),
     CheckConstraint(f"status IN {get_args(Status)}", name="status"),
     CheckConstraint("calls >= 0", name="calls"),
     UniqueConstraint("tenant", "idempotency_key"),
@@ -212,4 +216,27 @@ aliases = Table(
     Column("job_id", Text, ForeignKey("jobs.id"), nullable=False, index=True),
     _required("updated_at", Double),
     Column("recipe", Text),
+)
+
+# Webhook messages that have not been delivered yet.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _part_of("job", primary_key=False),
+    _required("status", Text),
+    Column("error", _Json),
+    _required("at", Double),
+    _required("attempts", Integer),
+    _required("due_at", Double),
+    Index(None, "due_at"),
+    Index(None, "job_id"),
+)
+
+# When each named endpoint with a rate limit may next be called for serving.
+endpoint_turns = Table(
+    "endpoint_turns",
+    metadata,
+    Column("endpoint", Text, primary_key=True),
+    _required("next_at", Double),
 )

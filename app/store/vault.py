@@ -1,4 +1,4 @@
-"""Keeps callers' model keys and headers encrypted at rest."""
+"""Keeps callers' keys, secrets and headers encrypted at rest."""
 
 import base64
 import hashlib
@@ -6,7 +6,6 @@ import json
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from filelock import FileLock
@@ -14,9 +13,11 @@ from pydantic import SecretStr
 
 from app.settings import Settings
 from casebook._domain.errors import Conflict
-from casebook._domain.job import JobSpec, Role
-from casebook._domain.llm import LlmSpec
-from casebook._domain.spec import ScorerSpec
+from casebook._domain.job import ROLES, JobSpec
+from casebook._domain.values import Value
+
+_PARTS = (*ROLES, "scorer", "webhook")
+_SECRET_FIELDS = ("api_key", "secret", "headers")
 
 
 class Vault:
@@ -26,47 +27,32 @@ class Vault:
         # The first encrypts and all decrypt, which is how the secret key is rotated.
         self._fernet = MultiFernet(_fernet(phrase.strip()) for phrase in phrases.split(","))
 
-    def seal(self, llms: Mapping[Role, LlmSpec], scorer: ScorerSpec | None = None) -> str:
-        """Their secrets, encrypted. Empty if they have none."""
-        plain: dict[str, object] = {
-            role: {
-                "api_key": llm.api_key.get_secret_value() if llm.api_key else None,
-                "headers": _revealed(llm.headers),
-            }
-            for role, llm in llms.items()
-            if llm.api_key or llm.headers
+    def seal(self, spec: JobSpec) -> str:
+        """Its secrets, encrypted. Empty if it has none."""
+        plain = {
+            name: secret
+            for name in _PARTS
+            if (part := getattr(spec, name)) and any((secret := _secrets_of(part)).values())
         }
-        if scorer and scorer.headers:
-            plain["scorer"] = {"headers": _revealed(scorer.headers)}
         return self._fernet.encrypt(json.dumps(plain).encode()).decode() if plain else ""
 
-    def unseal(self, spec: JobSpec, sealed: str) -> dict[Role, LlmSpec]:
-        """The job's models, with their secrets put back."""
-        plain = self._opened(sealed)
-        return {
-            role: LlmSpec.model_validate(llm.model_dump() | plain.get(role, {}))
-            for role, llm in spec.llms.items()
-        }
+    def unseal(self, spec: JobSpec, sealed: str, new_keys: bool = False) -> JobSpec:
+        """With its secrets put back.
 
-    def unseal_scorer(self, spec: JobSpec, sealed: str) -> ScorerSpec | None:
-        if spec.scorer is None:
-            return None
-        return ScorerSpec(**spec.scorer.model_dump() | self._opened(sealed).get("scorer", {}))
-
-    def unseal_for_change(self, spec: JobSpec, sealed: str, new_keys: bool) -> dict[Role, LlmSpec]:
-        """A caller who brings `new_keys` can do without old ones whose secret key was lost."""
+        A caller who brings `new_keys` can do without old ones whose secret key was lost.
+        """
         try:
-            return self.unseal(spec, sealed)
+            plain = json.loads(self._decrypt(sealed)) if sealed else {}
         except Conflict:
             if not new_keys:
                 raise
-            return spec.llms
+            return spec
+        parts = {name: part for name in plain if (part := getattr(spec, name))}
+        opened = {name: type(part)(**dict(part) | plain[name]) for name, part in parts.items()}
+        return spec.model_copy(update=opened)
 
     def reseal(self, sealed: str) -> str:
         return self._fernet.encrypt(self._decrypt(sealed)).decode()
-
-    def _opened(self, sealed: str) -> dict[str, Any]:
-        return json.loads(self._decrypt(sealed)) if sealed else {}
 
     def _decrypt(self, sealed: str) -> bytes:
         try:
@@ -79,8 +65,13 @@ class Vault:
             ) from error
 
 
-def _revealed(headers: Mapping[str, SecretStr]) -> dict[str, str]:
-    return {name: value.get_secret_value() for name, value in headers.items()}
+def _secrets_of(part: Value) -> dict[str, object]:
+    def revealed(value: SecretStr | Mapping[str, SecretStr] | None) -> object:
+        if isinstance(value, Mapping):
+            return {name: revealed(each) for name, each in value.items()}
+        return value.get_secret_value() if value else None
+
+    return {name: revealed(value) for name, value in part if name in _SECRET_FIELDS}
 
 
 def _fernet(phrase: str) -> Fernet:

@@ -141,9 +141,11 @@ def test_the_secret_key_can_be_rotated(tmp_path, llm):
 
         def key_under(secret_key):
             vault = Vault(Settings(secret_key=secret_key))
-            return vault.unseal(spec, jobs.inputs(db, job).secrets)[
-                "llm"
-            ].api_key.get_secret_value()
+            return (
+                vault.unseal(spec, jobs.inputs(db, job).secrets)
+                .llms["llm"]
+                .api_key.get_secret_value()
+            )
 
         with pytest.raises(Conflict, match="CASEBOOK_SECRET_KEY"):
             key_under("new")

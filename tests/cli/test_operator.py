@@ -43,7 +43,7 @@ def test_resealing_frees_the_old_secret_key(casebook, tickets, short, monkeypatc
         jobs.get(context.db, "default", job_id).spec,
         jobs.inputs(context.db, job_id).secrets,
     )
-    assert context.vault.unseal(spec, sealed)["llm"].api_key.get_secret_value() == "sk-model"
+    assert context.vault.unseal(spec, sealed).llm.api_key.get_secret_value() == "sk-model"
 
 
 def test_the_worker_check_wants_a_fresh_heartbeat(casebook, home):

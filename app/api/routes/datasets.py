@@ -12,9 +12,9 @@ from app.api.deps import Ctx, Paging, Who, router_for
 from app.datasets.read import checked_rows, read_rows
 from app.datasets.values import check_value
 from app.store import datasets
-from app.store.paging import Page
 from casebook._domain.dataset import Dataset
 from casebook._domain.errors import Invalid
+from casebook._domain.replies import Page
 from casebook._domain.values import Row, Value
 
 router = router_for("Datasets", "/v1/datasets")

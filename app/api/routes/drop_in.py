@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -15,13 +15,19 @@ from app.api.disconnects import while_connected
 from app.api.errors import error_response
 from app.models.language_model import CallFailed
 from app.serving import catalogue
-from app.serving.catalogue import ServedModel
 from app.serving.chat import ChatRequest
 from app.serving.drop_in import Exchange
+from app.serving.response_replies import as_response
+from app.serving.responses import ResponsesRequest
+from casebook._domain.errors import CasebookError
+from casebook._domain.replies import ServedModel
 from casebook._domain.values import Value
 
 router = router_for("Drop-in", "/v1")
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+_AS_OPENAI: dict[int | str, dict[str, Any]] = {
+    200: {"description": "As OpenAI's", "content": {"text/event-stream": {}}}
+}
 
 
 class ServedModels(Value):
@@ -29,10 +35,7 @@ class ServedModels(Value):
     data: list[ServedModel]
 
 
-@router.post(
-    "/chat/completions",
-    responses={200: {"description": "As OpenAI's", "content": {"text/event-stream": {}}}},
-)
+@router.post("/chat/completions", responses=_AS_OPENAI)
 async def complete_chat(
     body: ChatRequest, request: Request, context: Ctx, who: Who, clients: ModelClients
 ) -> Response:
@@ -42,15 +45,42 @@ async def complete_chat(
     `X-Casebook-Rows` name the job and the exemplars shown.
     """
     exchange = await run_in_threadpool(Exchange.prepare, context, who.tenant, who.any_host, body)
-    pieces = exchange.reply(await clients.get(exchange.target))
+    return await _answer(exchange, exchange.reply(await clients.get(exchange.target)), request)
+
+
+@router.post("/responses", responses=_AS_OPENAI)
+async def create_response(
+    body: ResponsesRequest, request: Request, context: Ctx, who: Who, clients: ModelClients
+) -> Response:
+    """The same in the shapes of the Responses API. The job's endpoint need not have that route."""
+    try:
+        chat = await run_in_threadpool(body.as_chat)
+        exchange = await run_in_threadpool(
+            Exchange.prepare, context, who.tenant, who.any_host, chat
+        )
+    except CasebookError as error:
+        error.param = "input" if str(error.param).startswith("messages") else error.param
+        raise
+    client = await clients.get(exchange.target)
+    try:
+        return await _answer(exchange, as_response(body, exchange.reply(client)), request)
+    except CallFailed as failure:
+        if failure.billed or "stream_options" not in failure.message:
+            raise
+    # It was we who asked for the usage, and the server has no such setting.
+    exchange.options["stream_options"] = None
+    return await _answer(exchange, as_response(body, exchange.reply(client)), request)
+
+
+async def _answer(exchange: Exchange, pieces: AsyncGenerator[str], request: Request) -> Response:
     # Until the first piece, a failure can still have a status of its own.
     async with while_connected(request.receive):
         first = await anext(pieces, "")
     headers = {
         "X-Casebook-Job": exchange.target.job_id,
-        "X-Casebook-Rows": ",".join(map(str, exchange.built.rows)),
+        "X-Casebook-Rows": ",".join(map(str, exchange.rows)),
     }
-    if body.stream:
+    if exchange.request.stream:
         return _EventStream(first, pieces, headers | _UNBUFFERED)
     await pieces.aclose()
     return Response(first, headers=headers, media_type="application/json")

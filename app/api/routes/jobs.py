@@ -7,13 +7,13 @@ from typing import Annotated
 from fastapi import Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, router_for
+from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, Words, router_for
 from app.engine.scheduling import steering
-from app.engine.stages.checkpoint import Checkpoint, describe
-from app.engine.submission.submit import Estimate, estimate, submit
+from app.engine.stages.checkpoint import describe
+from app.engine.submission.submit import estimate, submit
 from app.store import calls, events, jobs
-from app.store.paging import Page
 from casebook._domain.job import ACTIVE, Call, Event, Job, Status
+from casebook._domain.replies import Checkpoint, Estimate, Page
 from casebook._domain.spec import JobRequest, ResumeRequest
 
 router = router_for("Jobs", "/v1/jobs")
@@ -44,9 +44,11 @@ def estimate_job(body: JobRequest, context: Ctx, who: Who) -> Estimate:
 
 
 @router.get("")
-def list_jobs(context: Ctx, who: Who, window: Paging, status: Status | None = None) -> Page[Job]:
+def list_jobs(
+    context: Ctx, who: Who, window: Paging, status: Status | None = None, q: Words = ""
+) -> Page[Job]:
     """Newest first."""
-    return jobs.page(context.db, who.tenant, window, status)
+    return jobs.page(context.db, who.tenant, window, status, q)
 
 
 @router.get("/{job_id}")

@@ -1,27 +1,37 @@
 """A job's result, and the exports, prompts and predictions that follow from it."""
 
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
 from typing import Annotated, Any
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field
+from pydantic_core import to_json
 
 from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
 from app.serving import prompts
-from app.serving.exports import ExportFormat, export
-from app.serving.predictions import Prediction, predict
+from app.serving.exports import export
+from app.serving.exports.bundle import bundle_of
+from app.serving.predictions import predict
 from app.serving.target import target_of
 from app.store.database import Database
+from casebook._bundle import Bundle
 from casebook._domain import limits
 from casebook._domain.llm import LlmSpec, Name
-from casebook._domain.prompt import Message
+from casebook._domain.replies import ExportFormat, Predictions, Prompts
 from casebook._domain.result import Result
 from casebook._domain.values import Row, Value
+from casebook._prompting.compose import Composed
 from casebook._prompting.own_prompt import task_to_read
 from casebook._prompting.turns import check_conversations
 
 router = router_for("Results", "/v1/jobs/{job_id}")
+_PIECE_BYTES = limits.MB // 4
 
 
 class PromptRequest(Value):
@@ -40,65 +50,79 @@ class PredictionRequest(PromptRequest):
     """Replies to vote over. By default the task's."""
 
 
-class ServedPrompt(Value):
-    messages: list[Message]
-    text: str
-    rows: list[int]
-    """The exemplars shown, as row numbers."""
-
-
-class Prompts(Value):
-    prompts: list[ServedPrompt]
-    extra_body: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda fields: not fields)
-    """The job's `tools` and `response_format`, if it has any. Send them with each prompt."""
-
-
-class Predictions(Value):
-    predictions: list[Prediction]
-
-
 @router.get("/result")
 def read_result(job_id: JobId, context: Ctx, who: Who) -> Result:
     """The best subsets so far and, in the end, the recipes and the advice. 409 before any."""
     return prompts.load(context.db, who.tenant, job_id).result
 
 
-@router.get("/export")
+@router.get(
+    "/export",
+    response_model=dict[str, Any] | list[Any],
+    responses={200: {"content": {"application/zip": {}}}},
+)
 def export_result(
     job_id: JobId, context: Ctx, who: Who, format: ExportFormat = "json", recipe: Name | None = None
-) -> dict[str, Any] | list[Any]:
-    """A fixed recipe's prompt, or else the top subset's, as a file that needs no Casebook."""
+) -> Response:
+    """The recipe as a file that needs no service.
+
+    A `bundle` holds any recipe. The others hold a fixed one, or else the top subset.
+    """
     served = prompts.load(context.db, who.tenant, job_id)
+    if format == "bundle":
+        named = {"Content-Disposition": f'attachment; filename="{job_id}.casebook"'}
+        return _in_pieces(_written(bundle_of(served, recipe)), "application/zip", named)
     spec = served.job.spec
     # A base model was scored on the text, whatever the task's format.
     as_text = spec.task.model_copy(update={"format": "text"})
     task = spec.task if spec.target.api == "chat" else as_text
     if isinstance(words := spec.search.wordings.get(served.result.entrant(recipe).wording), str):
         task = task.model_copy(update={"instruction": words})
-    return export(format, task, served.result, recipe, spec.target.output_fields)
+    return JSONResponse(export(format, task, served.result, recipe, spec.target.output_fields))
 
 
-@router.post("/prompts")
-async def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: Who) -> Prompts:
+def _written(bundle: Bundle) -> Iterator[bytes]:
+    with tempfile.TemporaryFile() as file:
+        bundle.write(file)
+        file.seek(0)
+        yield from iter(partial(file.read, _PIECE_BYTES), b"")
+
+
+def _in_pieces(
+    pieces: Iterator[bytes], kind: str, headers: dict[str, str] | None = None
+) -> Response:
+    """Streamed if there are several, so that a long reply is never held whole."""
+    opening = list(islice(pieces, 2))
+    if len(opening) == 1:
+        return Response(opening[0], headers=headers, media_type=kind)
+    return StreamingResponse(chain(opening, pieces), headers=headers, media_type=kind)
+
+
+@router.post("/prompts", response_model=Prompts)
+async def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: Who) -> Response:
     """A prompt for each input, as the job scored it. Calls no model."""
-    # As a plain function, this route would wait for a second thread to check its reply.
     return await run_in_threadpool(_prompts, context.db, who.tenant, job_id, body)
 
 
-def _prompts(db: Database, tenant: str, job_id: str, body: PromptRequest) -> Prompts:
+def _prompts(db: Database, tenant: str, job_id: str, body: PromptRequest) -> Response:
     served = prompts.load(db, tenant, job_id)
     llm = served.job.spec.target
-    built = _built(served, body, llm)
-    return Prompts(
-        prompts=[
-            ServedPrompt(messages=list(each.prompt.messages), text=each.prompt.text, rows=each.rows)
-            for each in built
-        ],
-        extra_body=llm.output_fields,
-    )
+    return _in_pieces(_as_json(_built(served, body, llm), llm.output_fields), "application/json")
 
 
-def _built(served: prompts.Served, body: PromptRequest, llm: LlmSpec) -> list[prompts.Built]:
+def _as_json(built: list[Composed], extra_body: dict[str, Any]) -> Iterator[bytes]:
+    """`Prompts`, rendered as it is sent."""
+    opening, mark, ending = to_json(Prompts(prompts=[], extra_body=extra_body)).partition(b"]")
+    piece = bytearray(opening)
+    for number, each in enumerate(built):
+        if len(piece) > _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+        piece += b"," * bool(number) + to_json(each.served())
+    yield bytes(piece + mark + ending)
+
+
+def _built(served: prompts.Served, body: PromptRequest, llm: LlmSpec) -> list[Composed]:
     recipe = served.recipe(body.recipe, body.generator)
     check_conversations(served.job.spec.task, body.inputs)
     return served.prompts(body.inputs, llm, recipe)

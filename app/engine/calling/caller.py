@@ -143,6 +143,8 @@ class Caller:
         try:
             reply = await self.model.complete(prompt, temperature)
         except CallFailed as failure:
+            if failure.fault in (Fault.UNAVAILABLE, Fault.RATE_LIMITED):
+                self._ledger.pace.failed(Notice(code=failure.fault, message=failure.message))
             if failure.retry_after and failure.fault in ATTEMPTS:
                 self._obey(failure.retry_after, failure)
             if not failure.billed:
@@ -157,6 +159,7 @@ class Caller:
                 )
             raise
         self._proven = self.has_worked = True
+        self._ledger.pace.answered()
         return reply
 
     def _obey(self, wait: float, failure: CallFailed) -> None:

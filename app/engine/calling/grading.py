@@ -19,7 +19,6 @@ from casebook._domain.prompt import Prompt
 from casebook._domain.task import Task
 from casebook._domain.values import Notice, Row
 from casebook._prompting.expected import gold
-from casebook._prompting.own_prompt import task_to_read
 
 _SCORER_FAILED = "scorer_failed"
 
@@ -43,8 +42,8 @@ class Voted:
 
 
 class Grader(Protocol):
-    async def read(self, row: Row, wording: str, reply: str) -> Reading:
-        """What is stored with one reply."""
+    async def read(self, task: Task, row: Row, reply: str) -> Reading:
+        """What is stored with one reply. `task` is the one that its prompt set."""
 
     async def grade(self, voted: Voted) -> CallResult:
         """The row's score."""
@@ -68,14 +67,14 @@ class MetricGrader:
         self._signal = signal
         self._slow_pattern: Notice | None = None
 
-    async def read(self, row: Row, wording: str, reply: str) -> Reading:
+    async def read(self, task: Task, row: Row, reply: str) -> Reading:
         if self._slow_pattern:
             return {"error": self._slow_pattern}
         try:
             # On the event loop, a slow pattern or formula would hold up the lease's heartbeat.
-            if self._task.extract or self._task.metric in ("number", "choice"):
-                return await asyncio.to_thread(self._read, row, wording, reply)
-            return self._read(row, wording, reply)
+            if task.extract or task.metric in ("number", "choice"):
+                return await asyncio.to_thread(self._read, task, row, reply)
+            return self._read(task, row, reply)
         except Invalid as error:
             self._slow_pattern = Notice(code=error.code, message=error.message)
             self._signal.send(Stop("failed", self._slow_pattern))
@@ -84,8 +83,8 @@ class MetricGrader:
     async def grade(self, voted: Voted) -> CallResult:
         return voted.result
 
-    def _read(self, row: Row, wording: str, reply: str) -> Reading:
-        answer = extract_answer(task_to_read(self._task, wording), reply, row)
+    def _read(self, task: Task, row: Row, reply: str) -> Reading:
+        answer = extract_answer(task, reply, row)
         return {"answer": answer, "score": self._score(row, answer)}
 
     def _score(self, row: Row, answer: str | None) -> float | None:

@@ -9,6 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Literal, ParamSpec, TypeVar
 
+from app.engine.calling.pace import Pace
 from app.evaluation.allocation import affordable, allocate, ceiling
 from app.store.leases import Lease
 from casebook._domain.errors import Unavailable
@@ -36,6 +37,7 @@ class Ledger:
     def __init__(self, lease: Lease, job: Job, plan: Plan) -> None:
         self.lease = lease
         self.allocation = allocate(job.spec.budget, plan)
+        self.pace = Pace(self.allocation.total.calls - job.usage.calls, job.waiting)
         self.holdout_calls = 0
         self.has_progressed = False
         """Until it has, a slice does not make way, or a job that is slow to load would starve."""
@@ -45,9 +47,6 @@ class Ledger:
         self._digests = plan.digests
         self._warnings = list(job.warnings)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
-        self._calls_before = job.usage.calls
-        self._calls = 0
-        self._first_call: float | None = None
         self._patient = True
 
     async def write(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -55,7 +54,7 @@ class Ledger:
         return await self._in_order(partial(self._patiently, partial(action, *args, **kwargs)))
 
     async def reserve(self, stage: Stage) -> None:
-        self._first_call = self._first_call or time.monotonic()
+        self.pace.starts()
         # Repeating this after a lost commit counts a call twice, which errs on the safe side.
         if not await self.write(self._reserve, stage):
             raise OutOfBudget
@@ -86,12 +85,6 @@ class Ledger:
             return affordable(self._ceiling(stage), pair, after=usage)
 
         return await self.write(count)
-
-    def seconds_left(self) -> float | None:
-        if not (self._first_call and self._calls):
-            return None
-        left = max(0, self.allocation.total.calls - self._calls_before - self._calls)
-        return round(left * (time.monotonic() - self._first_call) / self._calls, 1)
 
     def stop_waiting(self) -> None:
         """From now on a write fails at once if the database is down."""
@@ -141,5 +134,5 @@ class Ledger:
 
     def _count(self, stage: Stage, calls: int) -> None:
         self.has_progressed = True
-        self._calls += calls
+        self.pace.called(calls)
         self.holdout_calls += calls * (stage == "holdout")

@@ -18,11 +18,12 @@ from app.scoring.answers import vote
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
-from casebook._domain.job import ROLE_OF, Call, Job, Role, Usage
+from casebook._domain.job import AGAINST, ROLE_OF, Call, Job, Role, Usage
 from casebook._domain.plan import Split
 from casebook._domain.prompt import Prompt, Reply
 from casebook._domain.values import Notice
 from casebook._prompting.compose import Composed
+from casebook._prompting.own_prompt import task_to_read
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the pair can still be scored."""
@@ -59,9 +60,15 @@ class Scorer:
         self._growth = {role: PromptGrowth() for role in callers}
         self._running: dict[CallKey, asyncio.Task[CallResult]] = {}
 
-    def start(self, stage: Stage, asked: Composed) -> asyncio.Task[CallResult]:
-        """Calls go out in the order started. A pair that is under way is not started again."""
-        key = CallKey(_SPLITS[stage], asked.rows, asked.query.number, wording=asked.wording)
+    def start(
+        self, stage: Stage, asked: Composed, against: bool = False
+    ) -> asyncio.Task[CallResult]:
+        """Calls go out in the order started. A pair that is under way is not started again.
+
+        `against` says that the prompt is of the job that this one is compared with.
+        """
+        wording = AGAINST if against else asked.wording
+        key = CallKey(_SPLITS[stage], asked.rows, asked.query.number, wording=wording)
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._score(key, stage, asked))
         return self._running[key]
@@ -87,13 +94,17 @@ class Scorer:
             del self._running[key]
 
     async def _vote_and_grade(self, key: CallKey, stage: Stage, asked: Composed) -> CallResult:
-        role, row = ROLE_OF[key.split], asked.query.row
-        prompt = replace(asked.prompt, known=(*self._task.labels, *map(str, row.values())))
-        read = partial(self._grader.read, row, key.wording)
+        role: Role = "against_llm" if key.wording == AGAINST else ROLE_OF[key.split]
+        task, row = task_to_read(asked.pool.task, asked.wording), asked.query.row
+        prompt = replace(asked.prompt, known=(*task.labels, *map(str, row.values())))
+        read, count = (
+            partial(self._grader.read, task, row),
+            1 if key.split == "pool" else task.samples,
+        )
         samples = await asyncio.gather(
             *(
-                self._call(key._replace(sample=n), stage, role, prompt, read)
-                for n in range(self._samples(key))
+                self._call(key._replace(sample=n), stage, role, prompt, read, count)
+                for n in range(count)
             ),
             return_exceptions=True,
         )
@@ -111,9 +122,6 @@ class Scorer:
             keep_grade=partial(self._keep_grade, of_grade),
         )
         return await self._grader.grade(voted)
-
-    def _samples(self, key: CallKey) -> int:
-        return 1 if key.judge or key.split == "pool" else self._task.samples
 
     def _stored_reply(self, key: CallKey) -> str:
         made = calls.of_prompt(self._db, self._job.id, key.split, key.subset, key.wording, key.row)
@@ -141,6 +149,7 @@ class Scorer:
         role: Role,
         prompt: Prompt,
         read: Read,
+        samples: int = 1,
     ) -> CallResult:
         if key in self.results:
             return self.results[key]
@@ -160,7 +169,7 @@ class Scorer:
             if isinstance(outcome, Reply) and not (key.judge or key.wording):
                 await self._watch_for_cuts(role, key, prompt, outcome)
 
-        temperature = caller.llm.temperature_for(self._samples(key))
+        temperature = caller.llm.temperature_for(samples)
         await caller.call(prompt, temperature, stage, keep, lambda: self._is_hopeless(key))
         return self.results[key]
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from app import logs
 from app.engine.scheduling.slice import Slice, heartbeat_seconds
+from app.engine.scheduling.webhooks import WebhookSender
 from app.models.endpoints import job_caps
 from app.store import queue
 from app.store.context import Context
@@ -95,6 +96,7 @@ class InProcessRunner:
     def __init__(self, context: Context) -> None:
         self._runner = Runner(context)
         self._slots = ThreadPoolExecutor(context.settings.worker_slots, "job")
+        self._webhooks = WebhookSender(context)
         self._sweeper = threading.Thread(target=self._runner.keep_sweeping, args=[self._sweep])
 
     def _sweep(self) -> None:
@@ -106,6 +108,7 @@ class InProcessRunner:
             self._slots.submit(self._runner.work, job_id)
 
     def __enter__(self) -> Wake:
+        self._webhooks.__enter__()
         self._sweeper.start()
         return self.wake
 
@@ -114,3 +117,4 @@ class InProcessRunner:
         self._runner.stopping.set()
         self._sweeper.join()
         self._slots.shutdown()
+        self._webhooks.__exit__()

@@ -7,6 +7,7 @@ import time
 from math import inf
 
 from app.engine.calling.ledger import Ledger
+from app.engine.calling.pace import Pace
 from app.engine.calling.stop_signal import Halt, Outage, Stop, StopSignal
 from app.engine.stages.pipeline import run_phases
 from app.models.endpoints import job_caps
@@ -55,7 +56,7 @@ class Slice:
         job, inputs = jobs.get(db, claim.tenant, claim.job_id), jobs.inputs(db, claim.job_id)
         ledger = Ledger(self._lease, job, inputs.plan)
         work = asyncio.create_task(
-            run_phases(self._context, job, inputs, ledger, signal, in_doubt=claim.outages > 0)
+            run_phases(self._context, claim.tenant, job, inputs, ledger, signal, claim.outages > 0)
         )
         try:
             await self._keep_lease(work, ledger, signal)
@@ -84,7 +85,7 @@ class Slice:
             try:
                 elapsed = time.monotonic() - started
                 overtime = ledger.has_progressed and elapsed > settings.slice_seconds
-                if await asyncio.to_thread(self._beat, ledger.seconds_left(), overtime):
+                if await asyncio.to_thread(self._beat, ledger.pace, overtime):
                     signal.send(Halt())
             except NotRunning as error:
                 signal.send(error)
@@ -94,10 +95,10 @@ class Slice:
             except Unavailable:
                 log.warning("The lease could not be renewed: the database is unavailable")
 
-    def _beat(self, seconds_left: float | None, overtime: bool) -> bool:
+    def _beat(self, pace: Pace, overtime: bool) -> bool:
         """Renew the lease, and say whether to make way. With nobody waiting there is no need."""
         db, settings = self._context.db, self._context.settings
-        self._lease.renew(settings.lease_seconds, seconds_left)
+        self._lease.renew(settings.lease_seconds, pace.seconds_left(), pace.activity())
         return overtime and queue.is_in_the_way(db, job_caps(settings), self._claim.job_id)
 
     def _close(self, ending: Result | BaseException, quiet: float) -> None:
@@ -123,7 +124,7 @@ class Slice:
         outages = self._lease.outages()
         wait = max(quiet, 8 * backoff * 2**outages)
         if outages < MOST_OUTAGES and wait <= _LONGEST_RETRY_AFTER:
-            self._lease.hand_back(wait, outage=True)
+            self._lease.hand_back(wait, outage=why)
             log.warning("The job waits for its endpoint", extra={"code": why.code, "seconds": wait})
             return
         too_long = wait > _LONGEST_RETRY_AFTER

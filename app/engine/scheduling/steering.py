@@ -30,7 +30,7 @@ def resume(context: Context, tenant: str, job: Job, request: ResumeRequest, any_
         return job
     if job.status == "paused":
         spec = _revised(context, job, request, any_host)
-        secrets = context.vault.seal(spec.llms, spec.scorer)
+        secrets = context.vault.seal(spec)
         if jobs.requeue(context.db, job.id, spec.without_secrets(), secrets):
             return jobs.get(context.db, tenant, job.id)
     cure = "Pause it first." if job.status in ACTIVE else "Use `continue_from` in a new job."
@@ -46,15 +46,18 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     if unknown := secrets.keys() - job.spec.llms.keys():
         role = min(unknown)
         raise Invalid("no_such_model", f"The job has no `{role}`. Give the key as `llm`.", role)
-    llms = context.vault.unseal_for_change(job.spec, inputs.secrets, new_keys=bool(secrets))
+    before = context.vault.unseal(job.spec, inputs.secrets, new_keys=bool(secrets))
+    llms = before.llms
     for role, llm in llms.items():
         check_host(llm, context.settings, role, any_host=any_host)
+    if job.spec.evaluate and job.spec.target_llm and "llm" in secrets:
+        secrets.setdefault("target_llm", secrets["llm"])
     for role, new in secrets.items():
         changed = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
         llms[role] = admit(changed, context.settings, role, any_host=any_host)
-    if scorer := request.scorer or context.vault.unseal_scorer(job.spec, inputs.secrets):
+    if scorer := request.scorer or before.scorer:
         admit_scorer(scorer, context.settings, any_host=any_host)
-    spec = job.spec.with_llms(llms).model_copy(update={"budget": budget, "scorer": scorer})
+    spec = before.with_llms(llms).model_copy(update={"budget": budget, "scorer": scorer})
     check_parts(spec)
     check_prices(spec)
     return spec
@@ -70,7 +73,7 @@ def _check_new_budget(budget: Budget, changed: set[str], job: Job, plan: Plan) -
         if name in changed and limit is not None and limit < used[name]:
             message = f"The job has used {used[name]:g} of `{name}` already, which counts."
             raise Invalid("budget_too_small", message, f"budget.{name}")
-    if job.progress.best_score is None:
+    if job.progress.best_score is None and not job.spec.evaluate:
         parts = allocate(budget, plan)
         before = parts.prepare if parts.prepare.calls > job.usage.calls else job.usage
         check_budget(budget, parts.holdout, parts.generator + plan.rates.pair + before)

@@ -11,6 +11,7 @@ from app.store import checkpoints, jobs
 from app.store.database import Database
 from casebook._domain.errors import Conflict
 from casebook._domain.job import Job
+from casebook._domain.replies import Checkpoint
 from casebook._domain.values import Value
 
 
@@ -20,22 +21,6 @@ class Saved(Value):
     """The pairs that the strategy was planned to score."""
     pairs_told: int
     strategy: dict[str, Any]
-
-
-class Checkpoint(Value):
-    """The linear model, on the features of the top subsets and their challengers."""
-
-    round: int
-    features: list[str]
-    """`row:N` is the exemplar in row N of the dataset."""
-    alpha: list[float]
-    """α̂: one weight for each feature."""
-    v_inv: list[list[float]]
-    """V̂⁻¹ on those features, as a list of rows."""
-    top: list[list[int]]
-    """U_t, as row numbers."""
-    challengers: list[list[int]]
-    """N_t, as row numbers."""
 
 
 def load_saved(db: Database, job_id: str) -> Saved | None:
@@ -54,6 +39,8 @@ def strategy_for(data: JobData, budget: int, state: dict[str, Any] | None) -> St
 
 def describe(db: Database, job: Job) -> Checkpoint:
     """Worked out on request: the stored form is factored, and far smaller than V̂⁻¹."""
+    if job.spec.evaluate:
+        raise Conflict("no_result", "An evaluation searches nothing, so it has no checkpoint.")
     saved = load_saved(db, job.id) if job.phase != "prepare" else None
     if saved is None:
         raise checkpoints.nothing_yet(job)

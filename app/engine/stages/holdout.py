@@ -1,8 +1,9 @@
 """The holdout phase: the chosen prompt beside the baselines, on rows that no choice has seen."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import StopSignal
@@ -16,13 +17,17 @@ from app.store.database import Database
 from casebook._domain.job import Job
 from casebook._domain.plan import Plan
 from casebook._domain.recipe import Recipe
-from casebook._domain.result import Baseline, Mistake, Result
+from casebook._domain.result import Baseline, Confusion, Holdout, Mistake, Result
+from casebook._domain.task import Task
 from casebook._prompting.compose import Composed, Query, compose
 from casebook._prompting.expected import gold
 from casebook._prompting.fields import input_text
 from casebook._prompting.pool import Pool
 
-_MISTAKES_SHOWN = 50
+_CONFUSIONS_KEPT = 10
+
+Start = Callable[[Composed], asyncio.Task[CallResult]]
+"""Starts a baseline on the row of one of the chosen recipe's prompts."""
 
 
 async def probe_target(
@@ -53,28 +58,44 @@ def start_early(run: JobRun, batch: int) -> None:
 
 
 async def run_holdout(run: JobRun, result: Result) -> Result:
-    data, rows, recipe = run.data, run.data.plan.holdout_rows, result.recipe
-    baselines, chosen, ours = _baselines(data), [], []
+    """The chosen recipe beside the free prompts."""
+    baselines, recipe = _baselines(run.data), result.recipe
+
+    def start(baseline: Recipe, ours: Composed) -> asyncio.Task[CallResult]:
+        return run.scorer.start("holdout", _composed(run.data, baseline, ours.query.number))
+
+    alike = (
+        n for n, b in baselines.items() if (b.name, b.subsets) == (recipe.name, recipe.subsets)
+    )
+    starts: dict[Baseline, Start] = {name: partial(start, b) for name, b in baselines.items()}
+    return await score_beside(run, result, starts, next(alike, None))
+
+
+async def score_beside(
+    run: JobRun,
+    result: Result,
+    baselines: Mapping[Baseline, Start],
+    same_as: Baseline | None = None,
+) -> Result:
+    """`same_as` is the baseline that the result's recipe is, if it is one."""
+    data, rows, chosen, ours = run.data, run.data.plan.holdout_rows, [], []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
-        chosen.append(_composed(data, recipe, row))
+        chosen.append(_composed(data, result.recipe, row))
         ours.append(run.scorer.start("holdout", chosen[-1]))
-        for name, baseline in baselines.items():
-            theirs[name].append(run.scorer.start("holdout", _composed(data, baseline, row)))
+        for name, start in baselines.items():
+            theirs[name].append(start(chosen[-1]))
         await run.signal.sleep(0)
 
     selected = _trial(answered := await run.wait_for(ours))
     labels = [gold(data.task, data.rows["holdout"][row]) for row in rows]
-    alike = (
-        n for n, b in baselines.items() if (b.name, b.subsets) == (recipe.name, recipe.subsets)
-    )
     holdout = judge_holdout(
         selected,
         {name: _trial(await run.wait_for(tasks)) for name, tasks in theirs.items()},
         labels if data.task.labels else None,
         await asyncio.to_thread(_classifier_scores, data, labels),
-        same_as=next(alike, None),
+        same_as,
     )
     if (scored := holdout.rows if holdout else 0) < len(rows):
         await run.ledger.warn(
@@ -84,18 +105,32 @@ async def run_holdout(run: JobRun, result: Result) -> Result:
         )
     if holdout is None:
         return result
-    mistakes = [
-        Mistake(row=composed.query.number, subset=list(composed.rows))
-        for composed, score in zip(chosen, selected.scores, strict=True)
-        if score is not None and score < 1
-    ]
-    holdout = holdout.model_copy(update={"mistakes": mistakes[:_MISTAKES_SHOWN]})
-    if data.task.metric == "json":
-        pairs = zip(answered, labels, strict=True)
-        fields = field_scores((our.answer, right) for our, right in pairs if our.score is not None)
-        with_fields = holdout.selected.model_copy(update={"fields": fields})
-        holdout = holdout.model_copy(update={"selected": with_fields})
-    return result.model_copy(update={"holdout": holdout})
+    details = _details(data.task, holdout, list(zip(chosen, answered, labels, strict=True)))
+    return result.model_copy(update={"holdout": holdout.model_copy(update=details)})
+
+
+def _details(
+    task: Task, holdout: Holdout, rows: Sequence[tuple[Composed, CallResult, str]]
+) -> dict[str, object]:
+    """What went wrong where, given each row's prompt, its result and its right answer."""
+    scored = [(asked, got, right) for asked, got, right in rows if got.score is not None]
+    wrong = [(asked, got, right) for asked, got, right in scored if got.score != 1]
+    details: dict[str, object] = {
+        "mistakes": [Mistake(row=each.query.number, subset=list(each.rows)) for each, *_ in wrong],
+        "wrong": len(wrong),
+    }
+    if labels := set(task.labels):
+        pairs = Counter(
+            (right, got.answer if got.answer in labels else None) for _, got, right in wrong
+        )
+        details["confusions"] = [
+            Confusion(expected=right, answer=answer, rows=count)
+            for (right, answer), count in pairs.most_common(_CONFUSIONS_KEPT)
+        ]
+    if task.metric == "json":
+        fields = field_scores((got.answer, right) for _, got, right in scored)
+        details["selected"] = holdout.selected.model_copy(update={"fields": fields})
+    return details
 
 
 def _baselines(data: JobData) -> dict[Baseline, Recipe]:

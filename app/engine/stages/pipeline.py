@@ -13,6 +13,7 @@ from app.engine.calling.stop_signal import Halt, StopSignal
 from app.engine.calling.throttle import throttles
 from app.engine.job_data import JobData
 from app.engine.stages.data_hints import add_hints
+from app.engine.stages.evaluation import Against, run_evaluation
 from app.engine.stages.holdout import probe_target, run_holdout
 from app.engine.stages.job_run import JobRun
 from app.engine.stages.prepare import embed_datasets
@@ -35,6 +36,7 @@ from casebook._prompting.render import render
 
 async def run_phases(
     context: Context,
+    tenant: str,
     job: Job,
     inputs: JobInputs,
     ledger: Ledger,
@@ -42,20 +44,30 @@ async def run_phases(
     in_doubt: bool,
 ) -> Result:
     """`in_doubt` says that the job's last slice ended because of its endpoint."""
-    db, plan = context.db, inputs.plan
+    db, plan, spec = context.db, inputs.plan, job.spec
+    against = None
+    if spec.against:
+        against = await asyncio.to_thread(Against.load, db, tenant, spec.against, plan)
     if job.phase == "prepare":
         await embed_datasets(db, job, plan, ledger, signal)
+        if against:
+            await embed_datasets(db, against.job, against.plan, ledger, signal)
+    # An evaluation knows what its endpoint took long ago, but not whether it is still there.
+    in_doubt = in_doubt or not job.usage.calls
     async with _scorer(context, job, inputs, ledger, signal, in_doubt) as scorer:
-        if job.phase == "prepare":
+        if job.phase == "prepare" and not spec.evaluate:
             await probe_target(db, job, plan, scorer, signal)
             await teach(db, job, plan, scorer, ledger, signal)
+        result = await asyncio.to_thread(checkpoints.bare_result, db, job.id)
+        generators = {*plan.generators, *([result.generator] if result else [])}
         # With labels, the ranker is also the classifier that the holdout reports.
-        ranked = set(plan.generators) & set(FITTED) or (job.spec.task.labels and plan.holdout_rows)
+        ranked = generators & set(FITTED) or (spec.task.labels and plan.holdout_rows)
         data = await asyncio.to_thread(JobData.load, db, job, plan, bool(ranked))
         run = JobRun(db, data, ledger, scorer, signal)
         if job.phase == "prepare":
-            await ledger.write(ledger.lease.enter, "search")
-        result = await asyncio.to_thread(checkpoints.bare_result, db, job.id)
+            await ledger.write(ledger.lease.enter, "holdout" if spec.evaluate else "search")
+        if spec.evaluate and result:
+            return await run_evaluation(run, result, against)
         if job.phase != "holdout" or result is None:
             result = await _choose(run, result if job.phase == "generator" else None)
         await ledger.write(rankers.remove_folds, db, job.id)
@@ -111,7 +123,8 @@ async def _scorer(
 
     async with AsyncExitStack() as clients:
         callers: dict[Role, Caller] = {}
-        llms = context.vault.unseal(job.spec, inputs.secrets)
+        spec = context.vault.unseal(job.spec, inputs.secrets)
+        llms = spec.llms
         throttle_of = throttles(llms, signal, called=inputs.dialects)
         for role, llm in llms.items():
             model = connect(llm, context.settings, inputs.dialects.get(role))
@@ -128,8 +141,8 @@ async def _scorer(
                 in_doubt=in_doubt,
             )
         remote = None
-        if spec := context.vault.unseal_scorer(job.spec, inputs.secrets):
-            clients.push_async_callback((remote := RemoteScorer(spec)).aclose)
+        if spec.scorer:
+            clients.push_async_callback((remote := RemoteScorer(spec.scorer)).aclose)
         grader, dialects = grader_for(task, signal, remote, backoff, any_row), dict(inputs.dialects)
         scorer = Scorer(context.db, job, callers, grader, ledger, signal, results, dialects)
         try:

@@ -23,23 +23,29 @@ async def embed_datasets(
     db: Database, job: Job, plan: Plan, ledger: Ledger, signal: StopSignal
 ) -> None:
     """Each block is stored as it is done, so a large pool can take many slices."""
-    embedder, cut = Embedder(plan.embedding_model), 0
-    for dataset_id in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
+    embedder, task, cut = Embedder(plan.embedding_model), job.spec.task, 0
+    used = {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}
+    rows_of = {each: await asyncio.to_thread(datasets.all_rows, db, each) for each in sorted(used)}
+    done, total = 0, sum(map(len, rows_of.values()))
+    for dataset_id, rows in rows_of.items():
         embedding = pools.embedding_of(job, plan, dataset_id)
-        rows = await asyncio.to_thread(datasets.all_rows, db, dataset_id)
-        await _check_readable(embedder, job.spec.task, rows, ledger)
+        await _check_readable(embedder, task, rows, ledger)
         for block, start in enumerate(range(0, len(rows), datasets.BLOCK_ROWS)):
             # Looked up block by block, as other jobs on this dataset may be embedding it too.
             its_cut = await asyncio.to_thread(embeddings.cut_in_block, db, embedding, block)
+            size, texts = min(datasets.BLOCK_ROWS, len(rows) - start), []
             if its_cut is None:
                 signal.check()
-                its_rows = rows[start : start + datasets.BLOCK_ROWS]
-                texts = [_text(job.spec.task, row) for row in its_rows]
+                ledger.pace.embedded(0, done, total)
+                texts = [_text(task, row) for row in rows[start : start + size]]
                 its_cut = await asyncio.to_thread(embedder.count_cut, texts)
+                ledger.pace.starts()
                 vectors = await asyncio.to_thread(embedder.embed, texts)
                 await ledger.write(embeddings.add_block, db, embedding, block, vectors, its_cut)
                 ledger.has_progressed = True
-            cut += its_cut
+            done, cut = done + size, cut + its_cut
+            if texts or done == total:
+                ledger.pace.embedded(len(texts), done, total)
     if cut:
         await ledger.warn(
             "inputs_cut_for_embedding",

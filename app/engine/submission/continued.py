@@ -6,19 +6,18 @@ from app.datasets.inference import restates
 from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
 from app.engine.stages.race import inherit_race
-from app.engine.submission.draft import Draft, check_budget
+from app.engine.submission.draft import Draft, check_budget, given_models, unsealed
 from app.engine.submission.racing import digest, race_plan, race_warnings, shot_counts
 from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.evaluation.summary import BASELINE_NAMES
 from app.models.endpoints import admit, check_host, with_shared_output
-from app.models.remote_scorer import admit_scorer
 from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
 from app.store.context import Context
 from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.job import FINISHED, ROLES, Job, JobSpec, Role
+from casebook._domain.job import FINISHED, Job, JobSpec, Role
 from casebook._domain.llm import LlmSpec
 from casebook._domain.plan import Plan, Split
 from casebook._domain.recipe import SEARCHED
@@ -50,6 +49,11 @@ def draft_continued(
 ) -> Draft:
     """What the request leaves out is the parent's. The budget is for the new job's own calls."""
     db, parent = context.db, jobs.get(context.db, tenant, parent_id, "continue_from")
+    if parent.spec.evaluate:
+        message = (
+            f"{parent.id} is an evaluation, and has no search. Continue {parent.spec.evaluate}."
+        )
+        raise Invalid("cannot_continue", message, "continue_from")
     if parent.status not in FINISHED:
         message = f"{parent.id} is {parent.status}. Wait for it to finish, or cancel it."
         raise Conflict("job_not_finished", message, "continue_from")
@@ -68,15 +72,14 @@ def draft_continued(
     }
     settled = settle_shots(request.search)
     search = {name: getattr(settled, name) for name in settled.model_fields_set}
-    if scorer := request.scorer or context.vault.unseal_scorer(parent.spec, inputs.secrets):
-        admit_scorer(scorer, context.settings, any_host=any_host)
+    before = unsealed(context, parent.spec, inputs.secrets, request)
     budget = request.budget.model_dump(exclude_unset=True)
-    llms = _models(context, request, parent.spec, inputs.secrets, any_host)
-    spec = parent.spec.with_llms(llms).model_copy(
+    llms = _models(context, request, before, any_host)
+    spec = before.with_llms(llms).model_copy(
         update={
             "search": parent.spec.search.model_copy(update=search),
             "budget": parent.spec.budget.model_copy(update=budget),
-            "scorer": scorer,
+            "scorer": request.scorer or before.scorer,
             "continue_from": parent.id,
         }
     )
@@ -112,12 +115,10 @@ def draft_continued(
 
 
 def _models(
-    context: Context, request: JobRequest, parent: JobSpec, sealed: str, any_host: bool
+    context: Context, request: JobRequest, parent: JobSpec, any_host: bool
 ) -> dict[Role, LlmSpec]:
-    given: dict[Role, LlmSpec] = {role: llm for role in ROLES if (llm := getattr(request, role))}
-    new_keys = any(llm.api_key or llm.headers for llm in given.values())
-    llms = context.vault.unseal_for_change(parent, sealed, new_keys)
-    for role, llm in given.items():
+    llms = parent.llms
+    for role, llm in given_models(request).items():
         stated = {name: getattr(llm, name) for name in llm.model_fields_set}
         # The old key and price were meant for the old server and model alone.
         if role in llms and all(stated[n] == getattr(llms[role], n) for n in _PLACE & set(stated)):

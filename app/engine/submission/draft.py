@@ -1,6 +1,6 @@
 """A job that has been checked and planned, but not stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
@@ -8,10 +8,12 @@ from app.engine.submission.sources import Source
 from app.evaluation.allocation import affordable
 from app.models.endpoints import admit
 from app.settings import Settings
+from app.store.context import Context
 from casebook._domain.errors import Invalid
 from casebook._domain.job import ROLES, JobSpec, Role
 from casebook._domain.llm import LOCAL, LlmSpec
 from casebook._domain.plan import Plan, Spend
+from casebook._domain.result import Result
 from casebook._domain.spec import Budget, JobRequest
 from casebook._domain.values import Notice
 
@@ -26,14 +28,24 @@ class Draft:
     """By dataset id."""
     state: dict[str, Any] | None = None
     race: dict[str, Any] | None = None
+    dialects: dict[str, Any] = field(default_factory=dict)
+    result: Result | None = None
+    """What an evaluation starts from: the recipe that it scores."""
+
+
+def given_models(request: JobRequest) -> dict[Role, LlmSpec]:
+    return {role: llm for role in ROLES if (llm := getattr(request, role))}
 
 
 def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dict[Role, LlmSpec]:
-    return {
-        role: admit(llm, settings, role, any_host=any_host)
-        for role in ROLES
-        if (llm := getattr(request, role))
-    }
+    given = given_models(request).items()
+    return {role: admit(llm, settings, role, any_host=any_host) for role, llm in given}
+
+
+def unsealed(context: Context, earlier: JobSpec, sealed: str, request: JobRequest) -> JobSpec:
+    """An earlier job's spec with its secrets, for a request that builds on it."""
+    new_keys = any(llm.api_key or llm.headers for llm in given_models(request).values())
+    return context.vault.unseal(earlier, sealed, new_keys)
 
 
 def check_parts(spec: JobSpec) -> None:
@@ -67,7 +79,7 @@ def check_prices(spec: JobSpec) -> None:
 
 
 def check_budget(budget: Budget, holdout: Spend, least_search: Spend) -> None:
-    """`least_search` includes any teaching."""
+    """`least_search` includes any teaching. An evaluation has none."""
     needed = holdout + least_search
     if affordable(budget, needed):
         return
@@ -78,7 +90,9 @@ def check_budget(budget: Budget, holdout: Spend, least_search: Spend) -> None:
     }
     name = next(name for name, limit in budget if limit is not None and limit < amounts[name])
     message = f"`budget.{name}` is {getattr(budget, name)}, but this job needs {amounts[name]}"
-    if holdout.calls:
+    if not least_search.calls:
+        message += " to score every row. Raise it, or give fewer rows."
+    elif holdout.calls:
         message += (
             f": {holdout.calls} calls for the holdout, and {least_search.calls} to start the "
             "search. Raise it, or lower `holdout`."

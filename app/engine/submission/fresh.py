@@ -20,7 +20,6 @@ from app.engine.submission.subsets import settle_shots
 from app.engine.submission.teaching import fewest_taught, rows_to_teach, task_of, teaching_warnings
 from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
 from app.models.endpoints import with_shared_output
-from app.models.remote_scorer import admit_scorer
 from app.selection.registry import minimum_budget
 from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
@@ -54,7 +53,6 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
     )
     asked, scorer = request.task, request.scorer
     if scorer:
-        admit_scorer(scorer, context.settings, any_host=any_host)
         asked = asked.model_copy(update={"metric": asked.metric or "remote"})
     task, search, budget = (
         task_of(asked, dataset.rows),

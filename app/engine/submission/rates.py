@@ -8,11 +8,11 @@ import numpy as np
 
 from app.scoring.judge import judge_prompt
 from casebook._domain.errors import Invalid
-from casebook._domain.job import Role
+from casebook._domain.job import JobSpec, Role
 from casebook._domain.llm import LlmSpec
 from casebook._domain.plan import Rates, Spend
 from casebook._domain.prompt import Prompt, estimate_tokens
-from casebook._domain.recipe import SEARCHED
+from casebook._domain.recipe import SEARCHED, OwnPrompt, Recipe
 from casebook._domain.spec import SearchSpec
 from casebook._domain.task import Task
 from casebook._domain.values import Row
@@ -62,23 +62,14 @@ def estimate_rates(
         prompt.tokens for prompt in sample_prompts(task, search, rows, usable, queries)
     )
     zero_shot = fmean(render(task, [], query).tokens for query in queries)
-    reply = 1 + fmean(
-        estimate_tokens(
-            as_text(field_value(query, task.rationale_field)) + answer_text(task, query)
-        )
-        for query in queries
-    )
-    if task.rationales:
-        few_shot, reply = few_shot + search.most_shots * _WORKING_TOKENS, reply + _WORKING_TOKENS
+    reply = _reply_tokens(task, queries)
+    few_shot += search.most_shots * _WORKING_TOKENS * bool(task.rationales)
     longest = max(map(estimate_tokens, [task.instruction, *search.instructions]))
     few_shot += longest - estimate_tokens(task.instruction)
     current = few_shot
     if own := search.own_prompt:
         current = fmean(own_prompt(task, own, query).tokens for query in queries)
-    grading = Spend()
-    if task.metric == "judge":
-        read = fmean(judge_prompt(task, row, answer_text(task, row)).tokens for row in queries)
-        grading = _call(llms.get("judge_llm", llms["llm"]), read, _GRADE_TOKENS)
+    grading = _grading(task, llms, queries)
 
     def pair(llm: LlmSpec, prompt_tokens: float) -> Spend:
         return _call(llm, prompt_tokens, reply) * task.samples + grading
@@ -95,6 +86,30 @@ def estimate_rates(
         holdout_row=chosen if baselines_paid else chosen + baselines,
         taught_row=(_call(teacher, zero_shot, reply) + grading) * bool(task.rationales),
     )
+
+
+def recipe_prompts(
+    spec: JobSpec, recipe: Recipe, rows: Sequence[Row], pool: Sequence[int], queries: Sequence[Row]
+) -> list[Prompt]:
+    """Like the recipe's own. Where it retrieves, they show exemplars at random."""
+    task, words = spec.task, spec.search.wordings.get(recipe.wording, spec.task.instruction)
+    if isinstance(words, OwnPrompt):
+        return [own_prompt(task, words, query) for query in queries[:_SAMPLE]]
+    search = spec.search.model_copy(update={"shots": recipe.shots, "candidates": recipe.subsets})
+    return sample_prompts(
+        task.model_copy(update={"instruction": words}), search, rows, pool, queries
+    )
+
+
+def recipe_rate(
+    spec: JobSpec, recipe: Recipe, rows: Sequence[Row], pool: Sequence[int], queries: Sequence[Row]
+) -> Spend:
+    """Scoring the recipe on one row, with the job's target model."""
+    task, queries = spec.task, _queries(queries, range(len(queries)))
+    read = fmean(prompt.tokens for prompt in recipe_prompts(spec, recipe, rows, pool, queries))
+    read += recipe.shots * _WORKING_TOKENS * bool(task.rationales)
+    call = _call(spec.target, read, _reply_tokens(task, queries))
+    return call * task.samples + _grading(task, spec.llms, queries)
 
 
 def check_length(
@@ -117,6 +132,18 @@ def check_length(
             f"{fewest_shots} examples have about {ceil(tokens):,} tokens. Raise it, or {cure}.",
             "search.max_prompt_tokens",
         )
+
+
+def _reply_tokens(task: Task, queries: Sequence[Row]) -> float:
+    shown = (as_text(field_value(q, task.rationale_field)) + answer_text(task, q) for q in queries)
+    return 1 + fmean(map(estimate_tokens, shown)) + _WORKING_TOKENS * bool(task.rationales)
+
+
+def _grading(task: Task, llms: Mapping[Role, LlmSpec], queries: Sequence[Row]) -> Spend:
+    if task.metric != "judge":
+        return Spend()
+    read = fmean(judge_prompt(task, row, answer_text(task, row)).tokens for row in queries)
+    return _call(llms.get("judge_llm", llms["llm"]), read, _GRADE_TOKENS)
 
 
 def _queries(rows: Sequence[Row], usable: Sequence[int]) -> list[Row]:

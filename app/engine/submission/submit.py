@@ -6,40 +6,20 @@ from dataclasses import replace
 
 from app.engine.submission.continued import draft_continued
 from app.engine.submission.draft import Draft, check_parts, check_prices
+from app.engine.submission.evaluation import draft_evaluation
 from app.engine.submission.fresh import draft_fresh
-from app.engine.submission.rates import sample_prompts
+from app.engine.submission.rates import recipe_prompts, sample_prompts
 from app.evaluation.allocation import allocate
+from app.models.remote_scorer import admit_scorer
+from app.models.webhook import admit_webhook
 from app.store import jobs
 from app.store.context import Context
-from casebook._domain.job import Job, JobSpec
-from casebook._domain.plan import Spend
-from casebook._domain.prompt import Message
+from casebook._domain.errors import Invalid
+from casebook._domain.job import Job
+from casebook._domain.plan import Split
+from casebook._domain.prompt import Prompt
+from casebook._domain.replies import Estimate, SamplePrompt
 from casebook._domain.spec import JobRequest
-from casebook._domain.values import Notice, Value
-
-
-class SamplePrompt(Value):
-    messages: list[Message]
-    text: str
-
-
-class Estimate(Value):
-    """What the job would spend at most. A search that converges spends less."""
-
-    calls: int
-    prompt_tokens: int
-    completion_tokens: int
-    """If replies are as long as the dataset's answers. A model that thinks first writes more."""
-    cost: float | None
-    """Null without `llm.price`."""
-    phases: dict[str, Spend]
-    """How that splits over `search`, `generator` and `holdout`. The probe is their first call.
-    A teacher's calls are under `prepare`."""
-    rows: dict[str, int]
-    """The sizes of the `pool`, `validation` and `holdout`."""
-    sample_prompt: SamplePrompt
-    warnings: list[Notice]
-    spec: JobSpec
 
 
 def submit(
@@ -52,13 +32,12 @@ def submit(
     draft = _draft(context, tenant, request, any_host)
     new = jobs.NewJob(
         spec=draft.spec.without_secrets(),
-        inputs=jobs.JobInputs(
-            draft.plan, context.vault.seal(draft.spec.llms, draft.spec.scorer), dialects={}
-        ),
+        inputs=jobs.JobInputs(draft.plan, context.vault.seal(draft.spec), draft.dialects),
         warnings=draft.warnings,
         inline=[source.inline for source in draft.sources.values() if source.inline],
         state=draft.state,
         race=draft.race,
+        result=draft.result,
     )
     return jobs.create(context.db, tenant, new, key, digest)
 
@@ -68,7 +47,7 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
     spec, plan = draft.spec, draft.plan
     rows = draft.sources[plan.pool_dataset].rows
     pool, allocation = plan.pool_rows(len(rows)), allocate(spec.budget, plan)
-    if spec.search.candidates:
+    if spec.search.candidates and not spec.evaluate:
         all_pairs = (len(spec.search.candidates) + bool(spec.search.current_rows)) * len(
             plan.search_rows
         )
@@ -76,9 +55,7 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
         # What the search cannot use goes to the race, if there is one.
         left = pair * (allocation.search_pairs - pairs) * bool(plan.generator_pairs)
         allocation = replace(allocation, search=pair * pairs, generator=allocation.generator + left)
-    query = draft.sources[plan.validation_dataset].rows[plan.search_rows[0]]
-    others = [row for row in pool if rows[row] is not query]
-    [prompt] = sample_prompts(spec.task, spec.search, rows, others, [query])
+    prompt = _sample_prompt(draft, pool)
     total = allocation.total
     phases = ["prepare"] * bool(plan.taught_rows) + ["search", "generator", "holdout"]
     return Estimate(
@@ -96,6 +73,19 @@ def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bo
     )
 
 
+def _sample_prompt(draft: Draft, pool: list[int]) -> Prompt:
+    spec, plan = draft.spec, draft.plan
+    split: Split = "holdout" if spec.evaluate else "validation"
+    number = (plan.search_rows or plan.holdout_rows)[0]
+    query = draft.sources[plan.dataset_of(split)].rows[number]
+    is_in_pool = plan.dataset_of(split) == plan.pool_dataset
+    others = [row for row in pool if not (is_in_pool and row == number)]
+    rows = draft.sources[plan.pool_dataset].rows
+    if draft.result:
+        return recipe_prompts(spec, draft.result.recipe, rows, others, [query])[0]
+    return sample_prompts(spec.task, spec.search, rows, others, [query])[0]
+
+
 def _digest(request: JobRequest) -> str:
     """Secrets are masked. The rows are not checked yet, and pydantic's JSON fails on bad ones."""
     text = json.dumps(request.model_dump(exclude_unset=True), default=str)
@@ -103,10 +93,24 @@ def _digest(request: JobRequest) -> str:
 
 
 def _draft(context: Context, tenant: str, request: JobRequest, any_host: bool) -> Draft:
-    if request.continue_from:
+    settings = context.settings
+    if request.webhook:
+        admit_webhook(request.webhook, settings, any_host=any_host)
+    if request.evaluate:
+        draft = draft_evaluation(context, tenant, request, request.evaluate, any_host)
+    elif request.against or request.against_llm:
+        name = "against" if request.against else "against_llm"
+        raise Invalid("invalid_field", f"`{name}` goes with `evaluate`. Give that too.", name)
+    elif request.continue_from:
         draft = draft_continued(context, tenant, request, request.continue_from, any_host)
     else:
         draft = draft_fresh(context, tenant, request, any_host)
-    check_parts(draft.spec)
-    check_prices(draft.spec)
-    return draft
+    stated = {
+        name: getattr(request, name) for name in {"name", "webhook"} & request.model_fields_set
+    }
+    spec = draft.spec.model_copy(update=stated)
+    if spec.scorer:
+        admit_scorer(spec.scorer, settings, any_host=any_host)
+    check_parts(spec)
+    check_prices(spec)
+    return replace(draft, spec=spec)

@@ -1,22 +1,22 @@
 """A result as a file that needs neither Casebook nor the model afterwards."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from app.serving.exports.dspy import dspy_state
 from app.serving.exports.langchain import langchain_prompt
 from app.serving.exports.plain import plain_document
 from app.serving.exports.promptfoo import promptfoo_prompt
 from app.serving.exports.template import omission
+from casebook._domain.replies import FixedFormat
 from casebook._domain.result import Result, serving
 from casebook._domain.task import Task
 
-__all__ = ["ExportFormat", "export", "omission"]
+__all__ = ["export", "omission"]
 
-ExportFormat = Literal["json", "dspy", "langchain", "promptfoo"]
 Document = dict[str, Any] | list[Any]
 
-_WRITERS: dict[ExportFormat, Callable[[Task, Result, dict[str, Any]], Document]] = {
+_WRITERS: dict[FixedFormat, Callable[[Task, Result, dict[str, Any]], Document]] = {
     "json": plain_document,
     "dspy": dspy_state,
     "langchain": langchain_prompt,
@@ -25,7 +25,7 @@ _WRITERS: dict[ExportFormat, Callable[[Task, Result, dict[str, Any]], Document]]
 
 
 def export(
-    format: ExportFormat,
+    format: FixedFormat,
     task: Task,
     result: Result,
     recipe_id: str | None = None,

@@ -1,7 +1,6 @@
 """The `promptfoo` export: a JSON prompt file, whose every string is a Nunjucks template."""
 
 import json
-import re
 from typing import Any
 
 from app.serving.exports.template import (
@@ -13,9 +12,8 @@ from app.serving.exports.template import (
 )
 from casebook._domain.result import Result
 from casebook._domain.task import Task
+from casebook.promptfoo import escaped, with_texts
 
-# What opens a tag or closes a comment, and what promptfoo would load as a file.
-_SPECIAL = re.compile(r"\{(?=[{%#]|\Z)|(?<=#)\}|(?<=file):(?=//)")
 _TURNS = (
     "The input is a conversation, but a prompt file cannot hold a varying number of turns. "
     "Text is sent as one user turn, as it was scored. A list of turns is sent as a transcript "
@@ -32,15 +30,9 @@ def promptfoo_prompt(task: Task, result: Result, extra_body: dict[str, Any]) -> 
     names = zip(task.input_fields, variables(task.input_fields), strict=True)
     slot = _TEXT_OR_TRANSCRIPT if task.conversation else "{{ NAME }}"
     slots = {field: slot.replace("NAME", name) for field, name in names}
-
-    def templated(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: templated(inner) for key, inner in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(templated, value))
-        return template(value, _escaped, slots) if isinstance(value, str) else value
-
-    messages: list[Any] = templated(open_prompt(task, result).messages)
+    messages: list[Any] = with_texts(
+        open_prompt(task, result).messages, lambda text: template(text, escaped, slots)
+    )
     # Comments, because any other key would be sent to the model.
     notes = [omission(result), usage(task, with_turns=_TURNS, with_fields=_config(extra_body))]
     comments = "".join(f"{{# {note} #}}" for note in notes if note)
@@ -54,7 +46,3 @@ def _config(extra_body: dict[str, Any]) -> str | None:
     # As an escape, no `#` of the schema's can end the comment.
     config = json.dumps(extra_body, ensure_ascii=False).replace("#", "\\u0023")
     return f"A prompt file cannot hold tools or a schema. Give the provider this config: {config}"
-
-
-def _escaped(text: str) -> str:
-    return _SPECIAL.sub(r"{{ '\g<0>' }}", text)

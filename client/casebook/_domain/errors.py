@@ -1,4 +1,4 @@
-"""What Casebook refuses, and why. The API maps each class to a status code."""
+"""What Casebook refuses, and why."""
 
 
 class CasebookError(Exception):
@@ -9,6 +9,12 @@ class CasebookError(Exception):
         self.code = code
         self.message = message
         self.param = param
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __reduce__(self) -> tuple[type, tuple[str, str, str | None]]:
+        return type(self), (self.code, self.message, self.param)
 
 
 class Invalid(CasebookError):
@@ -35,5 +41,21 @@ class Conflict(CasebookError):
     """The thing is not in a state that allows this."""
 
 
+class OverQuota(CasebookError):
+    """The tenant has as many jobs or requests open as the operator allows."""
+
+
 class Unavailable(CasebookError):
     """A part of the service is down. The same request may work later."""
+
+
+STATUS: dict[type[CasebookError], int] = {
+    Unauthorized: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    Invalid: 422,
+    OverQuota: 429,
+    Unavailable: 503,
+}

@@ -9,23 +9,26 @@ from pydantic import Field
 from casebook._domain.llm import LlmSpec
 from casebook._domain.plan import Spend, Split
 from casebook._domain.result import Advice
-from casebook._domain.spec import Budget, ScorerSpec, SearchSpec
+from casebook._domain.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
 from casebook._domain.task import Task
 from casebook._domain.values import Notice, Value
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 Phase = Literal["prepare", "search", "generator", "holdout", "done"]
-Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm"]
+Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 ROLES: tuple[Role, ...] = get_args(Role)
 ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
+AGAINST = "against"
+"""The `wording` of the calls for the job that an evaluation is against."""
 
 
 class JobSpec(Value):
     """The request with every default and inference filled in, and without its secrets."""
 
+    name: str | None = None
     dataset: str
     validation: int | str
     """The count split off the dataset, or the id of a dataset of its own."""
@@ -39,6 +42,11 @@ class JobSpec(Value):
     search: SearchSpec
     budget: Budget
     continue_from: str | None = None
+    evaluate: str | None = None
+    """The id of the job whose recipe this one scores."""
+    against: str | None = None
+    against_llm: LlmSpec | None = None
+    webhook: WebhookSpec | None = None
 
     @property
     def llms(self) -> dict[Role, LlmSpec]:
@@ -51,7 +59,8 @@ class JobSpec(Value):
         blank: dict[str, Any] = {"api_key": None, "headers": {}}
         llms = {role: llm.model_copy(update=blank) for role, llm in self.llms.items()}
         scorer = self.scorer and self.scorer.model_copy(update={"headers": {}})
-        return self.with_llms(llms).model_copy(update={"scorer": scorer})
+        webhook = self.webhook and WebhookSpec(url=self.webhook.url)
+        return self.with_llms(llms).model_copy(update={"scorer": scorer, "webhook": webhook})
 
     def playing(self, role: Role) -> Role:
         """`llm` stands in for a model that was not given."""
@@ -69,7 +78,18 @@ class Progress(Value):
     gap_index: float | None = None
     """How much better the strongest challenger could still be."""
     seconds_left: float | None = None
-    """At the recent pace, if the whole budget is spent."""
+    """At the recent pace, if the whole budget is spent. While rows are embedded, for those."""
+    rows_embedded: int | None = None
+    rows_to_embed: int | None = None
+    """In all. Both are null unless the job is embedding rows now."""
+
+
+class Activity(Value):
+    """What a running job's worker reports with each heartbeat."""
+
+    rows_embedded: int | None = None
+    rows_to_embed: int | None = None
+    waiting: Notice | None = None
 
 
 class Usage(Spend):
@@ -81,6 +101,7 @@ class Usage(Spend):
 
 class Job(Value):
     id: str
+    name: str | None = None
     status: Status
     phase: Phase
     stop_reason: Literal["converged", "budget", "exhausted"] | None
@@ -90,6 +111,8 @@ class Job(Value):
     warnings: list[Notice]
     error: Notice | None
     """Why the job is paused or failed."""
+    waiting: Notice | None = None
+    """Why a running job makes no progress, such as the endpoint's last error. It keeps trying."""
     advice: Advice | None = None
     """As in its result's holdout."""
     spec: JobSpec
@@ -118,7 +141,7 @@ class Call(Value):
     judge: bool = False
     """This is the grade of the judge or the caller's scorer, and its score is the row's."""
     wording: str = ""
-    """As in the recipe."""
+    """As in the recipe, or `against` for the job that an evaluation is against."""
     reply: str | None = None
     answer: str | None = None
     score: float | None = None

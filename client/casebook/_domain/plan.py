@@ -81,6 +81,8 @@ class Plan(Value):
     digests: dict[Split, str]
     """Of all that shapes a split's replies beside the exemplars and the row."""
     embedding_model: str
+    against_recipe: str | None = None
+    """Of an evaluation: the entrant of `against` to score, if not the one that it serves."""
 
     def dataset_of(self, split: Split) -> str:
         return {

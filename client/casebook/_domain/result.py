@@ -80,23 +80,37 @@ class Mistake(Value):
     subset: list[int]
 
 
+class Confusion(Value):
+    expected: str
+    answer: str | None
+    """Null if no label could be read from the reply."""
+    rows: int
+
+
 class Holdout(Value):
-    """The chosen prompt beside the baselines, on rows that no choice was made on."""
+    """The chosen prompt beside the baselines, on rows that no choice was made on.
+
+    An evaluation without `against` has no baseline, and so no `advice`, `verdict` or `against`.
+    """
 
     rows: int
     selected: Selected
     baselines: dict[Baseline, Comparison]
-    advice: Advice
+    advice: Advice | None
     classifier: Classifier | None = None
     """Only where the answers are labels."""
-    verdict: Literal["better", "worse", "inconclusive"]
-    against: Baseline
+    verdict: Literal["better", "worse", "inconclusive"] | None
+    against: Baseline | None
     rows_needed: int | None = None
     """If inconclusive: about how many holdout rows would tell a gain of this size from zero."""
     summary: str
     """The advice and the verdict in words."""
     mistakes: list[Mistake] = Field(default_factory=list)
-    """The first 50."""
+    """The first 50. The report has them all."""
+    wrong: int | None = None
+    """How many rows the chosen prompt got wrong."""
+    confusions: list[Confusion] = Field(default_factory=list)
+    """Where the answers are labels: the ten commonest mistakes."""
 
 
 class ExemplarEffect(Value):

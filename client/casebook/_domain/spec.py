@@ -109,9 +109,21 @@ class ScorerSpec(Value):
     """Seconds that scoring one reply may take."""
 
 
-class JobRequest(Value):
-    """Only `dataset` and `llm` are required. With `continue_from`, not even those."""
+class WebhookSpec(Value):
+    """Told when the job ends or pauses, as Standard Webhooks specifies."""
 
+    url: Annotated[str, Field(max_length=2000)]
+    secret: Annotated[SecretStr, Field(max_length=1000)] | None = None
+    """Required. `whsec_` and a key in base64, which signs each message. Never shown again."""
+    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
+    """Sent with every message. Secret too."""
+
+
+class JobRequest(Value):
+    """Only `dataset` and `llm` are required. With `continue_from` or `evaluate`, not even those."""
+
+    name: Annotated[str, Field(max_length=200)] | None = None
+    """Free text, shown and searched in lists."""
     dataset: Name | list[Row] | None = None
     """A dataset id, or the rows themselves."""
     validation: RowCount | Name | list[Row] | None = None
@@ -132,6 +144,13 @@ class JobRequest(Value):
     budget: Budget = Budget()
     continue_from: Name | None = None
     """A finished job whose replies and checkpoint this one starts from."""
+    evaluate: Name | None = None
+    """A finished job or an alias. Its recipe is scored on `holdout`, and nothing is searched."""
+    against: Name | None = None
+    """With `evaluate`: a job or an alias to score on the same rows, as the baseline `current`."""
+    against_llm: LlmSpec | None = None
+    """The model for `against`. By default `target_llm` if that is given, and else its own."""
+    webhook: WebhookSpec | None = None
 
 
 class NewSecrets(Value):
@@ -148,5 +167,6 @@ class ResumeRequest(Value):
     target_llm: NewSecrets | None = None
     judge_llm: NewSecrets | None = None
     teacher_llm: NewSecrets | None = None
+    against_llm: NewSecrets | None = None
     scorer: ScorerSpec | None = None
     """The same scorer at another address. Scores that it gave before are kept."""

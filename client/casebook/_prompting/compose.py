@@ -7,6 +7,7 @@ import numpy as np
 from casebook._domain.llm import LlmSpec
 from casebook._domain.prompt import Prompt
 from casebook._domain.recipe import Recipe
+from casebook._domain.replies import ServedPrompt
 from casebook._domain.values import Row, Subset, Vectors
 from casebook._prompting.fields import input_text
 from casebook._prompting.pool import Pool
@@ -37,6 +38,10 @@ class Composed:
     def prompt(self) -> Prompt:
         """Rendered on request, as a stage holds thousands of these."""
         return self.pool.renderer(self.rows, self.wording)(self.query.row)
+
+    def served(self) -> ServedPrompt:
+        prompt = self.prompt
+        return ServedPrompt(messages=list(prompt.messages), text=prompt.text, rows=list(self.rows))
 
 
 def compose(recipe: Recipe, pool: Pool, query: Query, llm: LlmSpec | None = None) -> Composed:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.models.tool_turns import with_assistant_after_tools
+from casebook._domain.llm import OUTPUT_FIELDS, LlmSpec
+from casebook._domain.prompt import Prompt
 from casebook._domain.values import Value
+from casebook._prompting.tool_turns import with_assistant_after_tools
 
 Body = dict[str, Any]
 
@@ -12,6 +14,9 @@ CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 """In the order tried: a server that does not know the newer name may ignore it silently."""
 SYSTEM_ROLE = "system"
 USER_AFTER_TOOL = "user_after_tool"
+LEAST_CAP = 16
+"""Azure and OpenRouter refuse a lower one."""
+_MOST_STOPS = 4
 
 
 class Dialect(Value):
@@ -33,6 +38,27 @@ class Dialect(Value):
     def with_cap(self, cap: int | None) -> "Dialect":
         return self.model_copy(update={"output_cap": cap or self.output_cap, "uncapped": not cap})
 
+    def first_cap(self, reply_tokens: int, room: int | None = None) -> int | None:
+        """For a caller who set none. `room` is what the model's context leaves for the reply."""
+        needed = max(reply_tokens, LEAST_CAP)
+        cap = max(needed, self.output_cap)
+        return None if self.uncapped else min(cap, max(room or cap, needed))
+
+    def body(
+        self, llm: LlmSpec, prompt: Prompt, temperature: float, cap: int | None, of_host: Body
+    ) -> Body:
+        """The request for `prompt`, as this server takes it. `of_host` is what its host needs."""
+        body: Body = {"model": llm.model, "temperature": temperature, **of_host}
+        if llm.api == "chat":
+            # No `stop`: a chat model ends its own turn, and a stop could cut its thinking short.
+            body["messages"] = list(prompt.messages)
+        else:
+            body |= {"prompt": prompt.text, "stop": list(prompt.stop[:_MOST_STOPS]) or None}
+        if not cap_in(llm.extra_body):
+            body["max_tokens"] = cap
+        merged = self.translate(body) | extra_body(llm, prompt)
+        return {name: value for name, value in merged.items() if value is not None}
+
     def translate(self, body: Body) -> Body:
         """`body` as this server takes it."""
         spoken = {name: value for name, value in body.items() if value is not None}
@@ -44,6 +70,15 @@ class Dialect(Value):
         if USER_AFTER_TOOL in self.refused and "messages" in spoken:
             spoken["messages"] = with_assistant_after_tools(spoken["messages"])
         return {name: value for name, value in spoken.items() if name not in self.refused}
+
+
+def cap_in(body: Body) -> int | None:
+    return next((cap for name in CAP_FIELDS if isinstance(cap := body.get(name), int)), None)
+
+
+def extra_body(llm: LlmSpec, prompt: Prompt) -> Body:
+    unwanted = OUTPUT_FIELDS if prompt.free_text else ()
+    return {name: value for name, value in llm.extra_body.items() if name not in unwanted}
 
 
 def _fold_system(messages: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

@@ -1,0 +1,91 @@
+"""`casebook eval`: a finished job's score on new rows, as a check for CI."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli import views
+from app.cli.connection import Url, connect
+from app.cli.follow import follow
+from app.cli.hosted_scorer import FLAG, hosted
+from app.cli.job_file import source, with_files_checked
+from app.cli.model_keys import keys_for
+from app.cli.outcome import AsJson, conclude
+from app.cli.run import flag
+from app.cli.terminal import note
+from casebook._domain.errors import Invalid
+from casebook._scorer import is_hosted
+from casebook._transport import Json
+
+_CHECK_FAILED = 3
+_LEAST_SCORED = 0.9
+"""A score on a smaller share of the rows passes no check: the hard ones may be those missing."""
+
+
+def evaluate(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="A finished job's id, or an alias.")],
+    file: Annotated[
+        str, typer.Argument(help="New rows with their answers: a file or a dataset's id.")
+    ],
+    min_score: Annotated[float | None, flag("0-1", "Exit with 3 if the score is lower.")] = None,
+    against: Annotated[
+        str | None, flag("JOB", "Exit with 3 if it is behind this job or alias.")
+    ] = None,
+    base_url: Annotated[str | None, flag("URL", "Score it on another server.")] = None,
+    model: Annotated[str | None, flag("NAME", "Score it on another model.")] = None,
+    endpoint: Annotated[
+        str | None, flag("NAME", "Score it on a model that the operator set up.")
+    ] = None,
+    metric: Annotated[
+        str | None, flag("FILE.py:FUNCTION", "The job's scorer, as in `run`.", "--metric")
+    ] = None,
+    max_calls: Annotated[
+        int | None, flag("N", "A hard cap on model calls. By default 1,000.")
+    ] = None,
+    name: Annotated[str | None, flag("TEXT", "A name for the evaluation.", "--name")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a finished job on new rows, at one call a row."""
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise Invalid("invalid_field", "--min-score takes a share from 0 to 1, such as 0.85.")
+    body = _given(evaluate=job, holdout=source(file, Path()), against=against, name=name)
+    body |= _given(budget=_given(max_calls=max_calls) or None)
+    with (
+        hosted(metric, url) as scorer,
+        connect(url) as client,
+        client.files_uploaded(with_files_checked(body)) as body,
+    ):
+        if llm := _given(base_url=base_url, model=model, endpoint=endpoint):
+            if not (base_url or endpoint):
+                own = client.post("/v1/jobs/estimate", body)["spec"]["llm"]
+                llm |= _given(base_url=own["base_url"], endpoint=own["endpoint"], api=own["api"])
+            body["target_llm"] = llm | _given(api_key=keys_for({"llm": llm}).get("llm"))
+        body |= scorer(body)
+        planned = client.post("/v1/jobs/estimate", body)
+        if is_hosted(planned["spec"]) and not metric:
+            raise Invalid("no_scorer", f"The job's scorer ended with its command. Add {FLAG}.")
+        note(views.estimate(planned))
+        ended = follow(client, lambda: client.submit(body), planned["warnings"])
+        holdout = conclude(client, ended, as_json)["result"]["holdout"]
+    _check(holdout, planned["rows"]["holdout"], min_score)
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _check(holdout: Json | None, rows: int, min_score: float | None) -> None:
+    scored = holdout["rows"] if holdout else 0
+    if holdout is None or scored < _LEAST_SCORED * rows:
+        message = f"Only {scored} of the {rows} rows could be scored, which is too few to judge by."
+        raise Invalid("holdout_incomplete", message)
+    score, failures = holdout["selected"]["score"], []
+    if min_score is not None and score < min_score:
+        failures.append(f"the score, {score:.4g}, is under --min-score {min_score:g}")
+    if holdout["advice"] and holdout["advice"]["outcome"] == "behind":
+        failures.append("it is behind the job in --against")
+    if failures:
+        note(f"Failed: {', and '.join(failures)}.")
+        raise typer.Exit(_CHECK_FAILED)

@@ -1,0 +1,215 @@
+"""The typed client of a Casebook service."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypedDict, Unpack
+from urllib.parse import quote
+
+from casebook._data import Data, as_source
+from casebook._domain.dataset import Dataset
+from casebook._domain.job import Status
+from casebook._domain.replies import Alias, Estimate, ServedModel
+from casebook._domain.values import Row
+from casebook._job import Job, Metric, hosting, parsed, with_scorer
+from casebook._transport import PATIENCE_SECONDS, ROW_SOURCES, Json, Transport, job_path
+
+Part = Mapping[str, Any]
+
+
+class _SharedFields(TypedDict, total=False):
+    name: str
+    target_llm: Part
+    judge_llm: Part
+    scorer: Part
+    budget: Part
+    webhook: Part
+
+
+class JobFields(_SharedFields, total=False):
+    """As in the body of `POST /v1/jobs`."""
+
+    validation: int | Data
+    holdout: int | Data
+    task: Part
+    llm: Part
+    teacher_llm: Part
+    search: Part
+    continue_from: "Job | str"
+
+
+class EvaluationFields(_SharedFields, total=False):
+    against: "Job | str"
+    against_llm: Part
+
+
+class Client:
+    """Every refusal is a `CasebookError`, with the API's `code`, `message` and `param`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
+        """By default CASEBOOK_URL, or else this machine's port 8000, and CASEBOOK_API_KEY.
+
+        A request is repeated for up to `patience` seconds while the service is down.
+        """
+        url = url or os.environ.get("CASEBOOK_URL") or "http://127.0.0.1:8000"
+        self._transport = Transport(
+            url, api_key or os.environ.get("CASEBOOK_API_KEY"), patience=patience
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def run(
+        self,
+        data: Data | None = None,
+        *,
+        metric: str | Metric | None = None,
+        progress: bool = True,
+        **fields: Unpack[JobFields],
+    ) -> Job:
+        """Submit a job and wait for it. Raises `JobStopped` unless it succeeds. Ctrl-C pauses it.
+
+        `metric` is the name of one, or a function that scores each reply on this thread.
+        """
+        body = _body(fields, dataset=data)
+        if isinstance(metric, str):
+            body["task"], metric = {**body.get("task", {}), "metric": metric}, None
+        return self._run(body, metric, progress)
+
+    def evaluate(
+        self,
+        job: Job | str,
+        holdout: Data,
+        *,
+        metric: Metric | None = None,
+        progress: bool = True,
+        **fields: Unpack[EvaluationFields],
+    ) -> Job:
+        """Score a job or an alias on new rows, and wait. The score is in `result.holdout`."""
+        return self._run(_body(fields, evaluate=job, holdout=holdout), metric, progress)
+
+    def submit(self, data: Data | None = None, **fields: Unpack[JobFields]) -> Job:
+        """Like `run`, without waiting. However often it is retried, it makes one job."""
+        return self._submit(_body(fields, dataset=data))
+
+    def estimate(self, data: Data | None = None, **fields: Unpack[JobFields]) -> Estimate:
+        """What the job would spend. Calls no model, and stores nothing."""
+        with self._transport.files_uploaded(_body(fields, dataset=data)) as body:
+            return parsed(Estimate, self._transport.post("/v1/jobs/estimate", body))
+
+    def job(self, id: str) -> Job:
+        return Job._of(self._transport, self._transport.get(job_path(id)))
+
+    def jobs(self, search: str | None = None, *, status: Status | None = None) -> Iterator[Job]:
+        """Newest first. `search` is words in a job's name, alias, id or dataset's name."""
+        found = self._transport.every("/v1/jobs", q=search, status=status)
+        return (Job._of(self._transport, each) for each in found)
+
+    def upload(self, data: Data, name: str | None = None) -> Dataset:
+        """Store rows once, for several jobs."""
+        source = as_source(data)
+        if isinstance(source, str):
+            return self.dataset(source)
+        if isinstance(source, Path):
+            return parsed(Dataset, self._transport.upload(source, name))
+        return parsed(
+            Dataset, self._transport.post("/v1/datasets", {"name": name or "rows", "rows": source})
+        )
+
+    def dataset(self, id: str) -> Dataset:
+        return parsed(Dataset, self._transport.get(_path("datasets", id)))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return (parsed(Dataset, each) for each in self._transport.every("/v1/datasets"))
+
+    def rows(self, dataset: Dataset | str) -> Iterator[Row]:
+        return self._transport.every(f"{_path('datasets', dataset)}/rows")
+
+    def delete_dataset(self, dataset: Dataset | str) -> None:
+        self._transport.delete(_path("datasets", dataset))
+
+    def promote(
+        self,
+        alias: str,
+        job: Job | str,
+        *,
+        recipe: str | None = None,
+        require: Literal["level", "ahead"] | None = None,
+    ) -> Alias:
+        """Point an alias at a job. With `require`, only if the job's advice is at least that."""
+        body = {"job": _id(job), "recipe": recipe, "require": require}
+        return parsed(Alias, self._transport.put(_path("aliases", alias), body))
+
+    def alias(self, name: str) -> Alias:
+        return parsed(Alias, self._transport.get(_path("aliases", name)))
+
+    def aliases(self) -> Iterator[Alias]:
+        return (parsed(Alias, each) for each in self._transport.every("/v1/aliases"))
+
+    def delete_alias(self, name: str) -> None:
+        self._transport.delete(_path("aliases", name))
+
+    def model(self, name: str) -> ServedModel:
+        return parsed(ServedModel, self._transport.get(_path("models", name)))
+
+    def models(self) -> list[ServedModel]:
+        return [parsed(ServedModel, each) for each in self._transport.get("/v1/models")["data"]]
+
+    def chat_completion(self, model: Job | str, messages: list[Any], **fields: Any) -> Json:
+        """The drop-in route. To stream, point OpenAI's own client at the service's /v1."""
+        body = {"model": _id(model), "messages": messages, **fields, "stream": None}
+        return dict(self._transport.post("/v1/chat/completions", body, is_paid=True))
+
+    def response(self, model: Job | str, input: str | list[Any], **fields: Any) -> Json:
+        """The same, in the shape of OpenAI's Responses API."""
+        body = {"model": _id(model), "input": input, **fields, "stream": None}
+        return dict(self._transport.post("/v1/responses", body, is_paid=True))
+
+    def is_alive(self) -> bool:
+        return self._transport.answers("/healthz")
+
+    def is_ready(self) -> bool:
+        return self._transport.answers("/readyz")
+
+    def metrics(self) -> str:
+        """In Prometheus's text format."""
+        self._transport.download("/metrics", text := io.BytesIO())
+        return text.getvalue().decode()
+
+    def _submit(self, body: Json) -> Job:
+        with self._transport.files_uploaded(body) as sent:
+            return Job._of(self._transport, self._transport.submit(sent))
+
+    def _run(self, body: Json, metric: Metric | None, progress: bool) -> Job:
+        with hosting(self._transport, metric) as server:
+            job = self._submit(with_scorer(body, server) if server else body)
+            return job._follow(progress, server, pauses=True)
+
+
+def _body(fields: Mapping[str, Any], **more: Any) -> Json:
+    body = {name: _id(value) for name, value in {**fields, **more}.items() if value is not None}
+    sources = {
+        name: given for name in ROW_SOURCES if not isinstance(given := body.get(name, 0), int)
+    }
+    return body | {name: as_source(given) for name, given in sources.items()}
+
+
+def _id(value: Any) -> Any:
+    return value.id if isinstance(value, Job | Dataset) else value
+
+
+def _path(kind: str, which: Dataset | str) -> str:
+    return f"/v1/{kind}/{quote(_id(which), safe='')}"

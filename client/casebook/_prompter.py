@@ -1,0 +1,120 @@
+"""Prompts from a bundle, with no service."""
+
+import os
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from casebook._bundle import Bundle, damaged
+from casebook._domain.errors import Invalid
+from casebook._domain.prompt import Message
+from casebook._domain.replies import ServedPrompt
+from casebook._domain.values import Row, Vectors
+from casebook._onnx import OnnxEmbedder
+from casebook._prompting.compose import Composed, Query, compose
+from casebook._prompting.expected import gold, working
+from casebook._prompting.fields import input_text, input_values, row_from_text
+from casebook._prompting.render import shown_reply
+from casebook._prompting.turns import check_conversations
+
+Input = Mapping[str, Any] | str
+"""The task's input fields. Where there is only one, its text will do."""
+Embed = Callable[[str], ArrayLike]
+
+_SAME_MODEL = 0.95
+"""The least cosine between two builds' embeddings of one text. A quantised build passes."""
+
+
+class Prompter:
+    """Gives the prompts that the job's `/prompts` route gives. Threads can share one."""
+
+    def __init__(self, bundle: Bundle, embed: Embed | None) -> None:
+        """Use `Prompter.load`."""
+        self._manifest, self._pool, self._embed = bundle.manifest, bundle.pool, embed
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], embedder: str | os.PathLike[str] | Embed | None = None
+    ) -> Self:
+        """Open a file that was exported with `format="bundle"`.
+
+        A recipe that uses embeddings downloads its model's ONNX build, once. `embedder` names
+        another place for it, a folder or a repository, or is a function from a text to a vector.
+        """
+        bundle, embed = Bundle.read(path), None
+        if model := bundle.manifest.embedding:
+            embed = embedder if callable(embedder) else OnnxEmbedder(model, embedder)
+        prompter = cls(bundle, embed)
+        prompter._try_out(path)
+        return prompter
+
+    @property
+    def input_fields(self) -> list[str]:
+        return list(self._manifest.task.input_fields)
+
+    def messages(self, input: Input) -> list[Message]:
+        """For a chat model."""
+        return self.prompt(input).messages
+
+    def prompt(self, input: Input) -> ServedPrompt:
+        """Its `messages`, its `text` for a base model, and the `rows` of its exemplars."""
+        return self._compose(input).served()
+
+    def request(self, input: Input) -> dict[str, Any]:
+        """The whole body that the job sent: the prompt, the model, the output cap and any tools."""
+        llm, dialect, prompt = (
+            self._manifest.llm,
+            self._manifest.dialect,
+            self._compose(input).prompt,
+        )
+        cap = llm.max_output_tokens or dialect.first_cap(prompt.reply_tokens)
+        temperature = llm.temperature_for(self._manifest.task.samples)
+        return deepcopy(dialect.body(llm, prompt, temperature, cap, {}))
+
+    def examples(self, input: Input) -> list[dict[str, str]]:
+        """The prompt's exemplars in its order, as text: their fields, `input` and `output`."""
+        task = self._manifest.task
+        return [
+            {"input": input_text(task, row), "output": shown_reply(task, row)}
+            | input_values(task, row)
+            | {task.answer_field: gold(task, row)}
+            | ({task.rationale_field: working(task, row)} if task.rationale_field else {})
+            for row in self._pool.exemplars(self._compose(input).rows)
+        ]
+
+    def _compose(self, input: Input) -> Composed:
+        task = self._manifest.task
+        row: Row = (
+            row_from_text(task, input, "the input") if isinstance(input, str) else dict(input)
+        )
+        check_conversations(task, [row])
+        query = Query(row, self._vector(input_text(task, row)))
+        return compose(self._manifest.recipe, self._pool, query, self._manifest.llm)
+
+    def _vector(self, text: str) -> Vectors | None:
+        if self._embed is None:
+            return None
+        vector = np.asarray(self._embed(text), np.float32).ravel()
+        return vector / np.float32(np.linalg.norm(vector) or 1)
+
+    def _try_out(self, path: str | os.PathLike[str]) -> None:
+        """On one of the bundle's own rows, so that a fault shows now and not as worse prompts."""
+        if not len(self._pool.numbers):
+            return
+        number, model = int(self._pool.numbers[0]), self._manifest.embedding
+        row = self._pool.rows[number]
+        if model and (ours := self._vector(input_text(self._manifest.task, row))) is not None:
+            stored = self._pool.vectors[number]
+            if ours.shape != stored.shape or not ours @ stored >= _SAME_MODEL:
+                message = (
+                    f"The embedder does not give the embeddings of {model.name}, which the bundle "
+                    "was made with. As `embedder`, give that model's ONNX build, or a function."
+                )
+                raise Invalid("wrong_embedding_model", message)
+        try:
+            self.prompt(row)
+        except Exception as error:
+            raise damaged(path, error) from error
