@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 
 from app.api import errors
 from app.api.gate import Gate
@@ -34,7 +35,9 @@ def create_app(
             async with aclosing(Clients(context.settings)) as clients:
                 yield {"context": context, "wake": wake, "metrics": metrics, "clients": clients}
 
-    app = FastAPI(
+    # It serves the scripts of /docs itself, where FastAPI would load them from the internet.
+    app = FastAPIOffline(
+        static_url="/docs/static",
         title="Casebook",
         version=version("casebook"),
         description=_DESCRIPTION,

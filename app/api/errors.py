@@ -1,16 +1,21 @@
-"""The one error handler: every failure leaves as {"error": {"code", "message", "param"}}."""
+"""The one error handler: every failure leaves as {"error": {"code", "message", "param"}}.
+
+A browser gets the same as a page.
+"""
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from http.client import responses
 from math import ceil
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from app.api.pages.html import page
 from app.models.language_model import CallFailed, Fault
 from casebook._domain import errors
 from casebook._domain.recipe import OwnPrompt
@@ -69,9 +74,21 @@ def error_response(error: Exception) -> JSONResponse:
     return _reply(500, "internal_error", message, None)
 
 
+def response_for(request: Request, error: Exception) -> Response:
+    reply = error_response(error)
+    if request.method != "GET" or not request.headers.get("accept", "").startswith("text/html"):
+        return reply
+    message = ErrorReply.model_validate_json(bytes(reply.body)).error.message
+    heading = responses.get(reply.status_code, "Error").capitalize()
+    shown = page("error.html", heading=heading, message=message)
+    shown.status_code = reply.status_code
+    shown.headers.update({k: v for k, v in reply.headers.items() if not k.startswith("content-")})
+    return shown
+
+
 def install(app: FastAPI) -> None:
-    async def handle(_request: Request, error: Exception) -> JSONResponse:
-        return error_response(error)
+    async def handle(request: Request, error: Exception) -> Response:
+        return response_for(request, error)
 
     for kind in (
         errors.CasebookError,

@@ -10,11 +10,12 @@ import uuid
 
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import logs
 from app.api.access import authenticate
-from app.api.errors import error_response
+from app.api.errors import response_for
 from app.api.metrics import Metrics
 from app.store.database import Database
 from casebook._domain import limits
@@ -61,7 +62,7 @@ class Gate:
             if not isinstance(error, CasebookError):
                 log.exception("A request failed")
             if not status:
-                await error_response(error)(scope, receive, send_marked)
+                await response_for(Request(scope), error)(scope, receive, send_marked)
         self._record(scope, status, time.perf_counter() - started)
 
     async def _admit(self, scope: Scope, headers: Headers) -> None:

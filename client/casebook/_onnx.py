@@ -17,7 +17,7 @@ class OnnxEmbedder:
     def __init__(self, model: EmbeddingModel, source: str | os.PathLike[str] | None) -> None:
         """`source` is a folder or a Hugging Face repository, if not the model's usual one."""
         try:
-            from onnxruntime import InferenceSession
+            from onnxruntime import InferenceSession, SessionOptions
             from tokenizers import Tokenizer
         except ImportError as error:
             raise Unavailable(
@@ -26,10 +26,13 @@ class OnnxEmbedder:
                 "Install the client again as casebook-client[embed].",
             ) from error
         place = str(source or model.name.replace(_CONVERTED, "Xenova/"))
+        options = SessionOptions()
+        # Its threads would keep the cores busy between inputs, which the caller's program needs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
             self._tokenizer = Tokenizer.from_file(_fetch(place, "tokenizer.json"))
             self._session = InferenceSession(
-                _fetch(place, "onnx/model.onnx"), providers=["CPUExecutionProvider"]
+                _fetch(place, "onnx/model.onnx"), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:
             raise Unavailable(

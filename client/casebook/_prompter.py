@@ -106,7 +106,13 @@ class Prompter:
             return
         number, model = int(self._pool.numbers[0]), self._manifest.embedding
         row = self._pool.rows[number]
-        if model and (ours := self._vector(input_text(self._manifest.task, row))) is not None:
+        try:
+            text = input_text(self._manifest.task, row)
+            query = Query(row, self._pool.vectors[number] if model else None)
+            compose(self._manifest.recipe, self._pool, query).served()
+        except Exception as error:
+            raise damaged(path, error) from error
+        if model and (ours := self._vector(text)) is not None:
             stored = self._pool.vectors[number]
             if ours.shape != stored.shape or not ours @ stored >= _SAME_MODEL:
                 message = (
@@ -114,7 +120,3 @@ class Prompter:
                     "was made with. As `embedder`, give that model's ONNX build, or a function."
                 )
                 raise Invalid("wrong_embedding_model", message)
-        try:
-            self.prompt(row)
-        except Exception as error:
-            raise damaged(path, error) from error

@@ -17,7 +17,7 @@ from tests.support.service import Api
 from tests.support.tickets import FILE
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("app", "worker", "migrations")
+PACKAGES = ("app", "worker", "migrations", "casebook")
 
 
 def call(*command, **options) -> str:
@@ -52,7 +52,7 @@ def install(tmp_path, monkeypatch):
         for package in PACKAGES:
             origin = call(python, "-c", f"import {package}; print({package}.__file__)")
             assert Path(origin).is_relative_to(site)
-        assert files_under(site) == files_under(ROOT)
+        assert files_under(site) == files_under(ROOT) | files_under(ROOT / "client")
         return python.with_name("casebook")
 
     return install
@@ -88,18 +88,50 @@ def test_a_wheel_serves_a_job_and_its_report(install, llm, tmp_path):
     assert (report.status_code, job["id"] in report.text) == (200, True)
 
 
-def test_a_git_url_runs_a_job_on_the_embedded_service(install, llm, tmp_path):
-    # A repository of its own, so that changes not yet committed are tested too.
+@pytest.fixture
+def git_url(tmp_path):
+    """Of a repository of its own, so that changes not yet committed are tested too."""
     repository = tmp_path / "repository"
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, repository / package)
+    for folder in ("app", "worker", "migrations", "client"):
+        shutil.copytree(ROOT / folder, repository / folder)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, repository)
     git = "git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@localhost"
     plain = {"PATH": os.environ["PATH"]}
     for command in (["init"], ["add", "."], ["commit", "--message", "Casebook"]):
         call(*git, *command, env=plain)
+    return f"git+file://localhost{repository}"
 
-    job = run_job(install(f"git+{repository.as_uri()}"), llm)
+
+def test_a_git_url_runs_a_job_on_the_embedded_service(install, llm, git_url):
+    job = run_job(install(git_url), llm)
 
     assert job["result"]["holdout"]["rows"] == 5
+
+
+def test_the_client_installs_alone(git_url, tmp_path, monkeypatch):
+    """Nothing is borrowed: from a wheel with what it asks for, then from git with its extra."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    venv.create("env", symlinks=True)
+    pip = sys.executable, "-m", "pip", "--python", "env/bin/python", "--disable-pip-version-check"
+    install = *pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT / "client")
+
+    def assert_serves(name):
+        released = ROOT / "tests/client/bundles" / name
+        [(text, request), *_] = json.loads(released.with_suffix(".json").read_text()).items()
+        program = (
+            "import casebook, json, sys\n"
+            "print(json.dumps(casebook.Prompter.load(sys.argv[1]).request(sys.argv[2])))"
+        )
+        built = call("env/bin/python", "-c", program, released.with_suffix(".casebook"), text)
+        assert json.loads(built) == request
+
+    call(*install, *tmp_path.glob("dist/*.whl"))
+    assert_serves("1-best")
+    call(*pip, "uninstall", "--yes", "casebook-client")
+    call(*install, f"casebook-client[embed] @ {git_url}#subdirectory=client")
+    assert_serves("1-learned-pool-5")
+    installed = {each["name"].lower() for each in json.loads(call(*pip, "list", "--format=json"))}
+    assert not installed & {"torch", "scipy", "scikit-learn", "fastapi", "casebook"}

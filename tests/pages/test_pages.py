@@ -1,4 +1,10 @@
+import json
+import os
+import re
+import subprocess
+import sys
 import threading
+from pathlib import Path
 from urllib.parse import urljoin
 
 import pytest
@@ -11,8 +17,18 @@ from app.store import events
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY
 from tests.support.servers import wait_until
-from tests.support.service import ok, running
-from tests.support.tickets import ROWS, chance, is_helpful, job_body, label_of, learner, shown
+from tests.support.service import ok, refusal, running
+from tests.support.tickets import (
+    ALL_ROWS,
+    LABELS,
+    ROWS,
+    chance,
+    is_helpful,
+    job_body,
+    label_of,
+    learner,
+    shown,
+)
 
 MARKUP = '</style></details><script>alert(1)</script><img src=x onerror="alert(1)">{{ 7 * 7 }}'
 SECTIONS = [
@@ -52,7 +68,7 @@ def assert_fits(page):
 
 
 def refreshes(page):
-    return page.locator("meta[http-equiv=refresh]").count() == 1
+    return page.locator("#top", has_text="Stop refreshing").count() == 1
 
 
 def misses(page):
@@ -218,8 +234,8 @@ def test_users_text_stays_text_and_fits_a_phone(page, api, awkward, path):
     response = page.goto(url := urljoin(str(api.base_url), path.format(**awkward)))
 
     assert MARKUP in page.locator("main").inner_text()
-    assert page.locator("script, img, i").count() == 0
-    assert asked == [url]
+    assert page.locator("main script, img, i").count() == 0
+    assert set(asked) == {url}
     assert response.headers["content-security-policy"].startswith("default-src 'none';")
     assert_fits(page)
     unfold(page)
@@ -233,9 +249,195 @@ def test_many_labels_long_rows_and_warnings_are_all_shown(page, api, awkward):
 
     assert set(page.locator(".labels dt").all_inner_texts()) == set(holdout["selected"]["recall"])
     assert page.locator(".miss").count() == len(holdout["mistakes"])
-    assert "more characters" in page.locator("#misses").inner_text()
+    assert MARKUP * 60 in page.locator("#misses").inner_text()
     warnings = page.locator(".warning .text").all_text_contents()
     assert warnings == [warning["message"] for warning in awkward["warnings"]] != []
+
+
+def test_every_wrong_row_is_counted_and_can_be_reached(page, api, awkward):
+    holdout = api.result(awkward["id"])["holdout"]
+    wrong = round(holdout["rows"] * (1 - holdout["selected"]["score"]))
+    assert holdout["wrong"] == wrong > len(holdout["mistakes"]) == 50
+    open_report(page, api, awkward["id"])
+
+    page.get_by_role("link", name=f"Show all {wrong}").click()
+
+    expect(page.locator(".miss")).to_have_count(wrong)
+    everything = misses(page)
+    page.goto(f"{page.url}?limit=40")
+    first = misses(page)
+    page.get_by_role("link", name="The next").click()
+    expect(page.locator(".miss")).to_have_count(wrong - 40)
+    assert first | misses(page) == everything
+    assert_fits(page)
+
+
+def test_recipes_and_confusions_are_drawn(page, api, dataset, llm):
+    llm.behaviour = lambda request: learner(request, base=0.3, step=0)
+    result = api.result(job_id := api.run(job_body(llm, dataset=dataset, holdout=20))["id"])
+
+    open_report(page, api, job_id)
+
+    raced = [each for each in result["recipes"] if each["score"] is not None]
+    titles = page.locator(".point title").all_text_contents()
+    assert {title.partition(":")[0] for title in titles} == {each["id"] for each in raced}
+    confusions = result["holdout"]["confusions"]
+    assert sum(each["rows"] for each in confusions) == result["holdout"]["wrong"] > 0
+    assert all(LABELS[LABELS.index(c["expected"]) - 1] == c["answer"] for c in confusions)
+    assert [row.split() for row in page.locator(".confusions tbody tr").all_inner_texts()] == [
+        [each["expected"], each["answer"], str(each["rows"])] for each in confusions
+    ]
+
+
+def pasted(command, **variables):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "no_proxy": "*"} | variables
+    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_call_on_a_report_works_as_it_is(page, api, llm):
+    rows = [row | {"text": f'It\'s $HOME, `true` and "{row["text"]}"'} for row in ROWS[:40]]
+    job = api.run(job_body(llm, dataset=rows, **SHORT, search={"generator": "knn-pool"}))
+    open_report(page, api, job["id"])
+
+    reply = json.loads(pasted(page.locator("#use pre").first.text_content()))
+
+    assert reply["choices"][0]["message"]["content"] in LABELS
+    assert shown(llm.requests[-1])[1] in [row["text"] for row in rows]
+    assert "not the served recipe" in page.locator("#use p", has_text="DSPy").inner_text()
+
+
+def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, dataset, llm):
+    def needs_key(request):
+        is_right = request.headers["authorization"] == f"Bearer {KEY}"
+        return learner(request) if is_right else error(401, "Wrong key")
+
+    llm.behaviour = needs_key
+    job = api.run(job_body(llm, dataset=dataset, llm={"api_key": "sk-mistyped"}), "paused")
+    page.goto(urljoin(str(api.base_url), f"/v1/jobs/{job['id']}/report#spend"))
+
+    pasted(page.locator("#verdict pre").text_content().replace("...", KEY))
+
+    expect(page.locator("#baselines")).to_be_visible()
+    assert sections(page) == [*SECTIONS, "use"]
+
+
+def test_a_cancelled_report_offers_to_continue(page, api, dataset, llm):
+    go_on = threading.Event()
+    llm.behaviour = lambda r: learner(r) if len(llm.requests) < 50 or go_on.wait(120) else ""
+    job_id = api.submit(job_body(llm, dataset=dataset))
+    wait_until(lambda: api.job(job_id)["progress"]["round"], 120)
+    ok(api.post(f"/v1/jobs/{job_id}/cancel"))
+    go_on.set()
+    open_report(page, api, job_id)
+    command = page.locator("#verdict pre").text_content()
+
+    continued = wait_until(lambda: json.loads(pasted(command)).get("id"))
+
+    assert api.wait(continued)["spec"]["continue_from"] == job_id
+    assert llm.url in page.locator("#verdict").inner_text()
+
+
+def test_a_job_whose_endpoint_is_down_says_so_and_gives_no_time(page, tmp_path, llm):
+    is_down = threading.Event()
+
+    def goes_down(request):
+        if len(llm.requests) == 30:
+            is_down.set()
+        return error(503, "Out for lunch") if is_down.is_set() else learner(request)
+
+    llm.behaviour = goes_down
+    with running(home=tmp_path, backoff_seconds=0.2) as service:
+        api = service.api
+        job_id = api.submit(job_body(llm))
+        open_report(page, api, job_id)
+
+        expect(page.locator("h1")).to_have_text("Waiting for the endpoint")
+        assert "Out for lunch" in page.locator("#verdict").inner_text()
+        assert " left" not in page.locator("#verdict").inner_text()
+        job = api.job(job_id)
+        assert ("503" in job["waiting"]["message"], job["progress"]["seconds_left"]) == (True, None)
+        is_down.clear()
+        assert api.wait(job_id)["waiting"] is None
+        expect(page.locator("#baselines")).to_be_visible()
+
+
+def test_embedding_shows_its_rows_and_its_time(page, api, llm):
+    rows = [row | {"text": f"{n} {row['text'] * 3}"} for n, row in enumerate(ROWS * 50)]
+    job_id = api.submit(job_body(llm, dataset=rows))
+    open_report(page, api, job_id)
+
+    said = re.compile(r"embedded [1-9][\d,]+ of 6,000 rows, with about \d+ (s|min) left")
+    expect(page.locator("#verdict")).to_contain_text(said)
+    ok(api.post(f"/v1/jobs/{job_id}/cancel"))
+
+
+def test_the_list_follows_and_finds_jobs_by_name_alias_and_status(page, service, llm):
+    api = service.api
+    page.goto(service.url)
+    page.get_by_role("searchbox").fill("ÉTÉ 100%")
+    body = job_body(llm, dataset=api.upload(ROWS[:40]), **SHORT)
+    named = api.run(body | {"name": "Tickets, été (100%)"})["id"]
+    aliased = api.run(body | {"name": "été 1000"})["id"]
+    ok(api.put("/v1/aliases/Prod", json={"job": aliased}))
+    llm.behaviour = lambda request: error(404, "No such model")
+    failed = api.run(body, "failed")["id"]
+
+    def assert_finds(job_id):
+        page.get_by_role("button", name="Search").click()
+        expect(page.locator(".jobs li code")).to_have_text([job_id])
+
+    expect(page.locator(".jobs li")).to_have_count(3)
+    assert_finds(named)
+    page.get_by_role("searchbox").fill("prod")
+    assert_finds(aliased)
+    page.get_by_role("searchbox").fill("")
+    page.get_by_role("combobox").select_option("failed")
+    assert_finds(failed)
+    page.close()
+
+
+def test_an_unknown_report_is_a_page_with_a_way_back(browser, shared_service):
+    with browser.new_context() as context:
+        page = context.new_page()
+        assert page.goto(f"{shared_service.url}/v1/jobs/job_0/report").status == 404
+        assert "There is no job job_0" in page.locator("main").inner_text()
+        page.get_by_role("link", name="Back to your jobs").click()
+        expect(page.locator("h1")).to_have_text("Jobs")
+    assert refusal(shared_service.api.get("/v1/jobs/job_0/report"), 404)["code"] == "job_not_found"
+
+
+def test_the_docs_need_no_internet_and_their_job_runs(browser, tmp_path, llm):
+    local = {"local": {"base_url": llm.url, "model": "mock"}}
+    with running(home=tmp_path, endpoints=local) as service, browser.new_context() as context:
+        page, asked = context.new_page(), []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(f"{service.url}/docs#/Jobs/create_job")
+        page.get_by_role("button", name="Try it out").click()
+
+        with page.expect_response(f"{service.url}/v1/jobs") as submitted:
+            page.get_by_role("button", name="Execute").click()
+
+        service.api.wait(submitted.value.json()["id"])
+        assert all(url.startswith((service.url, "data:")) for url in asked)
+
+
+def test_an_evaluation_has_a_report(page, api, dataset, llm):
+    one, other = (api.run(job_body(llm, dataset=dataset, search={"seed": n}))["id"] for n in (0, 1))
+    body = {"evaluate": one, "holdout": ALL_ROWS[200:230]}
+    alone, paired = api.run(body)["id"], api.run(body | {"against": other})["id"]
+
+    open_report(page, api, alone)
+    score = api.result(alone)["holdout"]["selected"]["score"]
+    assert page.locator("h1").inner_text() == f"Scored {score:.0%}"
+    assert sections(page) == ["verdict", "baselines", "misses", "spend", "warnings", "use"]
+    open_report(page, api, paired)
+    assert page.locator("h1").inner_text().endswith(other)
+    assert_fits(page)
+    page.goto(str(api.base_url))
+    assert f"Scored {score:.0%}" in page.locator(".jobs li", has_text=alone).inner_text()
 
 
 def test_ten_thousand_rounds_make_a_small_chart(page, shared_service, api, dataset, llm):
@@ -266,8 +468,12 @@ def test_the_report_follows_a_job_until_it_ends(page, api, dataset, llm):
     assert "subsets" in sections(page)
     page.get_by_role("link", name="Start refreshing").click()
     expect(page.get_by_role("link", name="Stop refreshing")).to_be_visible()
+    page.get_by_text("The instruction").click()
+    page.locator(".subset > summary").first.click()
     go_on.set()
     expect(page.locator("#baselines")).to_be_visible()
+    assert page.locator("#subsets details.more[open]").count() == 1
+    assert page.locator(".subset[open]").count() == 0
     assert not refreshes(page)
 
 
@@ -286,8 +492,9 @@ def test_a_stopped_job_says_why(page, api, dataset, llm, response, status, headi
 
     assert page.locator("h1").inner_text() == heading
     assert f"{MARKUP} [secret]" in page.locator("#verdict").inner_text()
+    assert llm.url in page.locator("#verdict").inner_text()
     assert sections(page) == ["verdict", "spend", "warnings"]
-    assert not refreshes(page)
+    assert refreshes(page) == (status == "paused")
     assert_fits(page)
 
 

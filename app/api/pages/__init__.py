@@ -1,1 +1,1 @@
-"""HTML pages, rendered on the server. They hold no script and load nothing."""
+"""HTML pages, rendered on the server. They load nothing, and run only `follow.js`."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from casebook._domain.recipe import Entrant
+
 _MOST_STEPS = 5
 
 
@@ -44,6 +46,12 @@ class Curve:
             return None
         x = Axis.covering((each["calls"] for each in rounds), least_span=_MOST_STEPS)
         return cls(x, y or Axis.covering((value for _, value in points), least_span=0.05), points)
+
+    @classmethod
+    def by_tokens(cls, recipes: Sequence[Entrant]) -> Self:
+        """Their scores against their prompts' lengths."""
+        points = [(each.prompt_tokens or 0, each.score or 0) for each in recipes]
+        return cls(Axis.covering((x for x, _ in points), least_span=_MOST_STEPS), SCORES, points)
 
     @property
     def line(self) -> str:

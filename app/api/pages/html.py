@@ -1,4 +1,4 @@
-"""Fills a template, and sends it under a policy that allows nothing but our style sheet."""
+"""Fills a template, and sends it under a policy that allows only our own style and script."""
 
 import base64
 import hashlib
@@ -9,20 +9,28 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-_STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
-_STYLE_DIGEST = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_STYLE, _SCRIPT = (
+    (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+    for name in ("style.css", "follow.js")
+)
+_STYLE_DIGEST, _SCRIPT_DIGEST = (
+    base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (_STYLE, _SCRIPT)
+)
 _HEADERS = {
     "Content-Security-Policy": (
         f"default-src 'none'; style-src 'sha256-{_STYLE_DIGEST}'; img-src data:; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+        f"script-src 'sha256-{_SCRIPT_DIGEST}'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
 }
 
 
-def page(template: str, **values: object) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(values), headers=_HEADERS)
+def page(template: str, follows: bool = False, **values: object) -> HTMLResponse:
+    """A page that `follows` brings itself up to date, unless its `refresh` is false."""
+    html = _templates.get_template(template).render(values, follows=follows)
+    return HTMLResponse(html, headers=_HEADERS)
 
 
 def _percent(share: float) -> str:
@@ -61,7 +69,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals["style"] = Markup(_STYLE)
+_templates.globals.update(style=Markup(_STYLE), script=Markup(_SCRIPT))
 _templates.filters.update(
     percent=_percent,
     points=_points,

@@ -1,29 +1,40 @@
 """Gathers what the list of jobs shows."""
 
+from typing import get_args
+
 from fastapi.responses import HTMLResponse
 
 from app.api.pages.html import page
-from app.evaluation.summary import RIVAL_NAMES
-from app.store import checkpoints, datasets, jobs
+from app.evaluation.summary import rival_names
+from app.store import aliases, checkpoints, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window
-from casebook._domain.job import ACTIVE
+from casebook._domain.job import Status
 
 
-def list_page(db: Database, tenant: str, window: Window, refresh: bool) -> HTMLResponse:
-    found = jobs.page(db, tenant, window)
+def list_page(
+    db: Database, tenant: str, window: Window, status: Status | None, words: str, refresh: bool
+) -> HTMLResponse:
+    found = jobs.page(db, tenant, window, status, words)
     used = {job.spec.dataset for job in found.data}
     return page(
         "jobs.html",
         jobs=found,
-        window=window,
+        query={
+            "q": words,
+            "status": status or "",
+            "limit": window.limit,
+            "cursor": window.cursor or "",
+        },
+        statuses=get_args(Status),
+        aliases=aliases.of_jobs(db, [job.id for job in found.data]),
         datasets={each: datasets.get(db, tenant, each) for each in used},
         holdouts={
             job.id: result.holdout
             for job in found.data
             if job.status == "succeeded" and (result := checkpoints.bare_result(db, job.id))
         },
-        rival_names=RIVAL_NAMES,
-        is_active=any(job.status in ACTIVE for job in found.data),
+        rival_names=rival_names,
+        follows=True,
         refresh=refresh,
     )

@@ -4,15 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from app.scoring.answers import vote
-from app.store import calls, datasets
+from app.store import calls, datasets, jobs
 from app.store.database import Database
+from app.store.paging import Window
 from casebook._domain.job import Call, Job
-from casebook._domain.plan import Plan, Split
 from casebook._domain.result import Result
 from casebook._domain.task import Task
 from casebook._domain.values import Row
 
-SHOWN = 50
+_ONCE_KEPT = 50
+"""A result that does not say how many were wrong has at most this many mistakes."""
 
 
 @dataclass(frozen=True)
@@ -22,29 +23,37 @@ class Miss:
     """The sample that won the vote, with the judge's score if there is a judge."""
 
 
-def find_misses(db: Database, job: Job, plan: Plan, result: Result) -> list[Miss]:
+@dataclass(frozen=True)
+class Misses:
+    count: int
+    may_be_more: bool
+    shown: list[Miss]
+
+
+def find_misses(db: Database, job: Job, result: Result, window: Window) -> Misses:
     """From the holdout, or without one from the rows that the top subset was scored on."""
-    split: Split = "holdout" if result.holdout else "validation"
-    if result.holdout:
-        made = [
-            call
-            for mistake in result.holdout.mistakes
-            for call in calls.of_prompt(
-                db, job.id, split, mistake.subset, result.recipe.wording, mistake.row
-            )
-        ]
+    task, holdout = job.spec.task, result.holdout
+    part = slice(window.position(), window.position() + window.limit)
+    if holdout:
+        count, wording = len(holdout.mistakes), result.recipe.wording
+        asked = sorted(holdout.mistakes, key=lambda mistake: mistake.row)[part]
+        made = (calls.of_prompt(db, job.id, "holdout", m.subset, wording, m.row) for m in asked)
+        wrong = [_deciding(task, of_row) for of_row in made]
     else:
-        made = calls.of_prompt(db, job.id, split, result.subsets[0].rows)
-    by_row = defaultdict(list)
-    for call in sorted(made, key=lambda call: (call.row, call.sample)):
-        by_row[call.row].append(call)
-    deciding = (_deciding(job.spec.task, its) for its in by_row.values())
-    wrong = [call for call in deciding if call.score is not None and call.score < 1][:SHOWN]
-    rows = datasets.rows_at(db, plan.dataset_of(split), (call.row for call in wrong))
-    return [Miss(rows[call.row], call) for call in wrong]
+        by_row = defaultdict(list)
+        for call in calls.of_prompt(db, job.id, "validation", result.subsets[0].rows):
+            by_row[call.row].append(call)
+        deciding = (_deciding(task, by_row[row]) for row in sorted(by_row))
+        wrong = [call for call in deciding if call.score is not None and call.score < 1]
+        count, wrong = len(wrong), wrong[part]
+    dataset = jobs.inputs(db, job.id).plan.dataset_of("holdout" if holdout else "validation")
+    rows = datasets.rows_at(db, dataset, (call.row for call in wrong))
+    may_be_more = bool(holdout and holdout.wrong is None and count == _ONCE_KEPT)
+    return Misses(count, may_be_more, [Miss(rows[call.row], call) for call in wrong])
 
 
 def _deciding(task: Task, of_row: list[Call]) -> Call:
+    of_row = sorted(of_row, key=lambda call: call.sample)
     samples = [call for call in of_row if not (call.judge or call.error)] or of_row
     winner = samples[vote(task, [call.answer for call in samples])]
     score = next((call.score for call in of_row if call.judge), winner.score)

@@ -1,58 +1,80 @@
 """Gathers what a job's report shows."""
 
 from functools import partial
+from typing import Any
 
 from fastapi.responses import HTMLResponse
 
-from app.api.pages import misses
 from app.api.pages.charts import SCORES, Axis, Curve
+from app.api.pages.commands import Commands
 from app.api.pages.html import page
-from app.evaluation.summary import BASELINE_NAMES, RIVAL_NAMES
-from app.store import checkpoints, datasets, events, jobs
+from app.api.pages.misses import find_misses
+from app.evaluation.summary import BASELINE_NAMES, rival_names
+from app.store import aliases, checkpoints, datasets, events
 from app.store.database import Database
-from casebook._domain.job import ACTIVE, Job
+from app.store.paging import Window
+from casebook._domain.job import ACTIVE, FINISHED, Job
 from casebook._domain.result import Result
 from casebook._prompting.expected import gold, working
 from casebook._prompting.fields import input_text
 
 _ROUNDS_DRAWN = 400
-_SUSPECTS_SHOWN = 50
+_SUSPECTS_SHOWN = _MISSES_SHOWN = 50
 
 
-def report_page(db: Database, tenant: str, job: Job, refresh: bool) -> HTMLResponse:
+def report_page(db: Database, tenant: str, commands: Commands, refresh: bool) -> HTMLResponse:
+    job = commands.job
     rounds = events.rounds(db, job.id, _ROUNDS_DRAWN)
     return page(
         "report.html",
         job=job,
         dataset=datasets.get(db, tenant, job.spec.dataset),
         is_active=job.status in ACTIVE,
+        follows=job.status not in FINISHED,
         refresh=refresh,
+        commands=commands,
+        aliases=aliases.of_jobs(db, [job.id])[job.id],
         score_curve=Curve.by_calls(rounds, "best_score", SCORES),
         gap_curve=Curve.by_calls(rounds, "gap_index", None),
-        rival_names=RIVAL_NAMES,
-        baseline_names=BASELINE_NAMES,
-        input_of=partial(input_text, job.spec.task),
-        answer_of=partial(gold, job.spec.task),
-        working_of=partial(working, job.spec.task),
+        rival_names=rival_names(job.spec.against),
+        baseline_names=rival_names(job.spec.against, BASELINE_NAMES),
+        **_readers(job),
         **_findings(db, job),
     )
 
 
-def _findings(db: Database, job: Job) -> dict[str, object]:
+def mistakes_page(db: Database, job: Job, window: Window) -> HTMLResponse:
+    result = checkpoints.bare_result(db, job.id)
+    if result is None or not result.subsets:
+        raise checkpoints.nothing_yet(job)
+    misses = find_misses(db, job, result, window)
+    return page("mistakes.html", job=job, misses=misses, window=window, **_readers(job))
+
+
+def _readers(job: Job) -> dict[str, Any]:
+    ways = {"input_of": input_text, "answer_of": gold, "working_of": working}
+    return {name: partial(read, job.spec.task) for name, read in ways.items()}
+
+
+def _findings(db: Database, job: Job) -> dict[str, Any]:
     result = checkpoints.bare_result(db, job.id)
     if result is None or not result.subsets:
         return {"result": None, "holdout": None}
     exemplars = [number for subset in result.subsets for number in subset.rows]
     suspects = result.suspect_rows[:_SUSPECTS_SHOWN]
     exemplars += [each.row for each in result.effects] + suspects
+    raced = [each for each in result.recipes if each.score is not None]
+    drawn = [each for each in raced if each.prompt_tokens is not None]
     return {
         "result": result,
         "holdout": result.holdout,
         "rows": checkpoints.exemplars(db, job, exemplars),
         "suspects": suspects,
         "largest_effect": max((abs(each.effect) for each in result.effects), default=0),
-        "misses": misses.find_misses(db, job, jobs.inputs(db, job.id).plan, result),
-        "most_misses": misses.SHOWN,
+        "misses": find_misses(db, job, result, Window(_MISSES_SHOWN)),
+        "raced": raced,
+        "drawn": drawn,
+        "token_curve": Curve.by_tokens(drawn),
         "gains": _gain_axis(result),
     }
 

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from starlette.datastructures import UploadFile
 
 from app.api.deps import Ctx, Paging, Who, router_for
+from app.api.examples import ROWS
 from app.datasets.read import checked_rows, read_rows
 from app.datasets.values import check_value
 from app.store import datasets
@@ -30,7 +31,7 @@ class NewDataset(Value):
 _FILE = {"type": "string", "format": "binary"}
 _UPLOAD = {"type": "object", "required": ["file"], "properties": {"file": _FILE}}
 _BODIES = {
-    "application/json": {"schema": NewDataset.model_json_schema()},
+    "application/json": {"schema": NewDataset.model_json_schema(), "example": {"rows": ROWS}},
     "multipart/form-data": {"schema": _UPLOAD},
 }
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
+from app.api import examples
 from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, Words, router_for
 from app.engine.scheduling import steering
 from app.engine.stages.checkpoint import describe
@@ -18,11 +19,12 @@ from casebook._domain.spec import JobRequest, ResumeRequest
 
 router = router_for("Jobs", "/v1/jobs")
 _LONGEST_POLL_STEP = 0.5
+NewJob = Annotated[JobRequest, examples.example(examples.JOB)]
 
 
 @router.post("", status_code=202)
 def create_job(
-    body: JobRequest,
+    body: NewJob,
     context: Ctx,
     who: Who,
     wake: Waker,
@@ -38,7 +40,7 @@ def create_job(
 
 
 @router.post("/estimate")
-def estimate_job(body: JobRequest, context: Ctx, who: Who) -> Estimate:
+def estimate_job(body: NewJob, context: Ctx, who: Who) -> Estimate:
     """What this job would spend, and what is inferred for it. Calls no model, stores nothing."""
     return estimate(context, who.tenant, body, any_host=who.any_host)
 

@@ -1,25 +1,43 @@
 """The pages for people: the list of jobs, and a job's report."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import Query
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
-from app.api.deps import Ctx, OwnJob, Paging, Who, router_for
+from app.api.deps import Ctx, OwnJob, Paging, Who, Words, router_for
+from app.api.pages.commands import Commands
 from app.api.pages.listing import list_page
-from app.api.pages.report import report_page
+from app.api.pages.report import mistakes_page, report_page
+from casebook._domain.job import Status
 
 router = router_for("Pages")
-Refresh = Annotated[bool, Query(description="Reload the page while a job is queued or running")]
+Refresh = Annotated[bool, Query(description="Keep the page up to date")]
 
 
 @router.get("/", response_class=HTMLResponse)
-def show_jobs(context: Ctx, who: Who, window: Paging, refresh: Refresh = True) -> HTMLResponse:
+def show_jobs(
+    context: Ctx,
+    who: Who,
+    window: Paging,
+    status: Literal[Status, ""] = "",
+    q: Words = "",
+    refresh: Refresh = True,
+) -> HTMLResponse:
     """The jobs, newest first."""
-    return list_page(context.db, who.tenant, window, refresh)
+    return list_page(context.db, who.tenant, window, status or None, q, refresh)
 
 
 @router.get("/v1/jobs/{job_id}/report", response_class=HTMLResponse)
-def show_report(job: OwnJob, context: Ctx, who: Who, refresh: Refresh = True) -> HTMLResponse:
+def show_report(
+    job: OwnJob, request: Request, context: Ctx, who: Who, refresh: Refresh = True
+) -> HTMLResponse:
     """The verdict, and the evidence for it. A job that has not finished shows its best so far."""
-    return report_page(context.db, who.tenant, job, refresh)
+    commands = Commands(job, str(request.base_url).rstrip("/"), needs_key=not who.any_host)
+    return report_page(context.db, who.tenant, commands, refresh)
+
+
+@router.get("/v1/jobs/{job_id}/report/mistakes", response_class=HTMLResponse)
+def show_mistakes(job: OwnJob, context: Ctx, window: Paging) -> HTMLResponse:
+    """Every row that the chosen prompt got wrong, with its reply."""
+    return mistakes_page(context.db, job, window)

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
+from app.api.examples import INPUTS, example
 from app.serving import prompts
 from app.serving.exports import export
 from app.serving.exports.bundle import bundle_of
@@ -99,7 +100,9 @@ def _in_pieces(
 
 
 @router.post("/prompts", response_model=Prompts)
-async def build_prompts(body: PromptRequest, job_id: JobId, context: Ctx, who: Who) -> Response:
+async def build_prompts(
+    body: Annotated[PromptRequest, example(INPUTS)], job_id: JobId, context: Ctx, who: Who
+) -> Response:
     """A prompt for each input, as the job scored it. Calls no model."""
     return await run_in_threadpool(_prompts, context.db, who.tenant, job_id, body)
 
@@ -130,7 +133,7 @@ def _built(served: prompts.Served, body: PromptRequest, llm: LlmSpec) -> list[Co
 
 @router.post("/predictions")
 async def make_predictions(
-    body: PredictionRequest,
+    body: Annotated[PredictionRequest, example(INPUTS)],
     job_id: JobId,
     request: Request,
     context: Ctx,

@@ -1,0 +1,80 @@
+import csv
+import json
+
+import pytest
+
+from casebook import Prompter
+from tests.support.mock_llm import MockLlm, error
+from tests.support.receiver import Receiver
+from tests.support.tickets import ALL_ROWS, label_of, shown
+
+NEW = ALL_ROWS[200:240]
+
+
+@pytest.fixture
+def new_rows(tmp_path):
+    with (tmp_path / "new.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["text", "label"], *(row.values() for row in NEW)])
+    return tmp_path / "new.csv"
+
+
+@pytest.fixture
+def job(casebook, served, tickets, short, llm):
+    flags = "--name", "Première \u202e", "--generator", "knn-pool", "--seed", 7, "--json"
+    ran = casebook("run", tickets, *short, *flags).json
+    llm.requests.clear()
+    return ran
+
+
+def test_a_job_takes_its_name_generator_and_seed_from_flags(casebook, job):
+    assert (job["result"]["generator"], job["spec"]["search"]["seed"]) == ("knn-pool", 7)
+    listed = casebook("jobs", "PREMIÈRE").out
+    assert job["name"] == "Première \u202e"
+    assert f"{job['id']} " in listed
+    assert "Première \\u202e" in listed
+
+
+def test_eval_fails_a_run_when_the_score_drops(casebook, job, llm, new_rows):
+    llm.behaviour = label_of
+    passed = casebook("eval", job["id"], new_rows, "--min-score", 0.8)
+    assert (passed.code, len(llm.requests)) == (0, 40)
+    assert "scored 100% on 40 rows" in passed.out
+
+    first_half = {row["text"] for row in NEW[:20]}
+    with MockLlm(
+        lambda request: label_of(request) if shown(request)[1] in first_half else "?"
+    ) as worse:
+        moved = job["id"], new_rows, "--base-url", worse.url, "--model", "mock"
+        under = casebook("eval", *moved, "--min-score", 0.8, "--json")
+        behind = casebook("eval", *moved, "--against", job["id"])
+        assert casebook("eval", *moved, "--min-score", 0.5).code == 0
+    assert (under.code, under.json["result"]["holdout"]["selected"]["score"]) == (3, 0.5)
+    assert (behind.code, f"behind {job['id']}" in behind.out) == (3, True)
+
+
+def test_eval_passes_nothing_that_it_could_not_score(casebook, job, llm, new_rows, tmp_path):
+    blocked = {row["text"] for row in NEW[10:]}
+    filtered = error(400, "Filtered", code="content_filter")
+    llm.behaviour = lambda request: filtered if shown(request)[1] in blocked else label_of(request)
+    partial = casebook("eval", job["id"], new_rows, "--min-score", 0.8)
+    assert (partial.code, "Only 10 of the 40 rows" in partial.err) == (1, True)
+
+    (tmp_path / "bare.csv").write_text("text,team\nHello,billing\n")
+    assert "no field 'label'" in casebook("eval", job["id"], tmp_path / "bare.csv").refusal
+    assert "0 to 1" in casebook("eval", job["id"], new_rows, "--min-score", 80).refusal
+
+
+def test_a_bundle_is_exported_and_other_formats_point_to_it(casebook, job, tmp_path):
+    assert (
+        casebook("export", job["id"], "--format", "bundle", "-o", tmp_path / "a.casebook").code == 0
+    )
+    served = casebook("prompt", job["id"], "Hello", "--json").json
+    assert Prompter.load(tmp_path / "a.casebook").messages("Hello") == served["messages"]
+    assert "--format bundle" in casebook("export", job["id"]).err
+
+
+def test_the_embedded_service_sends_a_webhook_before_it_leaves(casebook, tickets, short, tmp_path):
+    with Receiver() as receiver:
+        (tmp_path / "job.json").write_text(json.dumps({"webhook": receiver.spec}))
+        assert casebook("run", tickets, *short, "--job", tmp_path / "job.json").code == 0
+        assert [message["type"] for _, message in receiver.received] == ["job.succeeded"]

@@ -1,0 +1,121 @@
+import json
+
+import openai
+import pytest
+from openai.types.responses import Response as ParsedResponse
+
+from tests.support.mock_llm import Response, error
+from tests.support.tickets import shown
+
+TEXT = "I was charged twice."
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        TEXT,
+        [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": TEXT}],
+        [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": TEXT}]}],
+    ],
+)
+def test_it_sends_what_the_chat_route_sends(client, job, upstream, given):
+    chat = client.chat.completions.create(model=job, messages=[{"role": "user", "content": TEXT}])
+
+    raw = client.responses.with_raw_response.create(model=job, input=given, store=False, tools=[])
+
+    reply, (by_chat, by_responses) = raw.parse(), upstream.requests
+    assert (by_responses.path, by_responses.body) == (by_chat.path, by_chat.body)
+    assert (reply.status, reply.output_text) == ("completed", chat.choices[0].message.content)
+    assert reply.usage.input_tokens == chat.usage.prompt_tokens
+    assert raw.headers["x-casebook-job"] == job
+    ParsedResponse.model_validate(json.loads(raw.text))
+
+
+def test_a_stream_comes_word_by_word_and_ends_with_the_whole(client, job, upstream):
+    upstream.behaviour = lambda request: "It is billing"
+
+    with client.responses.stream(model=job, input=TEXT, metadata={"a": "b"}) as stream:
+        events, final = list(stream), stream.get_final_response()
+
+    assert [e.delta for e in events if e.type == "response.output_text.delta"] == [
+        "It ",
+        "is ",
+        "billing",
+    ]
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    assert (final.output_text, final.metadata, final.usage.output_tokens) == (
+        "It is billing",
+        {"a": "b"},
+        4,
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_reply_that_the_cap_ended_is_incomplete(client, job, upstream, stream):
+    upstream.behaviour = lambda request: Response("bill", finish_reason="length")
+
+    reply = client.responses.create(
+        model=job, input=TEXT, max_output_tokens=20, temperature=0.5, stream=stream
+    )
+
+    reply = list(reply)[-1].response if stream else reply
+    assert (reply.status, reply.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+    assert {"max_tokens": 20, "temperature": 0.5}.items() <= upstream.requests[0].body.items()
+
+
+def test_a_base_model_and_a_server_without_stream_options_stream_too(
+    client, run_job, job, upstream
+):
+    base = run_job(llm={"api": "completions"})
+    upstream.behaviour = lambda request: (
+        error(422, "Extra inputs are not permitted: stream_options")
+        if "stream_options" in request.body
+        else "billing"
+    )
+    for model in (base, job):
+        with client.responses.stream(model=model, input=TEXT) as stream:
+            assert stream.get_final_response().output_text == "billing"
+        assert shown(upstream.requests[-1])[1] == TEXT
+
+
+def test_the_jobs_own_tool_call_is_an_output_item(client, job, upstream):
+    upstream.behaviour = lambda request: Response(calls=(("route", {"team": "billing"}),))
+    [call] = client.responses.create(model=job, input=TEXT).output
+    assert (call.type, call.name, call.arguments) == (
+        "function_call",
+        "route",
+        '{"team": "billing"}',
+    )
+
+
+def test_a_stream_that_breaks_off_is_an_error(client, job, upstream):
+    chunk = b'data: {"choices": [{"delta": {"content": "bill"}}]}\n\n'
+    upstream.behaviour = lambda request: Response(chunks=[chunk])
+    kinds = []
+    with pytest.raises(openai.APIError, match="broke off"):
+        kinds.extend(
+            each.type for each in client.responses.create(model=job, input=TEXT, stream=True)
+        )
+    assert kinds[-2:] == ["response.output_text.delta", "response.failed"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"previous_response_id": "resp_1"}, "previous_response_id"),
+        ({"tools": [{"type": "web_search"}]}, "tools"),
+        ({"store": True}, "store"),
+        ({"text": {"format": {"type": "json_object"}}}, "text"),
+        ({"input": [{"type": "function_call_output"}]}, "input.0.type"),
+        (
+            {"input": [{"role": "user", "content": [{"type": "input_image"}]}]},
+            "input.0.content.0.type",
+        ),
+        ({"input": [{"role": "robot", "content": TEXT}]}, "input.0.role"),
+        ({"input": []}, "input"),
+    ],
+)
+def test_the_rest_is_refused_by_name(client, job, upstream, fields, param):
+    with pytest.raises(openai.UnprocessableEntityError) as refused:
+        client.responses.create(**{"model": job, "input": TEXT} | fields)
+    assert (refused.value.param, upstream.requests) == (param, [])
