@@ -8,8 +8,21 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from casebook._domain.llm import LOCAL, NamedEndpoint
+from casebook._domain.values import Value
 
 Seconds = Annotated[float, Field(gt=0)]
+
+
+class Quota(Value):
+    """What one tenant may have at once."""
+
+    active_jobs: Annotated[int, Field(ge=0)] = 100_000
+    stored_bytes: Annotated[int, Field(ge=0)] = 10**13
+    open_requests: Annotated[int, Field(ge=0)] = 10_000
+    """In each API process."""
+
+
+_NO_QUOTA = Quota()
 
 
 class Settings(BaseSettings):
@@ -27,6 +40,8 @@ class Settings(BaseSettings):
 
     allowed_llm_hosts: Annotated[list[str], NoDecode] = []
     endpoints: dict[str, NamedEndpoint] = {}
+    quotas: dict[str, Quota] = {}
+    """By tenant. `*` is for all."""
     local_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     local_precision: Literal["float32", "bfloat16"] = "float32"
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
@@ -44,6 +59,10 @@ class Settings(BaseSettings):
     def heartbeat_file(self) -> Path:
         """A worker touches it after each sweep, for `casebook worker --check`."""
         return self.home / f"worker-{socket.gethostname()}.alive"
+
+    def quota_of(self, tenant: str) -> Quota:
+        shared, own = (self.quotas.get(name, _NO_QUOTA) for name in ("*", tenant))
+        return shared.model_copy(update=own.model_dump(exclude_unset=True))
 
     @field_validator("allowed_llm_hosts", mode="before")
     @classmethod

@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from functools import partial
+
+from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from app import logs
 from app.cli.startup import open_context, read_settings
@@ -59,7 +60,7 @@ def main() -> None:
         with WebhookSender(runner.context):
             consume(app, look_at_job, settings.worker_slots)
     finally:
-        runner.stopping.set()
+        runner.stop()
     if not told_to_stop.is_set():
         os.execv(sys.executable, sys.orig_argv)
 
@@ -70,12 +71,14 @@ def _on_stop_signal(handler: Callable[..., None] | signal.Handlers) -> None:
 
 
 def _open_patiently(settings: Settings) -> Context:
-    while True:
-        try:
-            return open_context(settings, beside_others=True)
-        except Unavailable as error:
-            log.warning("Waiting for the database. %s", error.message)
-            time.sleep(settings.sweep_seconds)
+    retrying = Retrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_fixed(settings.sweep_seconds),
+        before_sleep=lambda state: log.warning(
+            "Waiting for the database. %s", state.outcome and state.outcome.exception()
+        ),
+    )
+    return retrying(open_context, settings, beside_others=True)
 
 
 if __name__ == "__main__":

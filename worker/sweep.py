@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 from app.engine.scheduling.runner import Runner
+from app.store.caches import forget_deleted
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ class Sweep:
     def __call__(self) -> None:
         due = self._runner.due()
         self._settings.heartbeat_file.touch()
+        forget_deleted(self._runner.context.db)
         if due and all(map(self._publish, due)):
             self._seconds_ignored += self._settings.sweep_seconds
         else:

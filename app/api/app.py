@@ -1,7 +1,8 @@
 """Puts the API together."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractContextManager, aclosing, asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -11,11 +12,14 @@ from fastapi_offline import FastAPIOffline
 
 from app.api import errors
 from app.api.gate import Gate
+from app.api.long_polls import LongPolls
 from app.api.metrics import Metrics
 from app.api.routes import aliases, datasets, drop_in, health, jobs, pages, results
 from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
+from app.store.caches import forget_deleted
 from app.store.context import Context
+from casebook._domain.errors import Unavailable
 
 _DESCRIPTION = """Finds the few-shot examples that make a language model best at a task.
 
@@ -32,8 +36,11 @@ def create_app(
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         with waker as wake:
-            async with aclosing(Clients(context.settings)) as clients:
-                yield {"context": context, "wake": wake, "metrics": metrics, "clients": clients}
+            async with aclosing(Clients(context)) as clients:
+                forgetting = asyncio.create_task(_keep_forgetting(context))
+                shared = {"context": context, "wake": wake, "metrics": metrics, "clients": clients}
+                yield shared | {"polls": LongPolls(context.db)}
+                forgetting.cancel()
 
     # It serves the scripts of /docs itself, where FastAPI would load them from the internet.
     app = FastAPIOffline(
@@ -51,5 +58,12 @@ def create_app(
         app.include_router(resource.router, dependencies=[bearer])
     app.include_router(health.router)
     errors.install(app)
-    app.add_middleware(Gate, db=context.db, metrics=metrics, loopback_bind=loopback_bind)
+    app.add_middleware(Gate, context=context, metrics=metrics, loopback_bind=loopback_bind)
     return app
+
+
+async def _keep_forgetting(context: Context) -> None:
+    while True:
+        await asyncio.sleep(context.settings.sweep_seconds)
+        with suppress(Unavailable):
+            await asyncio.to_thread(forget_deleted, context.db)

@@ -3,11 +3,12 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Request
-from fastapi.concurrency import run_in_threadpool
 
 from app.api.access import Access
 from app.api.bodies import CheckedRoute
 from app.api.errors import DOCUMENTED
+from app.api.long_polls import LongPolls
+from app.api.tenants import in_thread
 from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
 from app.store import jobs
@@ -30,12 +31,13 @@ def _from_app(name: str) -> Any:
 Ctx = Annotated[Context, _from_app("context")]
 Waker = Annotated[Wake, _from_app("wake")]
 ModelClients = Annotated[Clients, _from_app("clients")]
+Polls = Annotated[LongPolls, _from_app("polls")]
 Who = Annotated[Access, _from_app("access")]
 JobId = Annotated[str, Path(description="The job's id")]
 
 
 async def _own_job(context: Ctx, who: Who, job_id: JobId) -> Job:
-    return await run_in_threadpool(jobs.get, context.db, who.tenant, job_id)
+    return await in_thread(jobs.get, context.db, who.tenant, job_id)
 
 
 async def _window(

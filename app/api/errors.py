@@ -3,6 +3,8 @@
 A browser gets the same as a page.
 """
 
+import errno
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from http.client import responses
@@ -17,9 +19,12 @@ from starlette.requests import ClientDisconnect
 
 from app.api.pages.html import page
 from app.models.language_model import CallFailed, Fault
+from app.store.database import DISK_FULL
 from casebook._domain import errors
 from casebook._domain.recipe import OwnPrompt
 from casebook._domain.values import Value
+
+log = logging.getLogger(__name__)
 
 # An endpoint's 401 or 404 is not passed on, since it would read as ours.
 _UPSTREAM_STATUS = {Fault.RATE_LIMITED: 429, Fault.OVERFLOW: 400, Fault.FILTERED: 400}
@@ -54,9 +59,13 @@ def error_response(error: Exception) -> JSONResponse:
     match error:
         case errors.CasebookError():
             return _reply(errors.STATUS[type(error)], error.code, error.message, error.param)
-        case HTTPException(__cause__=errors.CasebookError() as cause):
+        case OSError(errno=errno.ENOSPC):
+            return _reply(503, DISK_FULL.code, DISK_FULL.message, None)
+        case HTTPException(__cause__=errors.CasebookError() | OSError(errno=errno.ENOSPC) as cause):
             # FastAPI wraps whatever is raised while it reads a body.
             return error_response(cause)
+        case HTTPException(__cause__=EOFError() | MemoryError()):
+            log.error("A body could not be parsed", exc_info=error)
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
             message = f"{error.detail.rstrip('.')}. /docs describes every route."

@@ -1,12 +1,14 @@
-"""The middleware that every request passes: id, key and size limit first, log line last.
+"""The middleware that every request passes: id, key, quota and size limit first, log line last.
 
 FastAPI reads a whole body before it runs any dependency, so none of this could be one.
 """
 
+import asyncio
 import logging
 import re
 import time
 import uuid
+from contextlib import nullcontext
 
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,24 +17,30 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import logs
 from app.api.access import authenticate
+from app.api.bodies import ROW_LISTS
 from app.api.errors import response_for
 from app.api.metrics import Metrics
-from app.store.database import Database
+from app.api.tenants import Tenant
+from app.store.context import Context
 from casebook._domain import limits
 from casebook._domain.errors import CasebookError, Invalid, TooLarge
 
 log = logging.getLogger(__name__)
 
 OPEN_PATHS = ("/healthz", "/readyz")
-_DATASET_PATHS = ("/v1/datasets", "/v1/jobs", "/v1/jobs/estimate")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _JOB_ID = re.compile(r"\bjob_[0-9a-f]+")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, db: Database, metrics: Metrics, loopback_bind: bool) -> None:
+    def __init__(
+        self, app: ASGIApp, context: Context, metrics: Metrics, loopback_bind: bool
+    ) -> None:
         self._app = app
-        self._db = db
+        self._db = context.db
+        self._settings = context.settings
+        self._tenants: dict[str, Tenant] = {}
+        self._uploading = asyncio.Lock()
         self._metrics = metrics
         self._loopback_bind = loopback_bind
 
@@ -57,7 +65,9 @@ class Gate:
 
         try:
             await self._admit(scope, headers)
-            await self._app(scope, _limited(scope, headers, receive), send_marked)
+            access = scope["state"].get("access")
+            with self._tenant(access.tenant).request() if access else nullcontext():
+                await self._app(scope, _limited(scope, headers, receive), send_marked)
         except Exception as error:
             if not isinstance(error, CasebookError):
                 log.exception("A request failed")
@@ -73,6 +83,13 @@ class Gate:
         if "\x00" in scope["path"] or b"%00" in scope["query_string"]:
             raise Invalid("invalid_text", "The URL holds a NUL character. Remove it.")
 
+    def _tenant(self, name: str) -> Tenant:
+        if name not in self._tenants:
+            self._tenants[name] = Tenant(
+                self._settings.quota_of(name).open_requests, self._uploading
+            )
+        return self._tenants[name]
+
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         self._metrics.observe(scope, status, seconds)
         shown = {"method": scope["method"], "path": scope["path"], "status": status}
@@ -84,7 +101,7 @@ class Gate:
 
 def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
     """Refuse a declared length at once, and an undeclared one as soon as it is passed."""
-    most = limits.DATASET_BYTES if scope["path"] in _DATASET_PATHS else limits.REQUEST_BYTES
+    most = limits.DATASET_BYTES if scope["path"] in ROW_LISTS else limits.REQUEST_BYTES
     # A file at the limit comes in a multipart envelope.
     allowed, seen = most + limits.MB // 16, 0
     too_large = TooLarge(

@@ -50,3 +50,4 @@ def _runner_of_woken_jobs(context: Context) -> Iterator[Wake]:
             runner.stopping.set()
             for thread in threads:
                 thread.join()
+            runner.stop()

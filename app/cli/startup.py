@@ -32,7 +32,8 @@ def read_variables(kind: type[Variables]) -> Variables:
         place = f" at `{'.'.join(inside)}`" if inside else ""
         raise _bad(variable, f"{fault['msg'].removeprefix('Value error, ')}{place}") from error
     except SettingsError as error:
-        raise _bad("CASEBOOK_ENDPOINTS", "it must be a JSON object") from error
+        name = "QUOTAS" if '"quotas"' in str(error) else "ENDPOINTS"
+        raise _bad(f"CASEBOOK_{name}", "it must be a JSON object") from error
 
 
 def read_settings() -> Settings:

@@ -20,6 +20,7 @@ from app.datasets.instruction import plain_instruction
 from app.datasets.reading import infer_reading
 from app.datasets.roles import empty_field, infer_roles
 from app.datasets.values import listed, quoted
+from app.rows import Mapped
 from app.scoring.choices import read_option
 from app.scoring.formulas import is_algebra, is_formula
 from app.scoring.numbers import parse_number, plain
@@ -60,7 +61,7 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
     check_chats(task, rows, "dataset")
     if not any(as_text(field_value(row, n)).strip() for row in rows for n in task.input_fields):
         raise empty_field(task.input_fields[0], "input_fields")
-    answered = [row for row in rows if answer_text(task, row)]
+    answered = Mapped(rows.__getitem__, [n for n, row in enumerate(rows) if answer_text(task, row)])
     if not answered:
         raise empty_field(roles.answer, "answer_field")
     # A data frame's default names, 0 and 1, are all numbers.

@@ -18,6 +18,7 @@ from app.datasets.misshapen import (
 from app.datasets.paths import field_names, with_paths
 from app.datasets.table import HEAD
 from app.datasets.values import listed, quoted
+from app.rows import Mapped
 from app.scoring.numbers import parse_number
 from casebook._domain.errors import Invalid
 from casebook._domain.task import TaskSpec
@@ -57,7 +58,8 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         inputs = [name for name in layout.inputs if name not in (answer, rationale)]
     if layout.choices and answer is not None:
         fields = list(layout.choices)
-        rows = [{name: field_value(row, name) for name in (*fields, answer)} for row in rows]
+        kept = (*fields, answer)
+        rows = Mapped(lambda row: {name: field_value(row, name) for name in kept}, whole_rows)
 
     taken = [name for name in (*inputs, answer, rationale) if name is not None]
     free = [f for f in fields if not any(f == name or _holds(f, name, fields) for name in taken)]

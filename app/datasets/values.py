@@ -62,7 +62,8 @@ def too_long(where: str) -> TooLarge:
 def bad_number(where: str) -> Invalid:
     return Invalid(
         "invalid_number",
-        f"{where} holds NaN, Infinity or a number too large to store. Write it as text, or null.",
+        f"{where} holds NaN, Infinity, or a number too large to store or with too many digits. "
+        "Write it as text, or null.",
     )
 
 

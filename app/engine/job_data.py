@@ -1,6 +1,6 @@
 """What a job works on, loaded from the store, and the search problem that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -87,7 +87,7 @@ class JobData:
         return Problem(
             pool_vectors=pool.vectors[pool.numbers],
             row_vectors=self.vectors["validation"][self.plan.search_rows],
-            pool_labels=self._label_numbers(pool.exemplars(pool.numbers.tolist())),
+            pool_labels=self._label_numbers(pool.rows[row] for row in pool.numbers.tolist()),
             row_labels=self._label_numbers(searched),
             search=search.model_copy(update=in_pool),
             budget=budget,
@@ -95,7 +95,7 @@ class JobData:
             version=self.plan.search_version,
         )
 
-    def _label_numbers(self, rows: Sequence[Row]) -> NDArray[np.int64] | None:
+    def _label_numbers(self, rows: Iterable[Row]) -> NDArray[np.int64] | None:
         if not self.task.labels:
             return None
         numbers = {label: number for number, label in enumerate(self.task.labels)}

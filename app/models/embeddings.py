@@ -1,10 +1,10 @@
 """Texts to unit vectors, with a sentence-transformers model."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,16 +13,21 @@ from casebook._bundle import EmbeddingModel
 from casebook._domain.errors import Unavailable
 from casebook._domain.values import Vectors
 
-CHUNK_TEXTS = 256
-"""The lock is held for one chunk, so that a large pool does not hold up a prompt request."""
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _UNREAD_SHARE = 0.3
 
-_lock = threading.Lock()
-"""A tokenizer cannot be used from two threads at once."""
+_CHUNK_TEXTS = 256
+_CHUNK_CHARACTERS = 2000
+"""For serving, where another request may be waiting for the model."""
+_READ_CHARACTERS = 1000
+"""About as much of a text as a model reads."""
+
+T = TypeVar("T")
+
+_loading = threading.Lock()
+"""transformers changes torch's globals while it loads a model."""
 
 
-@cache
 def _load(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
@@ -46,57 +51,94 @@ def _load(name: str) -> Any:
         ) from error
 
 
-def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
-    for start in range(0, len(texts), CHUNK_TEXTS):
-        yield list(texts[start : start + CHUNK_TEXTS])
+class _Copy:
+    """A model with a thread of its own. Its tokenizer takes only one, and work is done in turn."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._thread = ThreadPoolExecutor(1, "embedding")
+        self._model: Any = None
+
+    def run(self, work: Callable[..., T], *arguments: object) -> T:
+        return self._thread.submit(lambda: work(self._loaded(), *arguments)).result()
+
+    def _loaded(self) -> Any:
+        if self._model is None:
+            with _loading:
+                self._model = _load(self._name)
+        return self._model
+
+
+_copies: dict[tuple[str, bool], _Copy] = {}
 
 
 class Embedder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, serving: bool = False) -> None:
+        """Serving has a copy of the model to itself, so that it never waits for a job's rows."""
         self.name = name
+        self._serving = serving
+        self._run = _copies.setdefault((name, serving), _Copy(name)).run
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        with _lock:
-            model = _load(self.name)
-        vectors = np.empty((len(texts), model.get_embedding_dimension()), dtype=np.float32)
-        for number, chunk in enumerate(_chunks(texts)):
-            with _lock:
-                part = model.encode(chunk, normalize_embeddings=True, show_progress_bar=False)
-            vectors[number * CHUNK_TEXTS : (number + 1) * CHUNK_TEXTS] = part
-        return vectors
+        def encode(model: Any, chunk: list[str]) -> Vectors:
+            if not chunk:
+                return np.empty((0, model.get_embedding_dimension()), np.float32)
+            return np.asarray(
+                model.encode(chunk, normalize_embeddings=True, show_progress_bar=False), np.float32
+            )
+
+        return np.concatenate([self._run(encode, chunk) for chunk in self._chunks(texts)])
 
     def described(self) -> EmbeddingModel:
         """What another build of the model needs, to give the same vectors."""
-        with _lock:
-            model = _load(self.name)
-        pooling = next((str(m.pooling_mode) for m in model if hasattr(m, "pooling_mode")), "mean")
-        return EmbeddingModel(name=self.name, pooling=pooling, max_tokens=model.max_seq_length)
+
+        def describe(model: Any) -> EmbeddingModel:
+            modes = (str(part.pooling_mode) for part in model if hasattr(part, "pooling_mode"))
+            return EmbeddingModel(
+                name=self.name, pooling=next(modes, "mean"), max_tokens=model.max_seq_length
+            )
+
+        return self._run(describe)
 
     def count_cut(self, texts: Sequence[str]) -> int:
         """How many of the texts are longer than the model reads."""
-        cut = 0
-        for chunk in _chunks(texts):
-            with _lock:
-                model = _load(self.name)
-                encoded = model.tokenizer(chunk, truncation=False, verbose=False)
-            cut += sum(len(tokens) > model.max_seq_length for tokens in encoded["input_ids"])
-        return cut
+
+        def count(model: Any, chunk: list[str]) -> int:
+            most = model.max_seq_length
+            encoded = model.tokenizer(chunk, truncation=True, max_length=most + 1)
+            return sum(len(tokens) > most for tokens in encoded["input_ids"])
+
+        return sum(self._run(count, chunk) for chunk in self._chunks(texts) if chunk)
 
     def count_unread(self, texts: Sequence[str]) -> int:
         """How many of the texts are in good part letters that the model does not know."""
-        # Every model knows ASCII, so most datasets need not load one for this.
-        foreign = [text for text in texts if _is_much(sum(not c.isascii() for c in text), text)]
-        unread = 0
-        for chunk in _chunks(foreign):
-            with _lock:
-                tokenizer = _load(self.name).tokenizer
-                encoded = tokenizer(chunk, return_offsets_mapping=True, verbose=False)
+
+        def count(model: Any, chunk: list[str]) -> int:
+            tokenizer, unread = model.tokenizer, 0
+            encoded = tokenizer(chunk, return_offsets_mapping=True, verbose=False)
             rows = zip(chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True)
             for text, tokens, spans in rows:
                 # By letters, since one unknown token may stand for a whole sentence.
                 unknown = compress(spans, (token == tokenizer.unk_token_id for token in tokens))
                 unread += _is_much(sum(end - start for start, end in unknown), text)
-        return unread
+            return unread
+
+        # Every model knows ASCII, so most datasets need not load one for this.
+        read = (text[:_READ_CHARACTERS] for text in texts)
+        foreign = [text for text in read if _is_much(sum(not c.isascii() for c in text), text)]
+        return sum(self._run(count, chunk) for chunk in self._chunks(foreign) if chunk)
+
+    def _chunks(self, texts: Sequence[str]) -> Iterator[list[str]]:
+        """At least one."""
+        chunk: list[str] = []
+        size = 0
+        for text in texts:
+            if len(chunk) == _CHUNK_TEXTS or (self._serving and size > _CHUNK_CHARACTERS):
+                yield chunk
+                chunk, size = [], 0
+            chunk.append(text)
+            size += min(len(text), _READ_CHARACTERS)
+        yield chunk
 
 
 def _is_much(letters: int, text: str) -> bool:

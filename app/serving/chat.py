@@ -14,6 +14,8 @@ from casebook._prompting.dialect import Body, content_text
 from casebook._prompting.fields import input_values, row_from_text
 
 Cap = Annotated[int, Field(ge=1, le=1_000_000)]
+_FAIL_FAST = Field(fail_fast=True)
+"""An error for each of a million items would fill the memory."""
 
 
 class _Open(BaseModel):
@@ -24,7 +26,7 @@ class _Open(BaseModel):
 
 class Turn(_Open):
     role: str
-    content: str | list[dict[str, Any]] | None = None
+    content: str | Annotated[list[dict[str, Any]], _FAIL_FAST] | None = None
 
 
 class ChatRequest(_Open):
@@ -32,7 +34,7 @@ class ChatRequest(_Open):
 
     model: Name
     """An alias or a job id."""
-    messages: list[Turn]
+    messages: Annotated[list[Turn], _FAIL_FAST]
     """The last user message is the input, and the job's prompt replaces all that comes before it.
     If the task is a `conversation`, they are all the input."""
     stream: bool | None = None
@@ -42,7 +44,7 @@ class ChatRequest(_Open):
     max_tokens: Cap | None = None
     """By default the job's output cap."""
     max_completion_tokens: Cap | None = None
-    stop: str | list[str] | None = None
+    stop: str | Annotated[list[str], _FAIL_FAST] | None = None
 
     @property
     def options(self) -> Body:

@@ -3,13 +3,17 @@
 import json
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Collection, Hashable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from app.models.endpoints import connect
 from app.models.language_model import Fault, LanguageModel
 from app.models.retry import ATTEMPTS, with_retries
+from app.serving.endpoint_limits import EndpointLimits
 from app.serving.target import Target
 from app.settings import Settings
+from app.store.context import Context
 from casebook._domain.llm import LlmSpec
 from casebook._domain.prompt import Reply
 
@@ -21,6 +25,8 @@ class Client:
     model: LanguageModel
     llm: LlmSpec
     settings: Settings
+    within_limits: Callable[[], AbstractAsyncContextManager[None]]
+    """Goes around each call."""
     knows_dialect: bool
     """The server has accepted our settings, in the job or since."""
     is_working: bool = False
@@ -29,7 +35,11 @@ class Client:
     async def persist(
         self, attempt: Callable[[], Awaitable[Reply]], faults: Collection[Fault] = tuple(ATTEMPTS)
     ) -> Reply:
-        reply = await with_retries(attempt, self.settings.backoff_seconds, faults)
+        async def limited() -> Reply:
+            async with self.within_limits():
+                return await attempt()
+
+        reply = await with_retries(limited, self.settings.backoff_seconds, faults)
         self.knows_dialect = self.is_working = True
         return reply
 
@@ -37,8 +47,10 @@ class Client:
 class Clients:
     """The most recently used ones. Belongs to one event loop."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, context: Context) -> None:
+        self._settings = context.settings
+        named = context.settings.endpoints.items()
+        self._limits = {name: EndpointLimits(context.db, name, each) for name, each in named}
         self._kept: OrderedDict[Hashable, Client] = OrderedDict()
 
     async def get(self, target: Target) -> Client:
@@ -48,7 +60,11 @@ class Clients:
         key = (target.job_id, llm.model_dump_json(), secrets, json.dumps(dialect))
         if key not in self._kept:
             model = connect(llm, self._settings, dialect)
-            self._kept[key] = Client(model, llm, self._settings, knows_dialect=dialect is not None)
+            limits = self._limits.get(llm.endpoint or "")
+            within = partial(limits.call, target.tenant) if limits else nullcontext
+            self._kept[key] = Client(
+                model, llm, self._settings, within, knows_dialect=dialect is not None
+            )
         self._kept.move_to_end(key)
         client = self._kept[key]
         if len(self._kept) > _KEPT:

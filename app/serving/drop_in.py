@@ -95,7 +95,13 @@ class Exchange:
         async with AsyncExitStack() as stack:
 
             async def send() -> httpx.Response:
-                return await stack.enter_async_context(model.forward(self._body(model), prompt))
+                async with AsyncExitStack() as attempt:
+                    await attempt.enter_async_context(client.within_limits())
+                    sent = await attempt.enter_async_context(
+                        model.forward(self._body(model), prompt)
+                    )
+                    stack.push_async_exit(attempt.pop_all())
+                    return sent
 
             try:
                 response = await with_retries(send, 0, [Fault.ADAPTED])

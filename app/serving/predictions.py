@@ -1,15 +1,15 @@
 """Answers for new inputs: the served prompt, the model's replies, and a vote over them."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from functools import partial
 
 from app.models.language_model import CallFailed, Fault
+from app.models.pacing import Pacer
 from app.scoring.answers import extract_answer, vote
 from app.serving.clients import Client
 from casebook._domain.errors import Invalid
-from casebook._domain.prompt import Prompt, Reply
+from casebook._domain.prompt import Reply
 from casebook._domain.replies import Prediction
 from casebook._domain.task import Task
 from casebook._domain.values import Notice, Row
@@ -39,10 +39,7 @@ class _Batch:
         self._client = client
         self._temperature = temperature
         self._slots = asyncio.Semaphore(client.llm.concurrency)
-        self._pace = asyncio.Lock()
-        per_minute = client.llm.requests_per_minute
-        self._spacing = 60 / per_minute if per_minute else 0
-        self._next_call = 0.0
+        self._pacer = Pacer(client.llm.requests_per_minute)
 
     async def run(self, prompts: Sequence[Composed]) -> list[Reply | CallFailed]:
         # One call goes ahead, so that a wrong key or setting costs only that one.
@@ -52,21 +49,17 @@ class _Batch:
     async def _call(self, asked: Composed) -> Reply | CallFailed:
         async with self._slots:
             try:
-                # Rendered only now, so that no more prompts are held than there are slots.
-                return self.fatal or await self._client.persist(
-                    partial(self._attempt, asked.prompt)
-                )
+                return self.fatal or await self._client.persist(partial(self._attempt, asked))
             except CallFailed as failure:
                 if failure.fault not in _OF_ONE_INPUT:
                     self.fatal, self._client.is_working = failure, False
                 return failure
 
-    async def _attempt(self, prompt: Prompt) -> Reply:
-        if self._spacing:
-            async with self._pace:
-                await asyncio.sleep(self._next_call - time.monotonic())
-                self._next_call = time.monotonic() + self._spacing
-        return await self._client.model.complete(prompt, self._temperature)
+    async def _attempt(self, asked: Composed) -> Reply:
+        async with self._pacer.turn():
+            pass
+        # Rendered only now, so that no more prompts are held than there are calls in flight.
+        return await self._client.model.complete(asked.prompt, self._temperature)
 
 
 def _voted(

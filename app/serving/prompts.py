@@ -1,16 +1,16 @@
 """Prompts for new inputs, from a job's result."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
-from cachetools import LRUCache, cached
+from pydantic_core import to_json
 
 from app.datasets.values import check_value
 from app.models.embeddings import Embedder
 from app.store import checkpoints, jobs, pools
+from app.store.caches import Cache
 from app.store.database import Database
 from casebook._domain.errors import CasebookError, Invalid
 from casebook._domain.job import Job
@@ -32,6 +32,7 @@ class Served:
     """A job with the result that it has so far."""
 
     db: Database
+    tenant: str
     job: Job
     inputs: jobs.JobInputs
     result: Result
@@ -61,7 +62,8 @@ class Served:
         texts = [self._text(number, row) for number, row in enumerate(inputs)]
         pool, queries = self.pool(recipe), map(Query, inputs)
         if recipe.fixed_rows is None:
-            queries = map(Query, inputs, Embedder(self.inputs.plan.embedding_model).embed(texts))
+            embedder = Embedder(self.inputs.plan.embedding_model, serving=True)
+            queries = map(Query, inputs, embedder.embed(texts))
         return [compose(recipe, pool, query, llm) for query in queries]
 
     def _text(self, number: int, query: Row) -> str:
@@ -87,14 +89,17 @@ def subsets_pool(
 
 def load(db: Database, tenant: str, job_id: str) -> Served:
     """Raises NotFound, or Conflict if the job has no result yet."""
-    has_succeeded = jobs.status_of(db, tenant, job_id) == "succeeded"
-    return (_load_succeeded if has_succeeded else _load)(db, tenant, job_id)
+    if jobs.status_of(db, tenant, job_id) != "succeeded":
+        return _load(db, tenant, job_id)
+    return _succeeded.get(db, job_id, lambda: _load(db, tenant, job_id))
 
 
 def _load(db: Database, tenant: str, job_id: str) -> Served:
     job = jobs.get(db, tenant, job_id)
-    return Served(db, job, jobs.inputs(db, job_id), checkpoints.result(db, job))
+    return Served(db, tenant, job, jobs.inputs(db, job_id), checkpoints.result(db, job))
 
 
-# A succeeded job never changes.
-_load_succeeded = cached(LRUCache(128), lock=threading.Lock())(_load)
+_succeeded: Cache[Served] = Cache(
+    128, lambda each: 4 * len(to_json([each.job, each.inputs.plan, each.result]))
+)
+"""Such a job never changes. As objects, it takes about four times its JSON."""

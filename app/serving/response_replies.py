@@ -173,7 +173,9 @@ def _usage(chat: Body) -> Body:
     read, written = chat.get("prompt_tokens") or 0, chat.get("completion_tokens") or 0
     return {
         "input_tokens": read,
-        "input_tokens_details": detail("prompt_tokens_details", "cached_tokens", "cache_write_tokens"),
+        "input_tokens_details": detail(
+            "prompt_tokens_details", "cached_tokens", "cache_write_tokens"
+        ),
         "output_tokens": written,
         "output_tokens_details": detail("completion_tokens_details", "reasoning_tokens"),
         "total_tokens": chat.get("total_tokens") or read + written,

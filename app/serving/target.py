@@ -11,6 +11,7 @@ from casebook._domain.llm import LlmSpec
 
 @dataclass(frozen=True)
 class Target:
+    tenant: str
     job_id: str
     llm: LlmSpec
     dialect: dict[str, Any] | None
@@ -22,9 +23,11 @@ def target_of(context: Context, served: Served, given: LlmSpec | None, any_host:
     spec = served.job.spec
     if given:
         llm = admit(given, context.settings, "llm", any_host=any_host)
-        return Target(served.job.id, with_output_of(llm, spec.target, context.settings), None)
+        return Target(
+            served.tenant, served.job.id, with_output_of(llm, spec.target, context.settings), None
+        )
     role = spec.playing("target_llm")
     llm = context.vault.unseal(spec, served.inputs.secrets).llms[role]
     # The allow-list may have changed since the job was submitted.
     check_host(llm, context.settings, role, any_host=any_host)
-    return Target(served.job.id, llm, served.inputs.dialects.get(role))
+    return Target(served.tenant, served.job.id, llm, served.inputs.dialects.get(role))

@@ -1,12 +1,15 @@
 """Connections and transactions, on Postgres or SQLite."""
 
+import logging
 import secrets
+import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import ceil
+from pathlib import Path
 from typing import Any, Self
 
 from sqlalchemy import (
@@ -26,6 +29,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from app.settings import Settings
 from casebook._domain.errors import Unavailable
+from casebook._domain.values import Notice
 
 _POSTGRES_OPTIONS = {
     # A server that has vanished must end in an error, or it would hold a worker's slot for ever.
@@ -36,6 +40,17 @@ _POSTGRES_OPTIONS = {
     "prepare_threshold": None,
 }
 _PASSING = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+_LEAST_FREE_BYTES = 1_000_000
+_FULL_SECONDS = 5
+"""How long after a write found no room the disk is still taken to be full."""
+
+DISK_FULL = Notice(
+    code="disk_full",
+    message="The service's disk is full, or cannot be written to. Jobs wait until the operator "
+    "frees some space, and nothing that was stored is lost.",
+)
+
+log = logging.getLogger(__name__)
 
 
 class Database:
@@ -45,6 +60,8 @@ class Database:
         """
         url = make_url(url)
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._folder = Path(url.database).parent if self.is_sqlite and url.database else None
+        self._full_until = 0.0
         self.engine = create_engine(
             url if self.is_sqlite else url.set(drivername="postgresql+psycopg"),
             connect_args={"timeout": 30} if self.is_sqlite else _POSTGRES_OPTIONS,
@@ -81,6 +98,11 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except (exc.DBAPIError, exc.TimeoutError) as error:
+            if _found_no_room(getattr(error, "orig", None)):
+                if time.monotonic() > self._full_until:
+                    log.error("The database's disk is full, or cannot be written to")
+                self._full_until = time.monotonic() + _FULL_SECONDS
+                raise Unavailable(DISK_FULL.code, DISK_FULL.message) from error
             if not (isinstance(error, _PASSING) or error.connection_invalidated):
                 raise
             raise Unavailable(
@@ -104,12 +126,24 @@ class Database:
         """An insert that takes an ON CONFLICT clause."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
+    def is_disk_full(self) -> bool:
+        if time.monotonic() < self._full_until:
+            return True
+        return self._folder is not None and shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
+
     def check(self) -> None:
+        if self.is_disk_full():
+            raise Unavailable(DISK_FULL.code, DISK_FULL.message)
         with self.reading() as connection:
             connection.execute(select(1))
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def _found_no_room(error: object) -> bool:
+    name = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None)
+    return name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: Any) -> None:

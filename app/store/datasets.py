@@ -1,73 +1,61 @@
 """Datasets, stored as numbered blocks of rows. They never change, so reads are cached."""
 
 import json
-import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 
-from cachetools import LRUCache, cached
 from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
+from app.rows import BLOCK_ROWS, Packed
+from app.settings import Quota
+from app.store import quotas
+from app.store.caches import Cache
 from app.store.database import Database, new_id
 from app.store.paging import Window, read_page
 from app.store.tables import datasets, job_datasets, row_blocks
-from casebook._domain import limits
 from casebook._domain.dataset import Dataset
 from casebook._domain.errors import Conflict, NotFound
 from casebook._domain.replies import Page
 from casebook._domain.values import Row
 
-BLOCK_ROWS = 256
-"""Part of the stored format, for rows and their embeddings alike."""
-
 _SHOWN = select(*datasets.c[*Dataset.model_fields])
+_rows: Cache[Packed] = Cache(512, lambda rows: rows.nbytes + 4 * len(rows))
 
 
 @dataclass(frozen=True)
-class Packed:
-    """A dataset ready to store, so that no transaction waits on a parser."""
+class NewDataset:
+    """Ready to store, so that no transaction waits on a parser."""
 
-    id: str
     name: str
-    fields: list[str]
-    row_count: int
-    blocks: list[bytes]
+    rows: Packed
+    id: str = field(default_factory=lambda: new_id("ds"))
 
 
-def pack(name: str, rows: Iterable[Row]) -> Packed:
-    fields: dict[str, None] = {}
-    blocks, count, remaining = [], 0, iter(rows)
-    while block := list(islice(remaining, BLOCK_ROWS)):
-        fields.update((field, None) for row in block for field in row)
-        blocks.append(json.dumps(block, ensure_ascii=False, separators=(",", ":")).encode())
-        count += len(block)
-    return Packed(new_id("ds"), name, list(fields), count, blocks)
-
-
-def write(db: Database, connection: Connection, tenant: str, packed: Packed, inline: bool) -> None:
+def write(db: Database, connection: Connection, tenant: str, new: NewDataset, inline: bool) -> None:
     connection.execute(
         insert(datasets).values(
-            id=packed.id,
+            id=new.id,
             tenant=tenant,
-            name=packed.name,
-            row_count=packed.row_count,
-            fields=packed.fields,
+            name=new.name,
+            row_count=len(new.rows),
+            fields=list(new.rows.fields),
             inline=inline,
-            bytes=sum(map(len, packed.blocks)),
+            bytes=new.rows.nbytes,
             created_at=db.now,
         )
     )
-    for number, block in enumerate(packed.blocks):
-        values = {"dataset_id": packed.id, "block": number, "rows": block.decode()}
+    for number, block in enumerate(new.rows.blocks):
+        values = {"dataset_id": new.id, "block": number, "rows": block.decode()}
         connection.execute(insert(row_blocks), values)
 
 
-def create(db: Database, tenant: str, packed: Packed) -> Dataset:
+def create(db: Database, tenant: str, new: NewDataset, quota: Quota) -> Dataset:
     with db.writing() as connection:
-        write(db, connection, tenant, packed, inline=False)
-    return get(db, tenant, packed.id)
+        quotas.check(db, connection, tenant, quota, more_bytes=new.rows.nbytes)
+        write(db, connection, tenant, new, inline=False)
+    return get(db, tenant, new.id)
 
 
 def get(db: Database, tenant: str, dataset_id: str, param: str | None = None) -> Dataset:
@@ -99,18 +87,22 @@ def remove(db: Database, dataset: Dataset) -> None:
         raise Conflict("dataset_in_use", message) from error
 
 
-def _weight(rows: Sequence[Row]) -> int:
-    """Roughly the memory that the rows hold, from a sample."""
-    sample = rows[:: len(rows) // 50 + 1]
-    return len(rows) * (400 + len(json.dumps(sample)) // max(1, len(sample)))
-
-
-@cached(LRUCache(2 * limits.DATASET_BYTES, _weight), condition=threading.Condition())
 def all_rows(db: Database, dataset_id: str) -> Sequence[Row]:
+    return _rows.get(db, dataset_id, lambda: Packed.of(_stored_rows(db, dataset_id)))
+
+
+def _stored_rows(db: Database, dataset_id: str) -> Iterator[Row]:
+    """A block at a time, so that neither the memory nor a connection is held for long."""
     query = select(row_blocks.c.rows).where(row_blocks.c.dataset_id == dataset_id)
+    for number in count():
+        with db.reading() as connection:
+            block = connection.scalar(query.where(row_blocks.c.block == number))
+        if block is None:
+            break
+        yield from json.loads(block)
     with db.reading() as connection:
-        blocks = connection.scalars(query.order_by(row_blocks.c.block))
-        return [row for block in blocks for row in json.loads(block)]
+        if not connection.scalar(select(datasets.c.id).filter_by(id=dataset_id)):
+            raise NotFound("dataset_not_found", f"The dataset {dataset_id} has been deleted.")
 
 
 def rows_at(db: Database, dataset_id: str, numbers: Iterable[int]) -> dict[int, Row]:

@@ -2,18 +2,18 @@
 
 import hashlib
 import json
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from cachetools import LRUCache, cached
 from sqlalchemy import ColumnElement, select
 
+from app.store.caches import Cache
 from app.store.database import Database
 from app.store.tables import embedding_blocks as blocks
-from casebook._domain import limits
 from casebook._domain.values import Vectors
+
+_vectors: Cache[Vectors] = Cache(1024, lambda vectors: vectors.nbytes)
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,18 @@ def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors, 
         connection.execute(statement.on_conflict_do_nothing())
 
 
-@cached(LRUCache(1024 * limits.MB, lambda held: held.nbytes), condition=threading.Condition())
 def all_vectors(db: Database, embedding: Embedding) -> Vectors:
-    """Call it only once every block is stored. Read in one query, they would be held four times."""
+    """Call it only once every block is stored."""
+    return _vectors.get(db, embedding.dataset_id, lambda: _read(db, embedding), embedding.recipe)
+
+
+def _read(db: Database, embedding: Embedding) -> Vectors:
+    """Read in one query, they would be held four times."""
     sizes = select(blocks.c.block, blocks.c.dimensions).where(_of(embedding))
     query, data = select(blocks.c.vectors).where(_of(embedding)), bytearray()
     with db.reading() as connection:
         stored = connection.execute(sizes.order_by(blocks.c.block)).all()
-        for block, _ in stored:
+    for block, _ in stored:
+        with db.reading() as connection:
             data += connection.execute(query.where(blocks.c.block == block)).scalar_one()
     return np.frombuffer(data, "<f4").reshape(-1, stored[0].dimensions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import (
@@ -20,9 +21,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import IntegrityError
 
-from app.store import calls, deliveries, documents, events, tables
-from app.store.database import Database, new_id
-from app.store.datasets import Packed, write
+from app.settings import Quota
+from app.store import calls, deliveries, documents, events, quotas, tables
+from app.store.database import DISK_FULL, Database, new_id
+from app.store.datasets import NewDataset, write
 from app.store.paging import Window, read_page
 from app.store.rankers import WHOLE_POOL
 from app.store.tables import (
@@ -34,7 +36,7 @@ from app.store.tables import (
     jobs,
     rankers,
 )
-from casebook._domain.errors import Conflict, NotFound
+from casebook._domain.errors import Conflict, NotFound, OverQuota, TooLarge
 from casebook._domain.job import ACTIVE, FINISHED, Activity, Job, JobSpec, Status, Usage
 from casebook._domain.plan import Plan
 from casebook._domain.replies import Page
@@ -68,16 +70,19 @@ class NewJob:
     spec: JobSpec
     inputs: JobInputs
     warnings: list[Notice]
-    inline: Sequence[Packed] = ()
+    inline: Sequence[NewDataset] = ()
     state: dict[str, Any] | None = None
     race: dict[str, Any] | None = None
     result: Result | None = None
 
 
-def _job(row: RowMapping) -> Job:
+def _job(db: Database, row: RowMapping) -> Job:
     is_running = row["status"] == "running"
     activity = dict(Activity(**(is_running and row["activity"]) or {}))
     waiting = activity.pop("waiting")
+    # A job cannot store this cause itself.
+    if row["status"] in ACTIVE and db.is_disk_full():
+        waiting = DISK_FULL
     left = row["seconds_left"] if is_running and not waiting else None
     spec = documents.read_spec(row["spec"])
     shown = {
@@ -96,10 +101,14 @@ def _missing(job_id: str, param: str | None = None) -> NotFound:
     return NotFound("job_not_found", f"There is no job {job_id}. GET /v1/jobs lists yours.", param)
 
 
-def create(db: Database, tenant: str, new: NewJob, key: str | None, digest: str) -> Job:
+def create(
+    db: Database, tenant: str, new: NewJob, key: str | None, digest: str, quota: Quota
+) -> Job:
     job_id, plan = new_id("job"), new.inputs.plan
     try:
         with db.writing() as connection:
+            size = sum(each.rows.nbytes for each in new.inline)
+            quotas.check(db, connection, tenant, quota, more_jobs=1, more_bytes=size)
             connection.execute(
                 insert(jobs).values(
                     id=job_id,
@@ -117,9 +126,11 @@ def create(db: Database, tenant: str, new: NewJob, key: str | None, digest: str)
             for used in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
                 connection.execute(insert(job_datasets).values(job_id=job_id, dataset_id=used))
             _add_parts(db, connection, job_id, new)
-    except IntegrityError as error:
+    except (IntegrityError, OverQuota, TooLarge) as error:
         if key and (first := find_repeat(db, tenant, key, digest)):
             return first
+        if not isinstance(error, IntegrityError):
+            raise
         raise Conflict("dataset_deleted", "A dataset of this job was just deleted.") from error
     return get(db, tenant, job_id)
 
@@ -164,7 +175,7 @@ def find_repeat(db: Database, tenant: str, key: str, digest: str) -> Job | None:
             f"This Idempotency-Key made {row['id']} from a different body. Use a new key.",
             "Idempotency-Key",
         )
-    return _job(row) if row else None
+    return _job(db, row) if row else None
 
 
 def get(db: Database, tenant: str, job_id: str, param: str | None = None) -> Job:
@@ -173,7 +184,7 @@ def get(db: Database, tenant: str, job_id: str, param: str | None = None) -> Job
         row = connection.execute(query).mappings().first()
     if row is None:
         raise _missing(job_id, param)
-    return _job(row)
+    return _job(db, row)
 
 
 def status_of(db: Database, tenant: str, job_id: str) -> Status:
@@ -182,6 +193,11 @@ def status_of(db: Database, tenant: str, job_id: str) -> Status:
     if status is None:
         raise _missing(job_id)
     return status
+
+
+def active_ids(db: Database) -> set[str]:
+    with db.reading() as connection:
+        return set(connection.scalars(select(jobs.c.id).where(jobs.c.status.in_(ACTIVE))))
 
 
 def is_leased(db: Database, job_id: str) -> bool:
@@ -222,7 +238,7 @@ def page(
         named = jobs.c.folded_name.contains(word.casefold(), autoescape=True)
         has_id = jobs.c.id.startswith(word, autoescape=True) & (len(word) > len("job_"))
         query = query.where(or_(named, aliased, on_dataset, has_id, jobs.c.status == word.lower()))
-    return read_page(db, query, jobs.c.id, window, _job, newest_first=True)
+    return read_page(db, query, jobs.c.id, window, partial(_job, db), newest_first=True)
 
 
 def set_status(
@@ -258,8 +274,11 @@ def stop(db: Database, job_id: str, old: Sequence[Status], new: Status, why: Not
         set_status(db, connection, job_id, old, new, why)
 
 
-def requeue(db: Database, job_id: str, spec: JobSpec, secrets: str) -> bool:
+def requeue(
+    db: Database, tenant: str, job_id: str, spec: JobSpec, secrets: str, quota: Quota
+) -> bool:
     with db.writing() as connection:
+        quotas.check(db, connection, tenant, quota, more_jobs=1)
         if not set_status(db, connection, job_id, ["paused"], "queued"):
             return False
         # One outage stays on record, so that a single call tests the endpoint first.

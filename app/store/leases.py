@@ -52,7 +52,7 @@ class LeaseLost(Exception):
 
 
 class NotRunning(Exception):
-    """The job was paused or cancelled."""
+    """The job was paused or cancelled. Its argument is the job's status."""
 
 
 class Lease:
@@ -73,7 +73,7 @@ class Lease:
     def _check_running(self, connection: Connection) -> None:
         status = connection.scalar(select(jobs.c.status).where(_HELD), self._held)
         if status != "running":
-            raise LeaseLost if status is None else NotRunning
+            raise LeaseLost if status is None else NotRunning(status)
 
     def renew(self, seconds: float, seconds_left: float | None, activity: Activity) -> None:
         """Raises NotRunning only after renewing, as the calls in flight still need the lease."""

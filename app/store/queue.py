@@ -1,6 +1,6 @@
 """The queue of record: which jobs are due, and claiming one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select, update
@@ -51,7 +51,9 @@ def _in_turn(db: Database, caps: Caps, without: str | None = None) -> Select[tup
         uses = exists().where(
             job_endpoints.c.job_id == jobs.c.id, job_endpoints.c.endpoint == endpoint
         )
-        running = leased.join(its, its.c.job_id == other.c.id).where(its.c.endpoint == endpoint)
+        running = leased.join(its, its.c.job_id == other.c.id).where(
+            its.c.endpoint == endpoint, other.c.status != "cancelled"
+        )
         query = query.where(or_(~uses, running.scalar_subquery() < cap))
     tenant_load = leased.where(other.c.tenant == jobs.c.tenant).scalar_subquery()
     return query.order_by(tenant_load, jobs.c.due_at)
@@ -62,9 +64,11 @@ def _crashes() -> ColumnElement[int]:
     return jobs.c.crashes + case((jobs.c.lease_until.is_(None), 0), else_=1)
 
 
-def startable(db: Database, caps: Caps, limit: int) -> list[str]:
+def startable(db: Database, caps: Caps, limit: int, not_of: Collection[str] = ()) -> list[str]:
+    """`not_of` are tenants to pass over."""
+    query = _in_turn(db, caps).where(jobs.c.tenant.not_in(not_of))
     with db.reading() as connection:
-        return list(connection.scalars(_in_turn(db, caps).limit(limit)))
+        return list(connection.scalars(query.limit(limit)))
 
 
 def is_in_the_way(db: Database, caps: Caps, job_id: str) -> bool:
@@ -81,9 +85,15 @@ def longest_wait(db: Database) -> float | None:
         return connection.scalar(select(db.now - since).where(_due(db)))
 
 
-def claim(db: Database, caps: Caps, seconds: float, job_id: str | None = None) -> Claim | None:
+def claim(
+    db: Database,
+    caps: Caps,
+    seconds: float,
+    job_id: str | None = None,
+    not_of: Collection[str] = (),
+) -> Claim | None:
     """Lease the given job, or the next in turn, and fence off its earlier workers."""
-    candidates = _in_turn(db, caps)
+    candidates = _in_turn(db, caps).where(jobs.c.tenant.not_in(not_of))
     if job_id:
         candidates = candidates.where(jobs.c.id == job_id)
     with db.writing() as connection:

@@ -24,6 +24,7 @@ DATASET_ID = re.compile(r"ds_[0-9a-f]+")
 # Checking a large dataset takes a while.
 _TIMEOUT = httpx.Timeout(600, connect=10)
 _ATTEMPTS_IF_UNKNOWN = 3
+_LASTING = ("embedding_model", "disk_full")
 _NOT_ACTED_ON = ("service_unreachable", "database_unavailable", "too_many_open_requests")
 
 
@@ -139,7 +140,7 @@ class Transport:
         def may_pass(error: BaseException) -> bool:
             if not isinstance(error, CasebookError):
                 return False
-            is_down = isinstance(error, Unavailable) and error.code != "embedding_model"
+            is_down = isinstance(error, Unavailable) and error.code not in _LASTING
             return error.code in _NOT_ACTED_ON or (is_down and not is_paid)
 
         def give_up(state: RetryCallState) -> bool:

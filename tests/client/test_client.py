@@ -144,7 +144,7 @@ def test_a_function_scores_on_the_callers_thread(client, llm):
 
 def test_a_job_that_stops_is_raised_and_can_be_resumed(client, llm):
     llm.behaviour = lambda request: error(401, "Wrong key")
-    with pytest.raises(JobStopped, match="is paused.*Wrong key") as stopped:
+    with pytest.raises(JobStopped, match=r"is paused.*Wrong key") as stopped:
         client.run(ROWS[:60], metric="exact", progress=False, **short(llm))
 
     llm.behaviour = learner

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.models import embeddings
-from app.models.embeddings import CHUNK_TEXTS, Embedder
+from app.models.embeddings import Embedder
 from app.settings import Settings
 from casebook._domain.errors import Unavailable
 from tests.support.tickets import ROWS, job_body
@@ -24,8 +24,10 @@ def test_no_texts_give_no_rows_of_the_same_width():
 
 
 def test_rows_keep_their_order_across_chunks():
-    texts = [str(number) for number in range(CHUNK_TEXTS + 2)]
+    texts = [f"Order number {number}" for number in range(258)]
     assert np.allclose(embedder.embed(texts)[-4:], embedder.embed(texts[-4:]), atol=1e-5)
+    served = Embedder(embedder.name, serving=True).embed(texts)
+    assert np.allclose(served, embedder.embed(texts), atol=1e-5)
 
 
 def test_a_text_is_counted_as_cut_exactly_when_its_end_is_not_read():
@@ -78,7 +80,7 @@ def test_the_cpu_is_used_unless_the_operator_names_a_device(monkeypatch):
     import torch
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    load = embeddings._load.__wrapped__
+    load = embeddings._load
     assert load(embedder.name).device.type == "cpu"
     monkeypatch.setenv("CASEBOOK_EMBEDDING_DEVICE", "nonesuch")
     with pytest.raises(Unavailable, match=r"on nonesuch.*CASEBOOK_EMBEDDING_DEVICE"):

@@ -11,7 +11,8 @@ from typing import Self
 import httpx
 from sqlalchemy import RowMapping, select
 
-from app.settings import Settings
+from app.rows import BLOCK_ROWS, Packed
+from app.settings import Quota, Settings
 from app.store import datasets, embeddings
 from app.store.context import Context
 from app.store.tables import jobs
@@ -107,10 +108,12 @@ class Cluster:
     def store(self, rows: list[Row], vectors: Vectors, tenant: str = "default") -> str:
         """A dataset whose `text` is embedded already, so that no process need load a model."""
         db = self.context.db
-        dataset = datasets.create(db, tenant, datasets.pack("rows", rows)).id
+        dataset = datasets.create(
+            db, tenant, datasets.NewDataset("rows", Packed.of(rows)), Quota()
+        ).id
         recipe = embeddings.Embedding.of(dataset, self.context.settings.embedding_model, ["text"])
-        for block, start in enumerate(range(0, len(rows), datasets.BLOCK_ROWS)):
-            its_vectors = vectors[start : start + datasets.BLOCK_ROWS]
+        for block, start in enumerate(range(0, len(rows), BLOCK_ROWS)):
+            its_vectors = vectors[start : start + BLOCK_ROWS]
             embeddings.add_block(db, recipe, block, its_vectors, cut=0)
         return dataset
 

@@ -2,17 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi import Depends
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 from starlette.datastructures import UploadFile
 
+from app.api.bodies import CheckedRequest
 from app.api.deps import Ctx, Paging, Who, router_for
 from app.api.examples import ROWS
-from app.datasets.read import checked_rows, read_rows
+from app.api.tenants import in_thread
+from app.datasets.bodies import parse_file
 from app.datasets.values import check_value
 from app.store import datasets
+from app.store.caches import forget_deleted
 from casebook._domain.dataset import Dataset
 from casebook._domain.errors import Invalid
 from casebook._domain.replies import Page
@@ -36,8 +38,8 @@ _BODIES = {
 }
 
 
-def _own_dataset(context: Ctx, who: Who, dataset_id: str) -> Dataset:
-    return datasets.get(context.db, who.tenant, dataset_id)
+async def _own_dataset(context: Ctx, who: Who, dataset_id: str) -> Dataset:
+    return await in_thread(datasets.get, context.db, who.tenant, dataset_id)
 
 
 OwnDataset = Annotated[Dataset, Depends(_own_dataset)]
@@ -46,32 +48,35 @@ OwnDataset = Annotated[Dataset, Depends(_own_dataset)]
 @router.post(
     "", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _BODIES}}
 )
-async def create_dataset(request: Request, context: Ctx, who: Who) -> Dataset:
+async def create_dataset(request: CheckedRequest, context: Ctx, who: Who) -> Dataset:
     """Upload a CSV, TSV, JSON, JSONL, XLSX or Parquet `file`, or post rows. It never changes."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form(max_files=1, max_fields=4) as form:
-            packed = await run_in_threadpool(_pack_file, form.get("file"), form.get("name"))
+            new = await _from_file(request, form.get("file"), form.get("name"))
     else:
-        packed = await run_in_threadpool(_pack_rows, await request.json())
-    return await run_in_threadpool(datasets.create, context.db, who.tenant, packed)
+        new = datasets.NewDataset(_name_in(await request.json()), request.rows["rows"])
+    quota = context.settings.quota_of(who.tenant)
+    return await in_thread(datasets.create, context.db, who.tenant, new, quota)
 
 
-def _pack_file(file: UploadFile | str | None, name: UploadFile | str | None) -> datasets.Packed:
+async def _from_file(
+    request: CheckedRequest, file: UploadFile | str | None, name: UploadFile | str | None
+) -> datasets.NewDataset:
     if not isinstance(file, UploadFile):
         raise Invalid("missing_field", "`file` is missing. With curl: -F file=@rows.csv", "file")
     filename = file.filename or "file"
     name = name if name and isinstance(name, str) else filename
     check_value(name, "The dataset's name")
-    return datasets.pack(name[:_NAME_LENGTH], read_rows(file.file, filename))
+    rows = await request.parsed(parse_file, file.file, filename[-_NAME_LENGTH:])
+    return datasets.NewDataset(name[:_NAME_LENGTH], rows)
 
 
-def _pack_rows(body: object) -> datasets.Packed:
+def _name_in(body: object) -> str:
     try:
-        new = NewDataset.model_validate(body)
+        return NewDataset.model_validate(body).name
     except ValidationError as error:
         faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]
         raise RequestValidationError(faults) from error
-    return datasets.pack(new.name, checked_rows(new.rows))
 
 
 @router.get("")
@@ -96,3 +101,4 @@ def list_rows(dataset: OwnDataset, context: Ctx, window: Paging) -> Page[Row]:
 def delete_dataset(dataset: OwnDataset, context: Ctx) -> None:
     """Remove its rows and embeddings. 409 while a job uses it."""
     datasets.remove(context.db, dataset)
+    forget_deleted(context.db)

@@ -5,7 +5,6 @@ from contextlib import aclosing, suppress
 from typing import Any, Literal
 
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
@@ -13,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from app.api.deps import Ctx, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
 from app.api.errors import error_response
+from app.api.tenants import in_thread, in_thread_for
 from app.models.language_model import CallFailed
 from app.serving import catalogue
 from app.serving.chat import ChatRequest
@@ -44,7 +44,9 @@ async def complete_chat(
     If the task is a `conversation`, all the messages go in. The headers `X-Casebook-Job` and
     `X-Casebook-Rows` name the job and the exemplars shown.
     """
-    exchange = await run_in_threadpool(Exchange.prepare, context, who.tenant, who.any_host, body)
+    exchange = await in_thread_for(
+        body.model, Exchange.prepare, context, who.tenant, who.any_host, body
+    )
     return await _answer(exchange, exchange.reply(await clients.get(exchange.target)), request)
 
 
@@ -54,9 +56,9 @@ async def create_response(
 ) -> Response:
     """The same in the shapes of the Responses API. The job's endpoint need not have that route."""
     try:
-        chat = await run_in_threadpool(body.as_chat)
-        exchange = await run_in_threadpool(
-            Exchange.prepare, context, who.tenant, who.any_host, chat
+        chat = await in_thread(body.as_chat)
+        exchange = await in_thread_for(
+            body.model, Exchange.prepare, context, who.tenant, who.any_host, chat
         )
     except CasebookError as error:
         error.param = "input" if str(error.param).startswith("messages") else error.param

@@ -1,25 +1,33 @@
 """Submitting, following and steering jobs."""
 
-import asyncio
-import time
 from typing import Annotated
 
-from fastapi import Header, Query, Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi import Depends, Header, Query, Request
 
 from app.api import examples
-from app.api.deps import Ctx, JobId, OwnJob, Paging, Waker, Who, Words, router_for
+from app.api.bodies import CheckedRequest
+from app.api.deps import Ctx, JobId, OwnJob, Paging, Polls, Waker, Who, Words, router_for
+from app.api.disconnects import while_connected
+from app.api.tenants import in_thread
 from app.engine.scheduling import steering
 from app.engine.stages.checkpoint import describe
 from app.engine.submission.submit import estimate, submit
 from app.store import calls, events, jobs
+from app.store.caches import forget_deleted
 from casebook._domain.job import ACTIVE, Call, Event, Job, Status
 from casebook._domain.replies import Checkpoint, Estimate, Page
 from casebook._domain.spec import JobRequest, ResumeRequest
 
 router = router_for("Jobs", "/v1/jobs")
-_LONGEST_POLL_STEP = 0.5
-NewJob = Annotated[JobRequest, examples.example(examples.JOB)]
+
+
+async def _with_rows(
+    body: Annotated[JobRequest, examples.example(examples.JOB)], request: CheckedRequest
+) -> JobRequest:
+    return body.model_copy(update=request.rows)
+
+
+NewJob = Annotated[JobRequest, Depends(_with_rows)]
 
 
 @router.post("", status_code=202)
@@ -59,24 +67,22 @@ async def read_job(
     request: Request,
     context: Ctx,
     who: Who,
+    polls: Polls,
     wait: Annotated[float, Query(ge=0, le=3600)] = 0,
 ) -> Job:
     """With `wait`, hold the reply up to that many seconds while the job is queued or running."""
-    deadline, step = time.monotonic() + wait, 0.05
-    while (
-        (left := deadline - time.monotonic()) > 0
-        and await run_in_threadpool(jobs.status_of, context.db, who.tenant, job_id) in ACTIVE
-        and not await request.is_disconnected()
-    ):
-        await asyncio.sleep(min(step, left))
-        step = min(1.1 * step, _LONGEST_POLL_STEP)
-    return await run_in_threadpool(jobs.get, context.db, who.tenant, job_id)
+    if wait and await in_thread(jobs.status_of, context.db, who.tenant, job_id) in ACTIVE:
+        await request.body()
+        async with while_connected(request.receive):
+            await polls.wait(job_id, wait)
+    return await in_thread(jobs.get, context.db, who.tenant, job_id)
 
 
 @router.delete("/{job_id}", status_code=204)
 def delete_job(job: OwnJob, context: Ctx) -> None:
     """Stop the job, and remove its replies, its key and its inline rows. 409 if it has an alias."""
     jobs.remove(context.db, job.id)
+    forget_deleted(context.db)
 
 
 @router.post("/{job_id}/cancel")

@@ -7,7 +7,6 @@ from itertools import chain, islice
 from typing import Annotated, Any
 
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field
 from pydantic_core import to_json
@@ -15,6 +14,7 @@ from pydantic_core import to_json
 from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
 from app.api.disconnects import while_connected
 from app.api.examples import INPUTS, example
+from app.api.tenants import in_thread_for
 from app.serving import prompts
 from app.serving.exports import export
 from app.serving.exports.bundle import bundle_of
@@ -36,7 +36,9 @@ _PIECE_BYTES = limits.MB // 4
 
 
 class PromptRequest(Value):
-    inputs: Annotated[list[Row], Field(min_length=1, max_length=limits.PROMPT_INPUTS)]
+    inputs: Annotated[
+        list[Row], Field(min_length=1, max_length=limits.PROMPT_INPUTS, fail_fast=True)
+    ]
     """Each with the task's input fields. Other fields are ignored."""
     generator: prompts.Choice = None
     """By default the result's own."""
@@ -104,7 +106,7 @@ async def build_prompts(
     body: Annotated[PromptRequest, example(INPUTS)], job_id: JobId, context: Ctx, who: Who
 ) -> Response:
     """A prompt for each input, as the job scored it. Calls no model."""
-    return await run_in_threadpool(_prompts, context.db, who.tenant, job_id, body)
+    return await in_thread_for(job_id, _prompts, context.db, who.tenant, job_id, body)
 
 
 def _prompts(db: Database, tenant: str, job_id: str, body: PromptRequest) -> Response:
@@ -141,9 +143,9 @@ async def make_predictions(
     clients: ModelClients,
 ) -> Predictions:
     """Send each input's prompt to the model and read its answer. Outside the job's budget."""
-    served = await run_in_threadpool(prompts.load, context.db, who.tenant, job_id)
+    served = await in_thread_for(job_id, prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
-    built = await run_in_threadpool(_built, served, body, target.llm)
+    built = await in_thread_for(job_id, _built, served, body, target.llm)
     task = task_to_read(served.job.spec.task, served.recipe(body.recipe, body.generator).wording)
     client = await clients.get(target)
     async with while_connected(request.receive):

@@ -1,7 +1,6 @@
 """Every call is reserved in the database before it is sent."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,8 +8,11 @@ from contextvars import copy_context
 from functools import partial
 from typing import Literal, ParamSpec, TypeVar
 
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_fixed
+
 from app.engine.calling.pace import Pace
 from app.evaluation.allocation import affordable, allocate, ceiling
+from app.store.database import DISK_FULL
 from app.store.leases import Lease
 from casebook._domain.errors import Unavailable
 from casebook._domain.job import Call, Job, Usage
@@ -40,7 +42,7 @@ class Ledger:
         self.pace = Pace(self.allocation.total.calls - job.usage.calls, job.waiting)
         self.holdout_calls = 0
         self.has_progressed = False
-        """Until it has, a slice does not make way, or a job that is slow to load would starve."""
+        """Until it has, a slice does not yield, or a job that is slow to load would starve."""
         self._budget = job.spec.budget
         self._pair = plan.rates.pair
         self._taught_row = plan.rates.taught_row
@@ -99,15 +101,17 @@ class Ledger:
         return await loop.run_in_executor(self._thread, copy_context().run, action)
 
     def _patiently(self, action: Callable[[], T]) -> T:
-        deadline = time.monotonic() + _DATABASE_PATIENCE
-        while True:
-            try:
-                return action()
-            except Unavailable:
-                if not self._patient or time.monotonic() > deadline:
-                    self.stop_waiting()
-                    raise
-                time.sleep(0.2)
+        def gives_up(state: RetryCallState) -> bool:
+            # A full disk is waited out however long it takes: starting again would only pay again.
+            is_full = (
+                getattr(state.outcome and state.outcome.exception(), "code", "") == DISK_FULL.code
+            )
+            if (state.seconds_since_start or 0) > _DATABASE_PATIENCE and not is_full:
+                self.stop_waiting()
+            return not self._patient
+
+        retry = retry_if_exception_type(Unavailable)
+        return Retrying(retry=retry, stop=gives_up, wait=wait_fixed(0.2), reraise=True)(action)
 
     def _ceiling(self, stage: Stage) -> Budget:
         holdout, owed = self.allocation.holdout, Spend()

@@ -131,6 +131,7 @@ class Scorer:
 
     async def _keep_grade(self, key: CallKey, get: Callable[[], Awaitable[Reading]]) -> CallResult:
         if key not in self.results:
+            self._ledger.has_progressed = True
             await self._warn(await self._keep(key, await get(), Usage()), cut_off=False)
         return self.results[key]
 

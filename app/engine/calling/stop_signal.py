@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from math import inf
 
 from casebook._domain.job import Status
 from casebook._domain.values import Notice
@@ -32,6 +33,7 @@ class StopSignal:
 
     def __init__(self) -> None:
         self.reason: Exception | None = None
+        self.sent_at = inf
         self._sent = asyncio.Event()
         self._quiet_until = 0.0
 
@@ -46,6 +48,7 @@ class StopSignal:
     def send(self, reason: Exception) -> Exception:
         if self.reason is None or type(self.reason) is Halt:
             self.reason = reason
+        self.sent_at = min(self.sent_at, time.monotonic())
         self._sent.set()
         return reason
 

@@ -1,11 +1,10 @@
 """Keeps a job within an endpoint's concurrency and rate."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Collection, Mapping, Sequence
 
 from app.engine.calling.stop_signal import StopSignal
+from app.models.pacing import Pacer
 from casebook._domain.job import Role
 from casebook._domain.llm import LlmSpec
 
@@ -14,22 +13,15 @@ class Throttle:
     def __init__(self, llms: Sequence[LlmSpec], signal: StopSignal, has_called: bool) -> None:
         """The strictest limits of `llms` hold for them all."""
         self.slots = asyncio.Semaphore(min(llm.concurrency for llm in llms))
-        self._signal = signal
-        self._pace = asyncio.Lock()
-        rates = [llm.requests_per_minute for llm in llms if llm.requests_per_minute]
-        self._spacing = 60 / min(rates) if rates else 0
-        # An earlier slice may have called a moment ago.
-        self._next_call = time.monotonic() + self._spacing * has_called
 
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Waits until a call may start. The next is spaced from the end of the block."""
-        async with self._pace:
-            while (wait := max(self._next_call - time.monotonic(), self._signal.quiet_seconds)) > 0:
-                await self._signal.sleep(wait)
-            self._signal.check()
-            yield
-            self._next_call = time.monotonic() + self._spacing
+        async def asked_wait() -> float:
+            signal.check()
+            return signal.quiet_seconds
+
+        rate = min(filter(None, (llm.requests_per_minute for llm in llms)), default=None)
+        self.turn = Pacer(
+            rate, has_called=has_called, other_wait=asked_wait, sleep=signal.sleep
+        ).turn
 
 
 def throttles(

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 Wake = Callable[[str], None]
 """Asks some worker to look at a job. It never raises: the sweep makes up for a lost request."""
+_SLICES_PER_SLOT = 4
+"""Of one tenant, whose hanging calls could otherwise take any number of threads."""
 
 
 class Runner:
@@ -26,6 +29,8 @@ class Runner:
         self.stopping = threading.Event()
         self._caps = job_caps(context.settings)
         self._busy: set[int] = set()
+        self._slices: dict[threading.Thread, str] = {}
+        """Each one's tenant. Some have left their slots, and only wait for replies."""
 
     def work(self, job_id: str | None, *, alone: bool = False) -> None:
         """Run a slice of this job if it is due, then of whichever is next, until none is.
@@ -39,10 +44,10 @@ class Runner:
                 self._take_turn(job_id) or (job_id and not alone)
             ):
                 job_id = job_id if alone else None
-        except Unavailable:
-            log.warning("The database is unavailable. The sweep will try again")
+        except Unavailable as error:
+            log.warning("No job could be claimed, so the sweep will try again. %s", error.message)
         except Exception:
-            log.exception("A slice could not be run. Its lease will run out")
+            log.exception("No job could be claimed")
         finally:
             self._busy.discard(threading.get_ident())
 
@@ -51,26 +56,38 @@ class Runner:
 
         That covers leases that ran out, messages that were lost, and waits that are over.
         """
-        free_slots = self.context.settings.worker_slots - len(self._busy)
-        return queue.startable(self.context.db, self._caps, free_slots)
+        db, free_slots = self.context.db, self.context.settings.worker_slots - len(self._busy)
+        if db.is_disk_full():
+            db.check()
+        return queue.startable(db, self._caps, free_slots, self._full_tenants())
+
+    def stop(self) -> None:
+        """Waits until the slices that have begun are handed back."""
+        self.stopping.set()
+        for thread in list(self._slices):
+            thread.join()
+
+    def _full_tenants(self) -> list[str]:
+        most = _SLICES_PER_SLOT * self.context.settings.worker_slots
+        return [name for name, n in Counter(list(self._slices.values())).items() if n >= most]
 
     def keep_sweeping(self, sweep: Callable[[], object]) -> None:
         while not self.stopping.is_set():
             try:
                 sweep()
-            except Unavailable:
-                self._await_database()
+            except Unavailable as error:
+                self._await_database(error)
             except Exception:
                 log.exception("The sweep failed")
             self.stopping.wait(self.context.settings.sweep_seconds)
 
-    def _await_database(self) -> None:
+    def _await_database(self, error: Unavailable) -> None:
         """Leases run out while it is down. Their holders get the time to renew them, and so to
         store the replies that they have in hand, before the sweep gives their jobs away.
         """
         settings = self.context.settings
         while not self.stopping.is_set():
-            log.warning("The sweep cannot reach the database")
+            log.warning("The sweep is waiting. %s", error.message)
             with suppress(Unavailable):
                 self.context.db.check()
                 self.stopping.wait(settings.sweep_seconds + 2 * heartbeat_seconds(settings))
@@ -78,16 +95,23 @@ class Runner:
             self.stopping.wait(settings.sweep_seconds)
 
     def _take_turn(self, job_id: str | None) -> bool:
-        claim = queue.claim(
-            self.context.db, self._caps, self.context.settings.lease_seconds, job_id
-        )
-        if claim:
-            token = logs.job_id.set(claim.job_id)
+        db, seconds = self.context.db, self.context.settings.lease_seconds
+        claim = queue.claim(db, self._caps, seconds, job_id, self._full_tenants())
+        if claim is None:
+            return False
+        turn = Slice(self.context, claim, self.stopping)
+
+        def run() -> None:
+            logs.job_id.set(claim.job_id)
+            self._slices[thread] = claim.tenant
             try:
-                Slice(self.context, claim, self.stopping).run()
+                turn.run()
             finally:
-                logs.job_id.reset(token)
-        return claim is not None
+                del self._slices[thread]
+
+        (thread := threading.Thread(target=run, name="slice")).start()
+        turn.needs_no_slot.wait()
+        return True
 
 
 class InProcessRunner:
@@ -117,4 +141,5 @@ class InProcessRunner:
         self._runner.stopping.set()
         self._sweeper.join()
         self._slots.shutdown()
+        self._runner.stop()
         self._webhooks.__exit__()

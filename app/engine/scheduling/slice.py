@@ -14,6 +14,7 @@ from app.models.endpoints import job_caps
 from app.settings import Settings
 from app.store import jobs, queue
 from app.store.context import Context
+from app.store.database import DISK_FULL
 from app.store.leases import Lease, LeaseLost, NotRunning
 from casebook._domain.errors import CasebookError, NotFound, Unavailable
 from casebook._domain.result import Result
@@ -24,6 +25,10 @@ log = logging.getLogger(__name__)
 MOST_CRASHES = 5
 MOST_OUTAGES = 5
 _LONGEST_RETRY_AFTER = 3600
+_SECONDS_IN_SLOT = 2
+"""How long a slice that has stopped calling keeps its slot, while it waits for its last replies."""
+_SECONDS_AFTER_CANCEL = 120
+"""How long a cancelled job waits for them. It is the default timeout, so most lose none."""
 
 
 def heartbeat_seconds(settings: Settings) -> float:
@@ -36,6 +41,8 @@ class Slice:
         self._claim = claim
         self._stopping = stopping
         self._lease = Lease(context.db, claim)
+        self.needs_no_slot = threading.Event()
+        """It has ended, or only waits for calls in flight, which may hang for an hour."""
 
     def run(self) -> None:
         try:
@@ -50,6 +57,12 @@ class Slice:
                 asyncio.run(self._run())
         except (LeaseLost, NotFound):
             log.warning("The job has another worker now, or was deleted")
+        except Unavailable as error:
+            log.warning("The slice could not end, so its lease will run out. %s", error.message)
+        except Exception:
+            log.exception("A slice could not be run. Its lease will run out")
+        finally:
+            self.needs_no_slot.set()
 
     async def _run(self) -> None:
         db, claim, signal = self._context.db, self._claim, StopSignal()
@@ -73,11 +86,14 @@ class Slice:
     ) -> None:
         """The heartbeat, until `work` is done. It also decides when the turn is over."""
         settings = self._context.settings
-        started, give_up_at = time.monotonic(), inf
+        started, give_up_at, is_stopping = time.monotonic(), inf, False
         while not (await asyncio.wait([work], timeout=heartbeat_seconds(settings)))[0]:
-            if self._stopping.is_set() and give_up_at == inf:
+            if time.monotonic() > signal.sent_at + _SECONDS_IN_SLOT:
+                self.needs_no_slot.set()
+            if self._stopping.is_set() and not is_stopping:
                 signal.send(Halt())
-                give_up_at = time.monotonic() + settings.shutdown_seconds
+                is_stopping = True
+                give_up_at = min(give_up_at, time.monotonic() + settings.shutdown_seconds)
                 log.info("Stopping, once the calls in flight are stored")
             if time.monotonic() > give_up_at:
                 ledger.stop_waiting()
@@ -89,14 +105,16 @@ class Slice:
                     signal.send(Halt())
             except NotRunning as error:
                 signal.send(error)
+                if error.args == ("cancelled",):
+                    give_up_at = min(give_up_at, time.monotonic() + _SECONDS_AFTER_CANCEL)
             except LeaseLost as error:
                 signal.send(error)
                 work.cancel()
-            except Unavailable:
-                log.warning("The lease could not be renewed: the database is unavailable")
+            except Unavailable as error:
+                log.warning("The lease could not be renewed. %s", error.message)
 
     def _beat(self, pace: Pace, overtime: bool) -> bool:
-        """Renew the lease, and say whether to make way. With nobody waiting there is no need."""
+        """Renew the lease, and say whether to yield. With nobody waiting there is no need."""
         db, settings = self._context.db, self._context.settings
         self._lease.renew(settings.lease_seconds, pace.seconds_left(), pace.activity())
         return overtime and queue.is_in_the_way(db, job_caps(settings), self._claim.job_id)
@@ -113,7 +131,7 @@ class Slice:
                 self._wait_out(ending.why, backoff, quiet)
             case Halt() | NotRunning() | LeaseLost():
                 self._lease.hand_back(min(quiet, _LONGEST_RETRY_AFTER))
-            case CasebookError() if ending.code != "database_unavailable":
+            case CasebookError() if ending.code not in ("database_unavailable", DISK_FULL.code):
                 self._lease.end("paused", Notice(code=ending.code, message=ending.message))
             case _:
                 self._lease.hand_back(backoff, crash=True)
@@ -129,5 +147,5 @@ class Slice:
             return
         too_long = wait > _LONGEST_RETRY_AFTER
         outlook = f"It asks for a wait of {wait:.0f} s." if too_long else "Waiting did not help."
-        message = f"{why.message} {outlook} Resume the job once it is mended."
+        message = f"{why.message} {outlook} Resume the job once it is fixed."
         self._lease.end("paused", Notice(code=why.code, message=message))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.stop_signal import StopSignal
 from app.models.embeddings import MULTILINGUAL, Embedder
+from app.rows import BLOCK_ROWS
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
 from casebook._domain.errors import Invalid
@@ -30,10 +31,10 @@ async def embed_datasets(
     for dataset_id, rows in rows_of.items():
         embedding = pools.embedding_of(job, plan, dataset_id)
         await _check_readable(embedder, task, rows, ledger)
-        for block, start in enumerate(range(0, len(rows), datasets.BLOCK_ROWS)):
+        for block, start in enumerate(range(0, len(rows), BLOCK_ROWS)):
             # Looked up block by block, as other jobs on this dataset may be embedding it too.
             its_cut = await asyncio.to_thread(embeddings.cut_in_block, db, embedding, block)
-            size, texts = min(datasets.BLOCK_ROWS, len(rows) - start), []
+            size, texts = min(BLOCK_ROWS, len(rows) - start), []
             if its_cut is None:
                 signal.check()
                 ledger.pace.embedded(0, done, total)

@@ -10,6 +10,7 @@ from app.engine.submission.draft import Draft, admit_models, check_budget, unsea
 from app.engine.submission.rates import recipe_rate
 from app.engine.submission.sources import Source, open_source
 from app.models.endpoints import check_host, with_output_of
+from app.rows import Mapped
 from app.store import aliases, checkpoints, jobs
 from app.store.context import Context
 from casebook._domain import limits
@@ -70,12 +71,12 @@ def draft_evaluation(
     both = [ours, theirs] if theirs else [ours]
     if theirs:
         _check_same_task(ours, theirs)
-    assert isinstance(request.holdout, str | list)
+    assert not isinstance(request.holdout, int | None)
     source = open_source(context.db, tenant, "holdout", request.holdout)
     rows, warnings = _new_rows(source, both)
 
     llms, dialects = _models(context, request, ours, theirs, any_host)
-    queries, judge = [source.rows[row] for row in rows], llms.get("judge_llm")
+    queries, judge = Mapped(source.rows.__getitem__, rows), llms.get("judge_llm")
     each_row = ours.rate(llms["llm"], judge, queries)
     if theirs:
         each_row += theirs.rate(llms["against_llm"], judge, queries)
@@ -116,7 +117,7 @@ def _check_fields(request: JobRequest) -> None:
             }
             message = f"An evaluation searches nothing, so it takes no `{name}`. "
             raise Invalid("invalid_field", message + cure.get(name, "Leave it out."), name)
-    if not isinstance(request.holdout, str | list):
+    if isinstance(request.holdout, int | None):
         code = "missing_field" if request.holdout is None else "invalid_field"
         message = "An evaluation needs `holdout`: the rows to score on, or a dataset's id."
         raise Invalid(code, message, "holdout")

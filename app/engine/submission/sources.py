@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.datasets.read import checked_rows
+from app.rows import Packed
 from app.store import datasets
 from app.store.database import Database
-from casebook._domain.errors import CasebookError
 from casebook._domain.values import Row
 
 
@@ -16,15 +15,12 @@ class Source:
     """The request's field that named it."""
     id: str
     rows: Sequence[Row]
-    inline: datasets.Packed | None = None
+    inline: datasets.NewDataset | None = None
 
 
-def open_source(db: Database, tenant: str, name: str, given: str | list[Row]) -> Source:
+def open_source(db: Database, tenant: str, name: str, given: str | Sequence[Row]) -> Source:
+    """Rows must have been checked, as those of a request's body are."""
     if isinstance(given, str):
         return Source(name, given, datasets.all_rows(db, datasets.get(db, tenant, given, name).id))
-    try:
-        packed = datasets.pack(name, checked_rows(given))
-    except CasebookError as error:
-        error.param = name
-        raise
-    return Source(name, packed.id, given, packed)
+    new = datasets.NewDataset(name, given if isinstance(given, Packed) else Packed.of(given))
+    return Source(name, new.id, new.rows, new)

@@ -12,7 +12,8 @@ from app.engine.submission.rates import recipe_prompts, sample_prompts
 from app.evaluation.allocation import allocate
 from app.models.remote_scorer import admit_scorer
 from app.models.webhook import admit_webhook
-from app.store import jobs
+from app.rows import Packed
+from app.store import jobs, quotas
 from app.store.context import Context
 from casebook._domain.errors import Invalid
 from casebook._domain.job import Job
@@ -29,6 +30,10 @@ def submit(
     digest = _digest(request) if key else ""
     if key and (first := jobs.find_repeat(context.db, tenant, key, digest)):
         return first
+    quota = context.settings.quota_of(tenant)
+    # Also before the rows are checked, which takes a while.
+    with context.db.reading() as connection:
+        quotas.check(context.db, connection, tenant, quota, more_jobs=1)
     draft = _draft(context, tenant, request, any_host)
     new = jobs.NewJob(
         spec=draft.spec.without_secrets(),
@@ -39,7 +44,7 @@ def submit(
         race=draft.race,
         result=draft.result,
     )
-    return jobs.create(context.db, tenant, new, key, digest)
+    return jobs.create(context.db, tenant, new, key, digest, quota)
 
 
 def estimate(context: Context, tenant: str, request: JobRequest, *, any_host: bool) -> Estimate:
@@ -87,9 +92,17 @@ def _sample_prompt(draft: Draft, pool: list[int]) -> Prompt:
 
 
 def _digest(request: JobRequest) -> str:
-    """Secrets are masked. The rows are not checked yet, and pydantic's JSON fails on bad ones."""
-    text = json.dumps(request.model_dump(exclude_unset=True), default=str)
-    return hashlib.sha256(text.encode()).hexdigest()
+    """Of the request as JSON, with its secrets masked. The rows go in one by one."""
+    packed = {name: rows for name, rows in request if isinstance(rows, Packed)}
+    # No text that was let in holds a NUL.
+    marked = request.model_copy(update=dict.fromkeys(packed, "\0"))
+    first, *rest = json.dumps(marked.model_dump(exclude_unset=True), default=str).split('"\\u0000"')
+    digest = hashlib.sha256(first.encode())
+    for rows, after in zip(packed.values(), rest, strict=False):
+        for number, row in enumerate(rows):
+            digest.update(f"{', ' if number else '['}{json.dumps(row)}".encode())
+        digest.update(f"]{after}".encode())
+    return digest.hexdigest()
 
 
 def _draft(context: Context, tenant: str, request: JobRequest, any_host: bool) -> Draft:

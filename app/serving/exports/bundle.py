@@ -21,6 +21,8 @@ def bundle_of(served: Served, recipe_id: str | None) -> Bundle:
         words=spec.search.wordings.get(recipe.wording),
         llm=LlmSpec(**spec.target.model_dump(include=_OF_A_REQUEST)),
         dialect=Dialect(**served.inputs.dialects.get(spec.playing("target_llm"), {})),
-        embedding=None if is_fixed else Embedder(served.inputs.plan.embedding_model).described(),
+        embedding=None
+        if is_fixed
+        else Embedder(served.inputs.plan.embedding_model, serving=True).described(),
     )
     return Bundle(manifest, served.pool(recipe))

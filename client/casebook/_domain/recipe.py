@@ -42,7 +42,9 @@ class OwnMessage(Value):
 class OwnPrompt(Value):
     """A prompt that the caller wrote, which is sent as it is."""
 
-    messages: Annotated[list[OwnMessage], Field(min_length=1, max_length=limits.OWN_MESSAGES)]
+    messages: Annotated[
+        list[OwnMessage], Field(min_length=1, max_length=limits.OWN_MESSAGES, fail_fast=True)
+    ]
 
 
 class Recipe(Value):

@@ -46,7 +46,10 @@ class SearchSpec(Value):
     max_prompt_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     """No recipe whose mean prompt is longer is chosen."""
     candidates: (
-        Annotated[list[RowNumbers], Field(min_length=1, max_length=limits.CANDIDATES)] | None
+        Annotated[
+            list[RowNumbers], Field(min_length=1, max_length=limits.CANDIDATES, fail_fast=True)
+        ]
+        | None
     ) = None
     """Search only these subsets: lists of row numbers, in prompt order."""
     current: RowNumbers | OwnPrompt | None = None
@@ -55,8 +58,8 @@ class SearchSpec(Value):
         default_factory=list
     )
     """Other instructions to race beside `task.instruction`."""
-    exclude: Annotated[list[StrictInt], Field(max_length=limits.DATASET_ROWS)] = Field(
-        default_factory=list
+    exclude: Annotated[list[StrictInt], Field(max_length=limits.DATASET_ROWS, fail_fast=True)] = (
+        Field(default_factory=list)
     )
     """Rows that may not be exemplars, such as an earlier result's `suspect_rows`."""
 
