@@ -6,7 +6,7 @@ from pathlib import Path
 
 from casebook._domain import limits
 from casebook._domain.errors import Invalid, TooLarge
-from casebook._domain.job import ROLES
+from casebook._domain.llm import ROLES
 from casebook._transport import DATASET_ID, ROW_SOURCES, Json
 
 _SECTIONS = ("task", *ROLES, "scorer", "webhook", "search", "budget")

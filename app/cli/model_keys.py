@@ -4,7 +4,7 @@ import os
 from urllib.parse import urlsplit
 
 from app.cli.terminal import note
-from casebook._domain.job import ROLES
+from casebook._domain.llm import ROLES
 from casebook._transport import Json
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"

@@ -6,6 +6,7 @@ from textwrap import indent
 from app.cli.terminal import table
 from app.engine.scheduling.next_steps import resume_command
 from app.evaluation.summary import BASELINE_NAMES, rival_names
+from casebook._domain.job import JobSpec
 from casebook._prompting.lookup import as_text, field_value, has_field
 from casebook._prompting.tool_turns import said_in
 from casebook._transport import Json
@@ -122,7 +123,7 @@ def result(job: Json) -> str:
 
 
 def prompt(spec: Json, prompt: Json) -> str:
-    if spec["task"]["format"] == "text" or (spec["target_llm"] or spec["llm"])["api"] != "chat":
+    if JobSpec.model_validate(spec, extra="ignore").served_task.format == "text":
         return str(prompt["text"])
     return "\n".join(f"{turn['role']}: {said_in(turn)}" for turn in prompt["messages"])
 

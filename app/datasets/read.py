@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from app.datasets.delimited import read_delimited
 from app.datasets.json_rows import read_json
@@ -17,6 +17,7 @@ from casebook._domain.errors import Invalid
 from casebook._domain.values import Row
 
 _FORMATS = "CSV, TSV, JSON, JSONL, XLSX or Parquet"
+_ENCODINGS = (None, "utf-8", "utf-16le", "utf-16be", "cp1252")
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
     b"\x1f\x8b": "packed with gzip",
@@ -60,22 +61,15 @@ def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
 
 
 def _decode(content: bytes) -> str:
-    match = from_bytes(
-        content,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=1.0,
-        preemptive_behaviour=False,
-        # Judged by how it looks, valid UTF-8 such as "€5" can lose to cp1252. So show it little.
-        steps=1,
-        chunk_size=1,
-    ).best()
-    if match is None:
+    read = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    # Any other encoding is a guess, and a wrong one would change the rows unseen.
+    if read.contains_replacement_characters or read.original_encoding not in _ENCODINGS:
         raise Invalid(
             "unreadable_text",
             f"The file is not text in UTF-8, UTF-16 or Windows-1252. Send {_FORMATS}, "
             "with text saved as UTF-8.",
         )
-    return str(match)
+    return read.unicode_markup or ""
 
 
 def _unfenced(text: str) -> str:

@@ -50,7 +50,7 @@ def find_header(head: Sequence[Line]) -> int:
     """The header's position among the first filled lines. Above it are titles and notes."""
     rows = [[cell.strip() for cell in line.cells] for line in head]
     widths = [sum(map(bool, cells)) for cells in rows]
-    known = [names.named(cells, names.CONVENTIONAL) for cells in rows]
+    known = [names.named(cells, names.CONVENTIONAL) for cells in rows[:_TITLE_LINES]]
     for at, cells in enumerate(rows[:_TITLE_LINES]):
         if (
             widths[at] > 1
@@ -70,7 +70,9 @@ def find_header(head: Sequence[Line]) -> int:
     at = next(at for at, span in enumerate(spans) if span >= usual)
     # If that line is data already, the line above is a header that lacks a name.
     is_data = _recurs(rows[at], rows[at + 1 :]) or any(map(str.isdigit, rows[at]))
-    return at - 1 if at and is_data and (widths[at - 1] > 1 or known[at - 1]) else at
+    if at and is_data and (widths[at - 1] > 1 or names.named(rows[at - 1], names.CONVENTIONAL)):
+        return at - 1
+    return at
 
 
 def _recurs(cells: list[str], below: Sequence[list[str]]) -> bool:

@@ -95,15 +95,18 @@ def allocate(budget: Budget, plan: Plan) -> Allocation:
     return Allocation(prepare, plan.rates.pair * pairs, generator, holdout, pairs)
 
 
-def ceiling(budget: Budget, allocation: Allocation, owed: Spend) -> Budget:
+def ceiling(budget: Budget, allocation: Allocation, owed: Spend, is_free: bool) -> Budget:
     """What may be spent while `owed` is kept for later phases.
 
     Tokens and cost are only estimated, so later phases keep their share, not their amount.
+    A free model's share of the cost is nothing, which must not stop its calls.
     """
     total = allocation.total
-    left: dict[str, float] = {"max_calls": budget.max_calls - owed.calls}
+    left: dict[str, float | None] = {"max_calls": budget.max_calls - owed.calls}
     if budget.max_tokens:
         left["max_tokens"] = floor(budget.max_tokens * (1 - owed.tokens / max(total.tokens, 1)))
-    if budget.max_cost and total.cost:
+    if is_free:
+        left["max_cost"] = None
+    elif budget.max_cost and total.cost:
         left["max_cost"] = budget.max_cost * (1 - owed.cost / total.cost)
     return budget.model_copy(update=left)

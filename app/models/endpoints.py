@@ -1,6 +1,6 @@
 """Which models a caller may use, and the client for each."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from app.models.address import check_address, forbidden_host
@@ -9,8 +9,7 @@ from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
 from app.settings import Settings
 from casebook._domain.errors import CasebookError, Forbidden, Invalid
-from casebook._domain.job import Role
-from casebook._domain.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint
+from casebook._domain.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint, Role
 from casebook._prompting.dialect import Dialect
 
 # These never leave the operator's configuration, and a caller cannot set them: the operator's key
@@ -37,6 +36,19 @@ def admit(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> Ll
         raise
     check_host(llm, settings, param, any_host=any_host)
     return llm
+
+
+def admitted(
+    llms: Mapping[Role, LlmSpec], changed: Container[Role], settings: Settings, *, any_host: bool
+) -> dict[Role, LlmSpec]:
+    """A stored job's models. The allow-list may have shrunk, even for those that are unchanged."""
+    checked = dict(llms)
+    for role, llm in llms.items():
+        if role in changed:
+            checked[role] = admit(llm, settings, role, any_host=any_host)
+        else:
+            check_host(llm, settings, role, any_host=any_host)
+    return checked
 
 
 def with_output_of(llm: LlmSpec, source: LlmSpec, settings: Settings) -> LlmSpec:

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 
 from app.models.language_model import CallFailed, Fault
-from app.models.local_precision import use_bfloat16
 from app.models.local_tree import TokenTree
 from casebook._domain.prompt import Prompt, Reply
 from casebook._prompting.tool_turns import without_tools
@@ -134,3 +134,22 @@ def _choose(logits: Any, temperature: float) -> int:
     # Shifted and in double precision, so that no temperature is small enough to overflow.
     weights = ((logits - logits.max()).double() / temperature).exp()
     return int(torch.multinomial(weights, 1))
+
+
+class _Bfloat16(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, linear: Any) -> None:
+        super().__init__()
+        self.linear = linear.to(torch.bfloat16)
+
+    def forward(self, inputs: Any) -> Any:
+        return self.linear(inputs.to(torch.bfloat16)).float()
+
+
+def use_bfloat16(network: Any) -> None:
+    """For matrix products. Norms, attention and the logits stay in float32."""
+    # Rounded logits would tie, and the head often shares its weights with the embeddings.
+    head = network.get_output_embeddings()
+    for parent in list(network.modules()):
+        for name, child in list(parent.named_children()):
+            if isinstance(child, torch.nn.Linear | Conv1D) and child is not head:
+                setattr(parent, name, _Bfloat16(child))

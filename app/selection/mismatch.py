@@ -9,8 +9,8 @@ al., "Calibrate Before Use", 2021), so arms that were never pulled have one too.
 
 import numpy as np
 
+from app.selection.arm import Observations
 from app.selection.features import Described, Labels
-from app.selection.observations import Observations
 from app.selection.posterior import Posterior
 from app.selection.ridge import Array
 from app.selection.tuning import Tuning

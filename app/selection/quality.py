@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.selection.arm import Arm
+from app.selection.arm import Arm, Observations
 from app.selection.evidence import weighed
 from app.selection.features import Features, exemplar_overlap
 from app.selection.mismatch import ANSWER_ROWS, Leans
-from app.selection.observations import Observations
 from app.selection.posterior import Likelihood, Posterior
 from app.selection.ridge import Array
 from app.selection.strategy import Feature, Problem

@@ -13,7 +13,8 @@ from pydantic import SecretStr
 
 from app.settings import Settings
 from casebook._domain.errors import Conflict
-from casebook._domain.job import ROLES, JobSpec
+from casebook._domain.job import JobSpec
+from casebook._domain.llm import ROLES
 from casebook._domain.values import Value
 
 _PARTS = (*ROLES, "scorer", "webhook")

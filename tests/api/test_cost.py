@@ -1,7 +1,6 @@
-import time
-
 import pytest
 
+from tests.faults.trial import Hold
 from tests.support.mock_llm import MockLlm, Response, completion, error
 from tests.support.servers import wait_until
 from tests.support.service import ok, refusal, running
@@ -100,9 +99,9 @@ def test_a_lost_reply_counts_toward_the_token_cap(api, dataset, llm):
     assert sent < 1.1 * 15_000
 
 
-def test_a_free_search_is_not_stopped_by_a_dear_target(api, dataset, llm):
-    with MockLlm(counting(2000)) as dear:
-        target = {"base_url": dear.url, "model": "dear", "price": PRICE}
+def test_a_free_search_is_not_stopped_by_a_costly_target(api, dataset, llm):
+    with MockLlm(counting(2000)) as costly:
+        target = {"base_url": costly.url, "model": "costly", "price": PRICE}
         free, budget = {"price": {"input": 0, "output": 0}}, {"max_cost": 15}
         job = api.run(job_body(llm, dataset=dataset, llm=free, target_llm=target, budget=budget))
 
@@ -161,15 +160,17 @@ def test_continuing_tries_the_target_before_it_searches(api, dataset, llm):
 
 
 def test_continuing_waits_for_a_cancelled_jobs_replies(api, dataset, llm):
-    llm.behaviour = lambda request: Response(learner(request), delay=2 * (len(llm.requests) > 30))
+    hold = Hold(llm, 30)
     first = api.submit(job_body(llm, dataset=dataset))
-    wait_until(lambda: len(llm.requests) > 32)
+    hold.reached()
     ok(api.post(f"/v1/jobs/{first}/cancel"))
-    llm.behaviour = learner
 
-    while (reply := api.post("/v1/jobs", json={"continue_from": first})).status_code == 409:
-        time.sleep(0.1)
-    api.wait(ok(reply)["id"])
+    def go_on():
+        return api.post("/v1/jobs", json={"continue_from": first})
+
+    assert "still storing" in refusal(go_on(), 409)["message"]
+    hold.release()
+    api.wait(wait_until(lambda: (reply := go_on()).status_code != 409 and ok(reply))["id"])
 
     assert repeats(llm) == 0
 

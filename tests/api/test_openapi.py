@@ -9,7 +9,7 @@ from tests.support.tickets import ROWS, job_body
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
 SHORT = settings(
-    max_examples=10,
+    max_examples=20,
     derandomize=True,
     database=None,
     deadline=None,
@@ -57,4 +57,4 @@ def test_no_generated_request_gets_a_server_error(postgres, tmp_path, llm):
                 cases |= operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
             SHORT(given(cases)(send_twice))()
 
-    assert {200, 404, 409, 422} <= statuses
+    assert {200, 201, 404, 409, 422} <= statuses

@@ -99,7 +99,7 @@ def test_an_operators_key_goes_only_to_its_own_endpoint(tmp_path, llm):
     named = {"base_url": llm.url, "model": "house", "api_key": SECRET, "concurrency": 2}
     with running(home=tmp_path, endpoints={"house": named}) as service, MockLlm() as elsewhere:
         api = service.tenant("acme")
-        for change in ({"base_url": elsewhere.url}, {"model": "dearer"}, {"headers": {"A": "b"}}):
+        for change in ({"base_url": elsewhere.url}, {"model": "costlier"}, {"headers": {"A": "b"}}):
             body = SMALL | {"llm": {"endpoint": "house"} | change}
             assert refusal(api.post("/v1/jobs", json=body), 422)["code"] == "set_by_operator"
 

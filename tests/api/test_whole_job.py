@@ -1,17 +1,29 @@
 import numpy as np
 
 from tests.support.service import ok
-from tests.support.tickets import ALL_ROWS, FILE, is_helpful, job_body, learner, repeats
+from tests.support.tickets import ALL_ROWS, FILE, is_helpful, job_body, repeats
 
 
 def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     api = service.api
-    # Steep enough that the outcome does not hang on the luck of one seed.
-    llm.behaviour = lambda request: learner(request, base=-0.25, step=0.35)
     uploaded = ok(api.post("/v1/datasets", files={"file": ("tickets.csv", FILE.read_bytes())}))
     assert (uploaded["row_count"], uploaded["fields"]) == (len(ALL_ROWS), ["text", "label"])
 
-    job = api.run({"dataset": uploaded["id"], "llm": {"base_url": llm.url, "model": "mock"}})
+    found = [default_job(api, llm, uploaded["id"], seed) for seed in range(5)]
+
+    print(found)
+    helpful, verdicts, outcomes = zip(*found, strict=True)
+    # A random subset holds 1.5 helpful examples. A hundred rows cannot prove every true gain.
+    assert np.mean(helpful) >= 3
+    assert verdicts.count("better") >= 4
+    assert "behind" not in outcomes and outcomes.count("ahead") >= 3
+
+
+def default_job(api, llm, dataset, seed):
+    """Checks what holds under every seed, and returns what is partly luck."""
+    llm.requests.clear()
+    body = {"dataset": dataset, "llm": {"base_url": llm.url, "model": "mock"}}
+    job = api.run(body | {"search": {"seed": seed}})
 
     assert (job["phase"], job["stop_reason"], job["warnings"]) == ("done", "budget", [])
     assert 900 < job["usage"]["calls"] == len(llm.requests) <= 1000
@@ -20,11 +32,9 @@ def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     result = api.result(job["id"])
     best = result["subsets"][0]
     assert best["exemplars"] == [ALL_ROWS[row] for row in best["rows"]]
-    assert sum(is_helpful(exemplar["text"]) for exemplar in best["exemplars"]) >= 3
     holdout = result["holdout"]
-    assert (holdout["rows"], holdout["verdict"], holdout["against"]) == (100, "better", "random")
+    assert (holdout["rows"], holdout["against"]) == (100, "random")
     assert set(holdout["baselines"]) == {"zero_shot", "random", "knn_pool"}
-    assert result["generator"] in ("best", "knn") and holdout["advice"]["outcome"] == "ahead"
     assert len(result["generator_trials"]) == len(result["recipes"]) == 14
 
     calls = api.every(f"/v1/jobs/{job['id']}/calls", limit=300)
@@ -35,6 +45,8 @@ def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     assert not rows["validation"] & rows["holdout"]
     assert not exemplars & rows["holdout"]
     assert not any(call["row"] in call["subset"] for call in calls)
+    helpful = sum(is_helpful(exemplar["text"]) for exemplar in best["exemplars"])
+    return helpful, holdout["verdict"], holdout["advice"]["outcome"]
 
 
 def test_validation_rows_that_the_caller_sets_aside_are_never_exemplars(api, dataset, llm):

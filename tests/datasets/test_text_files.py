@@ -169,3 +169,9 @@ def test_a_header_is_found_when_a_name_is_also_a_label_or_is_missing():
 def test_a_stray_comma_does_not_shift_a_row_into_an_empty_last_column():
     with pytest.raises(Invalid, match="4 values"):
         read("text,label,notes\nWhere is it,shipping,\nHi, my card broke,billing,\n")
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "utf-32"])
+def test_a_file_in_another_encoding_is_refused_and_not_guessed_at(encoding):
+    with pytest.raises(CasebookError, match="saved as UTF-8"):
+        read("text,label\nこんにちは、世界。,a\n".encode(encoding))

@@ -2,10 +2,13 @@
 
 import time
 
-from app.store import queue
-from tests.faults.trial import Hold, endless_job, open_job, until, vectors
+import pytest
+
+from app.store import keys, queue
+from tests.faults.trial import Hold, endless_job, open_job, stored_calls, until, vectors
 from tests.support.mock_llm import MockLlm, Response
-from tests.support.service import ok
+from tests.support.receiver import Receiver
+from tests.support.service import Api, ok
 from tests.support.tickets import ROWS, learner, repeats
 
 
@@ -13,7 +16,7 @@ def slow(request):
     return Response(learner(request), delay=0.02)
 
 
-def test_a_large_job_makes_way_for_a_small_one(cluster, tickets, llm):
+def test_a_large_job_yields_to_a_small_one(cluster, tickets, llm):
     api, llm.behaviour = cluster.api, slow
     cluster.worker(worker_slots=1, slice_seconds=0.1)
     large = api.submit(endless_job(llm, tickets, llm={"concurrency": 3}))
@@ -82,3 +85,49 @@ def test_the_operator_caps_the_jobs_on_a_named_endpoint(new_cluster, postgres, r
     for job_id in capped:
         api.wait(job_id)
     assert llm.peak <= 4
+
+
+@pytest.fixture(params=["one process", "workers"])
+def either_shape(request, new_cluster, postgres, redis_server):
+    """A cluster with two slots, and what starts the process that runs its jobs."""
+    shared = request.param == "workers"
+    urls = {"database_url": postgres.new_database(), "redis_url": redis_server.new_url()}
+    cluster = new_cluster(worker_slots=2, slice_seconds=0.5, **urls if shared else {})
+    cluster.settings["allowed_llm_hosts"] = "127.0.0.1"
+    if shared:
+        cluster.serve()
+    return cluster, cluster.worker if shared else cluster.serve
+
+
+@pytest.mark.parametrize("cancels", [False, True])
+def test_calls_that_hang_keep_no_other_tenant_waiting(either_shape, llm, cancels):
+    cluster, start = either_shape
+    ours, theirs = (Api(cluster.url, keys.create(cluster.context.db, t)) for t in ("a", "b"))
+    our_rows, their_rows = (cluster.store(ROWS, vectors(), tenant) for tenant in ("a", "b"))
+    start()
+    hold = Hold(llm, 0)
+    stuck = [ours.submit(open_job(llm, our_rows, llm={"timeout": 3600})) for _ in range(2)]
+    hold.reached(2)
+    for job_id in stuck if cancels else ():
+        ok(ours.post(f"/v1/jobs/{job_id}/cancel"))
+
+    with MockLlm(learner) as other:
+        theirs.run(open_job(other, their_rows))
+
+    assert (len(llm.requests), [stored_calls(ours, each) for each in stuck]) == (2, [[], []])
+    hold.release()
+    until(lambda: all(stored_calls(ours, each) for each in stuck))
+
+
+def test_a_webhook_is_sent_again_after_a_crash(either_shape, llm):
+    cluster, start = either_shape
+    tickets, first = cluster.store(ROWS, vectors()), start(lease_seconds=1)
+    with Receiver(None) as receiver:
+        job_id = cluster.api.submit(open_job(llm, tickets, webhook=receiver.spec))
+        until(lambda: receiver.received)
+        first.end()
+        start()
+        until(lambda: len(receiver.received) == 2)
+
+    assert receiver.received[0] == receiver.received[1]
+    assert receiver.received[1][1]["data"]["id"] == job_id

@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from app.models.endpoints import connect
 from app.models.language_model import CallFailed, Fault
 from app.models.local import LocalModel
-from app.models.local_precision import use_bfloat16
+from app.models.local_decoder import use_bfloat16
 from app.models.local_tree import TokenTree
 from app.settings import Settings
 from casebook._domain.llm import LlmSpec

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from app.selection import case, registry
-from app.selection.arm import Arm
+from app.selection.arm import Arm, Observations
 from app.selection.features import Features
 from app.selection.mismatch import Leans
-from app.selection.observations import Observations
 from app.selection.quality import Design, Quality
 from app.selection.strategy import Pull
 from app.selection.tuning import TUNINGS

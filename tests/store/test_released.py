@@ -7,13 +7,17 @@ from contextlib import closing
 
 import psycopg
 import pytest
+from sqlalchemy import select
 
+from app.store import tables
 from tests.store.release import FOLDER, MODEL_KEY, MODEL_URL, PHASES, SETTINGS, model, read
 from tests.support.service import Api, ok, running
 from tests.support.tickets import LABELS
 
 RELEASES = ["1", "1-phases"]
 """`1-phases` is format 1 too, with routed results, other models and a pause in each phase."""
+CHECKPOINTS = json.loads(gzip.decompress((FOLDER / "1-checkpoints.json.gz").read_bytes()))
+"""By job, what commit 3dde239 answers to `GET /checkpoint` on `1`, which holds only `round`."""
 
 
 @pytest.fixture(params=RELEASES)
@@ -30,6 +34,13 @@ def released(request, database_url, llm, tmp_path):
     llm.behaviour = model
     with running(home=tmp_path, database_url=database_url, **SETTINGS) as service:
         jobs = {name: each for name, each in stored.items() if name not in ("key", "sql")}
+        for each in jobs.values():
+            if "round" in each and "checkpoint" not in each:
+                each["checkpoint"] = CHECKPOINTS[each["job"]["id"]]
+        with service.context.db.reading() as connection:
+            blocks = connection.scalars(select(tables.row_blocks.c.rows))
+            counted = connection.scalars(select(tables.datasets.c.bytes))
+            assert sum(counted) == sum(len(block.encode()) for block in blocks) > 0
         yield Api(service.url, stored["key"]), jobs
 
 

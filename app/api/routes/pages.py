@@ -7,8 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from app.api.deps import Ctx, OwnJob, Paging, Who, Words, router_for
 from app.api.pages.commands import Commands
-from app.api.pages.listing import list_page
-from app.api.pages.report import mistakes_page, report_page
+from app.api.pages.contents import list_page, mistakes_page, report_page
 from casebook._domain.job import Status
 
 router = router_for("Pages")

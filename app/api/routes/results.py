@@ -76,9 +76,7 @@ def export_result(
         named = {"Content-Disposition": f'attachment; filename="{job_id}.casebook"'}
         return _in_pieces(_written(bundle_of(served, recipe)), "application/zip", named)
     spec = served.job.spec
-    # A base model was scored on the text, whatever the task's format.
-    as_text = spec.task.model_copy(update={"format": "text"})
-    task = spec.task if spec.target.api == "chat" else as_text
+    task = spec.served_task
     if isinstance(words := spec.search.wordings.get(served.result.entrant(recipe).wording), str):
         task = task.model_copy(update={"instruction": words})
     return JSONResponse(export(format, task, served.result, recipe, spec.target.output_fields))

@@ -121,11 +121,8 @@ class Ledger:
             owed += self.allocation.generator
         if stage == "prepare":
             owed += self.allocation.search
-        most = ceiling(self._budget, self.allocation, owed)
-        # A free model's share of the cost is nothing, which must not stop its calls.
         rate = self._taught_row if stage == "prepare" else self._pair
-        is_free = stage != "holdout" and not rate.cost
-        return most.model_copy(update={"max_cost": None}) if is_free else most
+        return ceiling(self._budget, self.allocation, owed, stage != "holdout" and not rate.cost)
 
     def _reserve(self, stage: Stage) -> bool:
         reserved = self.lease.reserve(self._ceiling(stage))

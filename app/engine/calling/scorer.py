@@ -18,7 +18,8 @@ from app.scoring.answers import vote
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
-from casebook._domain.job import AGAINST, ROLE_OF, Call, Job, Role, Usage
+from casebook._domain.job import AGAINST, ROLE_OF, Call, Job, Usage
+from casebook._domain.llm import Role
 from casebook._domain.plan import Split
 from casebook._domain.prompt import Prompt, Reply
 from casebook._domain.values import Notice

@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from app.engine.calling.stop_signal import StopSignal
 from app.models.pacing import Pacer
-from casebook._domain.job import Role
-from casebook._domain.llm import LlmSpec
+from casebook._domain.llm import LlmSpec, Role
 
 
 class Throttle:

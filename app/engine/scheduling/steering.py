@@ -2,12 +2,12 @@
 
 from app.engine.submission.draft import check_budget, check_parts, check_prices
 from app.evaluation.allocation import allocate
-from app.models.endpoints import admit, check_host
+from app.models.endpoints import admitted
 from app.models.remote_scorer import admit_scorer
 from app.store import jobs
 from app.store.context import Context
 from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.job import ACTIVE, ROLES, Job, JobSpec
+from casebook._domain.job import ACTIVE, Job, JobSpec
 from casebook._domain.plan import Plan
 from casebook._domain.spec import Budget, ResumeRequest
 from casebook._domain.values import Notice
@@ -43,19 +43,17 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     inputs = jobs.inputs(context.db, job.id)
     if request.budget.model_fields_set:
         _check_new_budget(budget, request.budget.model_fields_set, job, inputs.plan)
-    secrets = {role: new for role in ROLES if (new := getattr(request, role))}
+    secrets = request.llms
     if unknown := secrets.keys() - job.spec.llms.keys():
         role = min(unknown)
         raise Invalid("no_such_model", f"The job has no `{role}`. Give the key as `llm`.", role)
     before = context.vault.unseal(job.spec, inputs.secrets, new_keys=bool(secrets))
     llms = before.llms
-    for role, llm in llms.items():
-        check_host(llm, context.settings, role, any_host=any_host)
     if job.spec.evaluate and job.spec.target_llm and "llm" in secrets:
         secrets.setdefault("target_llm", secrets["llm"])
     for role, new in secrets.items():
-        changed = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
-        llms[role] = admit(changed, context.settings, role, any_host=any_host)
+        llms[role] = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
+    llms = admitted(llms, secrets, context.settings, any_host=any_host)
     if scorer := request.scorer or before.scorer:
         admit_scorer(scorer, context.settings, any_host=any_host)
     spec = before.with_llms(llms).model_copy(update={"budget": budget, "scorer": scorer})

@@ -26,7 +26,8 @@ from app.models.remote_scorer import RemoteScorer
 from app.store import calls, checkpoints, datasets, rankers
 from app.store.context import Context
 from app.store.jobs import JobInputs
-from casebook._domain.job import Job, Role
+from casebook._domain.job import Job
+from casebook._domain.llm import Role
 from casebook._domain.plan import Plan
 from casebook._domain.recipe import FITTED
 from casebook._domain.result import Result

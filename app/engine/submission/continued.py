@@ -6,19 +6,19 @@ from app.datasets.inference import restates
 from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
 from app.engine.stages.race import inherit_race
-from app.engine.submission.draft import Draft, check_budget, given_models, unsealed
+from app.engine.submission.draft import Draft, check_budget, unsealed
 from app.engine.submission.racing import digest, race_plan, race_warnings, shot_counts
 from app.engine.submission.rates import check_length, estimate_rates
 from app.engine.submission.sources import Source, open_source
 from app.engine.submission.subsets import settle_shots
 from app.evaluation.summary import BASELINE_NAMES
-from app.models.endpoints import admit, check_host, with_shared_output
+from app.models.endpoints import admitted, with_shared_output
 from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
 from app.store.context import Context
 from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.job import FINISHED, Job, JobSpec, Role
-from casebook._domain.llm import LlmSpec
+from casebook._domain.job import FINISHED, Job, JobSpec
+from casebook._domain.llm import LlmSpec, Role
 from casebook._domain.plan import Plan, Split
 from casebook._domain.recipe import SEARCHED
 from casebook._domain.result import Result
@@ -118,15 +118,15 @@ def _models(
     context: Context, request: JobRequest, parent: JobSpec, any_host: bool
 ) -> dict[Role, LlmSpec]:
     llms = parent.llms
-    for role, llm in given_models(request).items():
+    for role, llm in request.llms.items():
         stated = {name: getattr(llm, name) for name in llm.model_fields_set}
         # The old key and price were meant for the old server and model alone.
         if role in llms and all(stated[n] == getattr(llms[role], n) for n in _PLACE & set(stated)):
             llm = llms[role].model_copy(update=stated)
-        llms[role] = admit(llm, context.settings, role, any_host=any_host)
-    for role, llm in llms.items():
-        check_host(llm, context.settings, role, any_host=any_host)
-    return with_shared_output(llms, context.settings)
+        llms[role] = llm
+    return with_shared_output(
+        admitted(llms, request.llms, context.settings, any_host=any_host), context.settings
+    )
 
 
 def _is_whole(result: Result | None, plan: Plan, spec: JobSpec) -> bool:

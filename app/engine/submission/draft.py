@@ -10,8 +10,8 @@ from app.models.endpoints import admit
 from app.settings import Settings
 from app.store.context import Context
 from casebook._domain.errors import Invalid
-from casebook._domain.job import ROLES, JobSpec, Role
-from casebook._domain.llm import LOCAL, LlmSpec
+from casebook._domain.job import JobSpec
+from casebook._domain.llm import LOCAL, LlmSpec, Role
 from casebook._domain.plan import Plan, Spend
 from casebook._domain.result import Result
 from casebook._domain.spec import Budget, JobRequest
@@ -33,18 +33,14 @@ class Draft:
     """What an evaluation starts from: the recipe that it scores."""
 
 
-def given_models(request: JobRequest) -> dict[Role, LlmSpec]:
-    return {role: llm for role in ROLES if (llm := getattr(request, role))}
-
-
 def admit_models(request: JobRequest, settings: Settings, any_host: bool) -> dict[Role, LlmSpec]:
-    given = given_models(request).items()
+    given = request.llms.items()
     return {role: admit(llm, settings, role, any_host=any_host) for role, llm in given}
 
 
 def unsealed(context: Context, earlier: JobSpec, sealed: str, request: JobRequest) -> JobSpec:
     """An earlier job's spec with its secrets, for a request that builds on it."""
-    new_keys = any(llm.api_key or llm.headers for llm in given_models(request).values())
+    new_keys = any(llm.api_key or llm.headers for llm in request.llms.values())
     return context.vault.unseal(earlier, sealed, new_keys)
 
 

@@ -15,8 +15,8 @@ from app.store import aliases, checkpoints, jobs
 from app.store.context import Context
 from casebook._domain import limits
 from casebook._domain.errors import CasebookError, Conflict, Invalid
-from casebook._domain.job import FINISHED, JobSpec, Role
-from casebook._domain.llm import LlmSpec
+from casebook._domain.job import FINISHED, JobSpec
+from casebook._domain.llm import LlmSpec, Role
 from casebook._domain.plan import Plan, Rates, Spend
 from casebook._domain.result import Result, serving
 from casebook._domain.spec import JobRequest

@@ -8,8 +8,8 @@ import numpy as np
 
 from app.scoring.judge import judge_prompt
 from casebook._domain.errors import Invalid
-from casebook._domain.job import JobSpec, Role
-from casebook._domain.llm import LlmSpec
+from casebook._domain.job import JobSpec
+from casebook._domain.llm import LlmSpec, Role
 from casebook._domain.plan import Rates, Spend
 from casebook._domain.prompt import Prompt, estimate_tokens
 from casebook._domain.recipe import SEARCHED, OwnPrompt, Recipe

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from casebook._domain.llm import LlmSpec
+from casebook._domain.llm import LlmSpec, Role, by_role
 from casebook._domain.plan import Spend, Split
 from casebook._domain.result import Advice
 from casebook._domain.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
@@ -15,11 +15,9 @@ from casebook._domain.values import Notice, Value
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 Phase = Literal["prepare", "search", "generator", "holdout", "done"]
-Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
-ROLES: tuple[Role, ...] = get_args(Role)
 ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
 AGAINST = "against"
 """The `wording` of the calls for the job that an evaluation is against."""
@@ -50,7 +48,7 @@ class JobSpec(Value):
 
     @property
     def llms(self) -> dict[Role, LlmSpec]:
-        return {role: llm for role in ROLES if (llm := getattr(self, role))}
+        return by_role(self)
 
     def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
         return self.model_copy(update={str(role): llm for role, llm in llms.items()})
@@ -69,6 +67,12 @@ class JobSpec(Value):
     @property
     def target(self) -> LlmSpec:
         return self.target_llm or self.llm
+
+    @property
+    def served_task(self) -> Task:
+        """A base model is sent the text, whatever the task's format."""
+        is_base = self.target.api != "chat"
+        return self.task.model_copy(update={"format": "text"}) if is_base else self.task
 
 
 class Progress(Value):

@@ -1,7 +1,7 @@
 """Where a model is, and how to call it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, SecretStr
 
@@ -85,3 +85,12 @@ class NamedEndpoint(LlmSpec):
 
     max_jobs: Annotated[int, Field(ge=1)] | None = None
     """How many jobs may run on it at once."""
+
+
+Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def by_role(holder: object) -> dict[Role, Any]:
+    """The models that a job or a request gives."""
+    return {role: llm for role in ROLES if (llm := getattr(holder, role))}

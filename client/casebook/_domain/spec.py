@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, SecretStr, StrictInt
 
 from casebook._domain import limits
-from casebook._domain.llm import LlmSpec, Name
+from casebook._domain.llm import LlmSpec, Name, Role, by_role
 from casebook._domain.recipe import GeneratorName, OwnPrompt
 from casebook._domain.task import TaskSpec, Text
 from casebook._domain.values import Row, Value
@@ -155,6 +155,10 @@ class JobRequest(Value):
     """The model for `against`. By default `target_llm` if that is given, and else its own."""
     webhook: WebhookSpec | None = None
 
+    @property
+    def llms(self) -> dict[Role, LlmSpec]:
+        return by_role(self)
+
 
 class NewSecrets(Value):
     api_key: Annotated[SecretStr, Field(max_length=8000)] | None = None
@@ -173,3 +177,7 @@ class ResumeRequest(Value):
     against_llm: NewSecrets | None = None
     scorer: ScorerSpec | None = None
     """The same scorer at another address. Scores that it gave before are kept."""
+
+    @property
+    def llms(self) -> dict[Role, NewSecrets]:
+        return by_role(self)

@@ -1,7 +1,7 @@
-"""Gathers what a job's report shows."""
+"""Gathers what each page shows."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from fastapi.responses import HTMLResponse
 
@@ -10,10 +10,10 @@ from app.api.pages.commands import Commands
 from app.api.pages.html import page
 from app.api.pages.misses import find_misses
 from app.evaluation.summary import BASELINE_NAMES, rival_names
-from app.store import aliases, checkpoints, datasets, events
+from app.store import aliases, checkpoints, datasets, events, jobs
 from app.store.database import Database
 from app.store.paging import Window
-from casebook._domain.job import ACTIVE, FINISHED, Job
+from casebook._domain.job import ACTIVE, FINISHED, Job, Status
 from casebook._domain.result import Result
 from casebook._prompting.expected import gold, working
 from casebook._prompting.fields import input_text
@@ -82,3 +82,31 @@ def _findings(db: Database, job: Job) -> dict[str, Any]:
 def _gain_axis(result: Result) -> Axis:
     baselines = result.holdout.baselines.values() if result.holdout else ()
     return Axis.covering((end for each in baselines for end in each.interval), least_span=0.1)
+
+
+def list_page(
+    db: Database, tenant: str, window: Window, status: Status | None, words: str, refresh: bool
+) -> HTMLResponse:
+    found = jobs.page(db, tenant, window, status, words)
+    used = {job.spec.dataset for job in found.data}
+    return page(
+        "jobs.html",
+        jobs=found,
+        query={
+            "q": words,
+            "status": status or "",
+            "limit": window.limit,
+            "cursor": window.cursor or "",
+        },
+        statuses=get_args(Status),
+        aliases=aliases.of_jobs(db, [job.id for job in found.data]),
+        datasets={each: datasets.get(db, tenant, each) for each in used},
+        holdouts={
+            job.id: result.holdout
+            for job in found.data
+            if job.status == "succeeded" and (result := checkpoints.bare_result(db, job.id))
+        },
+        rival_names=rival_names,
+        follows=True,
+        refresh=refresh,
+    )
