@@ -38,7 +38,7 @@ _HEADERS = {
 class Problem(Value):
     code: str
     message: str
-    """The cause and the cure."""
+    """The cause and the fix."""
     param: str | None
     """The field at fault."""
     type: str

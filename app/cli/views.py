@@ -90,8 +90,8 @@ def state(job: Json) -> str:
     if job.get("waiting"):
         lines.append(waiting(job["waiting"]))
     if status == "paused":
-        cure = resume_command(job["id"], error["code"], job["spec"])
-        lines.append(f"Nothing that was paid for is lost. To go on: {cure}")
+        fix = resume_command(job["id"], error["code"], job["spec"])
+        lines.append(f"Nothing that was paid for is lost. To go on: {fix}")
     return "\n".join(map(str.rstrip, lines))
 
 
@@ -167,7 +167,7 @@ def _verdict(found: Json, spec: Json) -> str:
             return "There is no verdict."
         return (
             f"There is no verdict. The prompt scored {scored['score']:.0%} on the "
-            f"{scored['scored_on']} rows that it was chosen on, which flatters it."
+            f"{scored['scored_on']} rows that it was chosen on, so that is likely too high."
         )
     return _holdout(holdout, spec)
 

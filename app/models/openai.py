@@ -121,7 +121,7 @@ class OpenAIModel:
             if b'"error"' in event:
                 document, said = _parse(data_of(event))
                 if refusal := find_refusal(response, document, said):
-                    raise self._failure(refusal, response, refusal.fault, cure="")
+                    raise self._failure(refusal, response, refusal.fault, fix="")
             yield self._scrubber.answer(event.decode("utf-8-sig", errors="replace"), asked)
 
     def body_for(self, prompt: Prompt, temperature: float) -> Body:
@@ -180,12 +180,12 @@ class OpenAIModel:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             cause = self._scrubber.quote(str(error)) or "no answer"
             fault = Fault.SETTINGS if cause.startswith("[SSL") else Fault.UNAVAILABLE
-            cure = (
+            fix = (
                 "Add its authority to the system's certificates, or name it in SSL_CERT_FILE."
                 if "CERTIFICATE_VERIFY_FAILED" in cause
                 else "Check `llm.base_url`, and that the server is up."
             )
-            message = f"Could not connect to {self._url.netloc.decode()} ({cause}). {cure}"
+            message = f"Could not connect to {self._url.netloc.decode()} ({cause}). {fix}"
             raise CallFailed(fault, message, billed=False) from None
         except (TimeoutError, httpx.TimeoutException):
             message = (
@@ -204,7 +204,7 @@ class OpenAIModel:
         document, said = _parse(content)
         if refusal := find_refusal(response, document, said):
             adapted = self._minds_cap(refusal, response, sent) if sent else None
-            raise adapted or self._failure(refusal, response, refusal.fault, cure="")
+            raise adapted or self._failure(refusal, response, refusal.fault, fix="")
         if read_completion(document) is None:
             raise self._not_a_completion(document, said)
         headers = {"Content-Type": "application/json"}
@@ -235,8 +235,8 @@ class OpenAIModel:
             return self._failure(refusal, response, fault, _CURES.get(fault, ""))
         for name in unwanted:
             if setting := self._setting_behind(name, refusal):
-                cure = f"Change or remove `{setting}`."
-                return self._failure(refusal, response, Fault.SETTINGS, cure)
+                fix = f"Change or remove `{setting}`."
+                return self._failure(refusal, response, Fault.SETTINGS, fix)
         self.dialect = self.dialect.without(*unwanted)
         return self._failure(refusal, response, Fault.ADAPTED, f"Going on without `{unwanted[0]}`.")
 
@@ -262,15 +262,15 @@ class OpenAIModel:
         return None
 
     def _failure(
-        self, refusal: Refusal, response: httpx.Response, fault: Fault, cure: str
+        self, refusal: Refusal, response: httpx.Response, fault: Fault, fix: str
     ) -> CallFailed:
         said = self._scrubber.quote(refusal.message)
         if response.is_redirect:
             said = f"a redirect to {self._scrubber.quote(response.headers.get('Location', '?'))}"
-            cure = "Redirects are not followed: set `llm.base_url` to the final address."
+            fix = "Redirects are not followed: set `llm.base_url` to the final address."
         return CallFailed(
             fault,
-            f'The endpoint answered {refusal.status}: "{said}" {cure}'.rstrip(),
+            f'The endpoint answered {refusal.status}: "{said}" {fix}'.rstrip(),
             billed=not response.is_client_error,
             retry_after=refusal.retry_after,
             status=refusal.status,
@@ -313,8 +313,8 @@ class OpenAIModel:
             message = f"{ran_out}, and no higher one fits beside the prompt. {_NO_ROOM_CURE}"
             return _paid(Fault.OVERFLOW, message, reply)
         setting = "context_tokens" if cap and cap >= (sent.room or inf) else "max_output_tokens"
-        cure = f"Raise `llm.{setting}`, or turn thinking down through `llm.extra_body`."
-        return _paid(Fault.OUTPUT_CAP, f"{ran_out}. {cure}", reply)
+        fix = f"Raise `llm.{setting}`, or turn thinking down through `llm.extra_body`."
+        return _paid(Fault.OUTPUT_CAP, f"{ran_out}. {fix}", reply)
 
 
 def _paid(fault: Fault, message: str, reply: Reply) -> CallFailed:

@@ -72,7 +72,7 @@ def result(db: Database, job: Job) -> Result:
 
 def nothing_yet(job: Job) -> Conflict:
     if job.status in ACTIVE:
-        cure = f"Wait for it with GET /v1/jobs/{job.id}?wait=60."
+        fix = f"Wait for it with GET /v1/jobs/{job.id}?wait=60."
     else:
-        cure = "Resume it." if job.status == "paused" else "Submit a new job."
-    return Conflict("no_result", f"The job is {job.status}, and has no result yet. {cure}")
+        fix = "Resume it." if job.status == "paused" else "Submit a new job."
+    return Conflict("no_result", f"The job is {job.status}, and has no result yet. {fix}")

@@ -11,7 +11,6 @@ def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
 
     found = [default_job(api, llm, uploaded["id"], seed) for seed in range(5)]
 
-    print(found)
     helpful, verdicts, outcomes = zip(*found, strict=True)
     # A random subset holds 1.5 helpful examples. A hundred rows cannot prove every true gain.
     assert np.mean(helpful) >= 3

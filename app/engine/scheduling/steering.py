@@ -34,8 +34,8 @@ def resume(context: Context, tenant: str, job: Job, request: ResumeRequest, any_
         quota = context.settings.quota_of(tenant)
         if jobs.requeue(context.db, tenant, job.id, spec.without_secrets(), secrets, quota):
             return jobs.get(context.db, tenant, job.id)
-    cure = "Pause it first." if job.status in ACTIVE else "Use `continue_from` in a new job."
-    raise Conflict("job_not_paused", f"The job is {job.status}, not paused. {cure}")
+    fix = "Pause it first." if job.status in ACTIVE else "Use `continue_from` in a new job."
+    raise Conflict("job_not_paused", f"The job is {job.status}, not paused. {fix}")
 
 
 def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool) -> JobSpec:

@@ -196,5 +196,5 @@ def _seen_before(parent: Job) -> Notice:
     return Notice(
         code="holdout_seen_before",
         message=f"The holdout has been seen before, in {parent.id}. Continuing until the verdict "
-        "pleases you makes it flatter: confirm it on new rows.",
+        "pleases you overstates it: confirm it on new rows.",
     )

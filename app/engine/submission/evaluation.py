@@ -111,12 +111,12 @@ def draft_evaluation(
 def _check_fields(request: JobRequest) -> None:
     for name in _OF_A_SEARCH:
         if name in request.model_fields_set and getattr(request, name) is not None:
-            cure = {
+            fix = {
                 "llm": "Give another model as `target_llm`.",
                 "dataset": "Give the new rows as `holdout`.",
             }
             message = f"An evaluation searches nothing, so it takes no `{name}`. "
-            raise Invalid("invalid_field", message + cure.get(name, "Leave it out."), name)
+            raise Invalid("invalid_field", message + fix.get(name, "Leave it out."), name)
     if isinstance(request.holdout, int | None):
         code = "missing_field" if request.holdout is None else "invalid_field"
         message = "An evaluation needs `holdout`: the rows to score on, or a dataset's id."

@@ -125,11 +125,11 @@ def check_length(
     can_choose = fewest_shots and search.generator in SEARCHED
     tokens = (min if can_choose else fmean)([prompt.tokens for prompt in prompts])
     if tokens > search.max_prompt_tokens:
-        cure = "allow fewer shots" if fewest_shots else "shorten the instruction or the inputs"
+        fix = "allow fewer shots" if fewest_shots else "shorten the instruction or the inputs"
         raise Invalid(
             "no_recipe_fits",
             f"`search.max_prompt_tokens` is {search.max_prompt_tokens:,}, but prompts with "
-            f"{fewest_shots} examples have about {ceil(tokens):,} tokens. Raise it, or {cure}.",
+            f"{fewest_shots} examples have about {ceil(tokens):,} tokens. Raise it, or {fix}.",
             "search.max_prompt_tokens",
         )
 

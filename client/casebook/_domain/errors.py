@@ -2,7 +2,7 @@
 
 
 class CasebookError(Exception):
-    """A refusal whose message names the cause and the cure. `param` is the field at fault."""
+    """A refusal whose message names the cause and the fix. `param` is the field at fault."""
 
     def __init__(self, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)

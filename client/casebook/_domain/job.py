@@ -133,7 +133,7 @@ class Event(Value):
 
 
 class Call(Value):
-    """One stored reply, or a failure that calling again would not cure."""
+    """One stored reply, or a failure that calling again would not fix."""
 
     split: Split
     """`pool` is for the teacher's replies."""

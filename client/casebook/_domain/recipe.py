@@ -122,7 +122,7 @@ class Entrant(Recipe):
     description: str
     generator: EntrantGenerator
     score: float | None = None
-    """Its mean in the race, if it was scored. The winner's flatters: quote the holdout instead."""
+    """Its mean in the race, if it was scored. The winner's is too high: quote the holdout."""
     scored_on: int = 0
     prompt_tokens: float | None = None
     """The mean length of its prompts: as the endpoint counted it, or else estimated."""

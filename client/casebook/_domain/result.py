@@ -29,7 +29,7 @@ class RankedSubset(Value):
     """Row numbers in the dataset, in prompt order."""
     exemplars: list[Row]
     score: float
-    """The mean on the rows it was chosen on, so it flatters. Quote the holdout instead."""
+    """The mean on the rows it was chosen on, so it is too high. Quote the holdout instead."""
     interval: Interval
     scored_on: int
 
