@@ -79,6 +79,9 @@ class Cursor:
                 raise Invalid(
                     "duplicate_field", f"{where} has the field {quoted(str(name))} twice. Keep one."
                 ) from None
+            # A number that the window cuts is still a number.
+            if length > size - 20 and self.at + size < len(self.text) and size < ROW_CHARACTERS:
+                continue
             self.at += length
             return value
         raise row_too_long(where)

@@ -1,5 +1,6 @@
 """The way in for a dataset: picks the reader by content, and checks every row."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from casebook._domain.values import Row
 
 _FORMATS = "CSV, TSV, JSON, JSONL, XLSX or Parquet"
 _ENCODINGS = (None, "utf-8", "utf-16le", "utf-16be", "cp1252")
+_NO_TEXT = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
     b"\x1f\x8b": "packed with gzip",
@@ -61,6 +63,8 @@ def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
 
 
 def _decode(content: bytes) -> str:
+    if content in _NO_TEXT:
+        return ""
     read = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     # Any other encoding is a guess, and a wrong one would change the rows unseen.
     if read.contains_replacement_characters or read.original_encoding not in _ENCODINGS:

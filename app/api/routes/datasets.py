@@ -26,7 +26,7 @@ _NAME_LENGTH = 200
 
 class NewDataset(Value):
     name: Annotated[str, Field(max_length=_NAME_LENGTH)] = "rows"
-    rows: list[Row]
+    rows: Annotated[list[Row], Field(json_schema_extra={"minItems": 1})]
 
 
 # One route takes both forms, so FastAPI cannot work out this part of the document.
