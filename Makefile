@@ -22,7 +22,8 @@ test: lint
 	scripts/install-test-programs
 	$(WITH_TOOLS) $(MAKE) $(PROMPTFOO)
 	$(BIN)/python scripts/fetch_models.py
-	$(WITH_TOOLS) $(BIN)/pytest -n 2
+	$(BIN)/python -m compileall -q app worker client/casebook migrations
+	$(WITH_TOOLS) $(BIN)/pytest -n 3 --dist loadfile
 
 openapi: install
 	$(BIN)/python scripts/write_openapi.py

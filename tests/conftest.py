@@ -1,5 +1,8 @@
 import os
 
+# Set before numpy loads: its threads, and torch's, would spin on cores that other tests need.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 import pytest
 
 from tests.support.mock_llm import MockLlm

@@ -27,7 +27,7 @@ def codes(job):
         ({"search": {"strategy": "magic"}}, "search.strategy", "halving"),
         ({"dataset": ROWS[:4], "validation": ROWS[4:]}, "search.shots", "only 4 rows"),
         ({"dataset": 7}, "dataset", "valid"),
-        ({"dataset": [1]}, "dataset.0", "valid dictionary"),
+        ({"dataset": [1]}, "dataset.0", "is not a row"),
         ({"validation": 118}, "validation", "too few"),
         ({"validation": 0}, "validation", "at least 2"),
         ({"validation": -1}, "validation", "greater than"),

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from app.cli import client
+from app.cli import connection
 from app.cli.service import build_server
 from app.settings import Settings
 from app.store.context import Context
@@ -136,7 +137,7 @@ def test_a_503_is_waited_out(started, gate, postgres, home):
 def test_giving_up_says_how_to_get_back_to_the_job(
     casebook, llm, gate, tickets, short, monkeypatch
 ):
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(connection, "Transport", partial(connection.Transport, patience=0))
     context, port, held = Context.open(Settings(**QUICK)), free_port(), llm.behaviour
     with serving(context, port) as server:
 

@@ -474,7 +474,7 @@ def test_the_report_follows_a_job_until_it_ends(page, api, dataset, llm):
     expect(page.locator("#baselines")).to_be_visible()
     assert page.locator("#subsets details.more[open]").count() == 1
     assert page.locator(".subset[open]").count() == 0
-    assert not refreshes(page)
+    expect(page.get_by_role("link", name="Stop refreshing")).to_have_count(0)
 
 
 @pytest.mark.parametrize(
