@@ -115,7 +115,8 @@ def test_the_client_installs_alone(git_url, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create("env", symlinks=True)
     pip = sys.executable, "-m", "pip", "--python", "env/bin/python", "--disable-pip-version-check"
-    install = *pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"
+    # With no constraints, since its users have none.
+    install = *pip, "install", "--no-compile"
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT / "client")
 
     def assert_serves(name):
