@@ -9,6 +9,7 @@ import re
 import time
 import uuid
 from contextlib import nullcontext
+from weakref import WeakValueDictionary
 
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
@@ -28,6 +29,8 @@ from casebook._domain.errors import CasebookError, Invalid, TooLarge
 log = logging.getLogger(__name__)
 
 OPEN_PATHS = ("/healthz", "/readyz")
+_CHECKS_FOR_A_KEY = 4
+"""At once, so that one caller's burst does not queue ahead of the others."""
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _JOB_ID = re.compile(r"\bjob_[0-9a-f]+")
 
@@ -41,6 +44,7 @@ class Gate:
         self._settings = context.settings
         self._tenants: dict[str, Tenant] = {}
         self._uploading = asyncio.Lock()
+        self._checking: WeakValueDictionary[str | None, asyncio.Semaphore] = WeakValueDictionary()
         self._metrics = metrics
         self._loopback_bind = loopback_bind
 
@@ -77,9 +81,11 @@ class Gate:
 
     async def _admit(self, scope: Scope, headers: Headers) -> None:
         if scope["path"] not in OPEN_PATHS:
-            scope["state"]["access"] = await run_in_threadpool(
-                authenticate, self._db, headers, scope["method"], self._loopback_bind
-            )
+            key = headers.get("authorization")
+            async with self._checking.setdefault(key, asyncio.Semaphore(_CHECKS_FOR_A_KEY)):
+                scope["state"]["access"] = await run_in_threadpool(
+                    authenticate, self._db, headers, scope["method"], self._loopback_bind
+                )
         if "\x00" in scope["path"] or b"%00" in scope["query_string"]:
             raise Invalid("invalid_text", "The URL holds a NUL character. Remove it.")
 
