@@ -38,7 +38,7 @@ class Process(subprocess.Popen):
     def __init__(self, command: list[str], environment: dict[str, str], log: Path) -> None:
         self.log = log
         # numpy's own threads would spin on the cores that the other processes need.
-        environment = os.environ | {"OMP_NUM_THREADS": "1"} | environment
+        environment = {"OMP_NUM_THREADS": "1"} | os.environ | environment
         with log.open("w") as output:
             super().__init__(
                 command,
