@@ -23,7 +23,7 @@ test: lint
 	$(WITH_TOOLS) $(MAKE) $(PROMPTFOO)
 	$(BIN)/python scripts/fetch_models.py
 	$(BIN)/python -m compileall -q app worker client/casebook migrations
-	$(WITH_TOOLS) $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(WITH_TOOLS) $(BIN)/pytest -n 2
 
 openapi: install
 	$(BIN)/python scripts/write_openapi.py

@@ -63,6 +63,8 @@ def test_the_operator_caps_the_jobs_on_a_named_endpoint(new_cluster, postgres, r
         database_url=postgres.new_database(),
         redis_url=redis_server.new_url(),
         endpoints={"team": named},
+        # A job that has yielded its turn is `running` too, so none may yield here.
+        slice_seconds=3600,
     )
     api, tickets, hold = cluster.api, cluster.store(ROWS, vectors()), Hold(llm, 2)
     workers = [cluster.worker(), cluster.worker()]
