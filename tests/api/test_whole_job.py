@@ -4,20 +4,12 @@ from tests.support.service import ok
 from tests.support.tickets import ALL_ROWS, FILE, is_helpful, job_body, repeats
 
 
-def test_a_default_job_runs_on_each_database(service, llm):
+def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
     api = service.api
     uploaded = ok(api.post("/v1/datasets", files={"file": ("tickets.csv", FILE.read_bytes())}))
     assert (uploaded["row_count"], uploaded["fields"]) == (len(ALL_ROWS), ["text", "label"])
 
-    _, _, outcome = default_job(api, llm, uploaded["id"], seed=0)
-
-    assert outcome != "behind"
-
-
-def test_default_jobs_find_helpful_examples_and_prove_it(api, llm):
-    dataset = api.upload(ALL_ROWS)
-
-    found = [default_job(api, llm, dataset, seed) for seed in range(5)]
+    found = [default_job(api, llm, uploaded["id"], seed) for seed in range(5)]
 
     helpful, verdicts, outcomes = zip(*found, strict=True)
     # A random subset holds 1.5 helpful examples. A hundred rows cannot prove every true gain.
