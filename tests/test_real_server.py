@@ -1,6 +1,5 @@
 """A job against a server that we did not write."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -28,11 +27,9 @@ def transformers_serve(tmp_path):
         except httpx.TransportError:
             return False
 
-    # Torch's threads wait on each other for minutes if another test holds a core.
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
     with (
         log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, env=one_thread) as server,
+        subprocess.Popen(command, stdout=output, stderr=output) as server,
     ):
         try:
             wait_until(answers, 300, "transformers serve")

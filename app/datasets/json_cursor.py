@@ -62,13 +62,13 @@ class Cursor:
         # The parser sees a window that grows, so one endless row cannot fill the memory.
         for size in (2_000, 50_000, 1_000_000, ROW_CHARACTERS):
             window = self.text[self.at : self.at + size]
+            has_more, edge = self.at + size < len(self.text), size - 20
             if size == ROW_CHARACTERS:
                 check_density(window, where)
             try:
                 value, length = self._decoder.raw_decode(window)
             except json.JSONDecodeError as error:
-                cut = error.pos > size - 20 or error.msg.startswith("Unterminated")
-                if cut and self.at + size < len(self.text):
+                if has_more and (error.pos > edge or error.msg.startswith("Unterminated")):
                     continue
                 raise self.broken(error.msg.removesuffix(" at"), error.pos) from None
             except RecursionError:
@@ -80,7 +80,7 @@ class Cursor:
                     "duplicate_field", f"{where} has the field {quoted(str(name))} twice. Keep one."
                 ) from None
             # A number that the window cuts is still a number.
-            if length > size - 20 and self.at + size < len(self.text) and size < ROW_CHARACTERS:
+            if has_more and length > edge and size < ROW_CHARACTERS:
                 continue
             self.at += length
             return value
