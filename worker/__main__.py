@@ -1,5 +1,6 @@
 """What `casebook worker` runs: a Celery worker with one task, and the sweep beside it."""
 
+import gc
 import logging
 import os
 import signal
@@ -54,6 +55,7 @@ def main() -> None:
         sweep.heard_a_message()
         runner.work(job_id)
 
+    gc.freeze()  # so that collections skip every module's objects
     _on_stop_signal(stop)
     threading.Thread(target=runner.keep_sweeping, args=[sweep], daemon=True).start()
     try:

@@ -1,5 +1,6 @@
 """`casebook serve` and `casebook worker`."""
 
+import gc
 import os
 import socket
 import sys
@@ -35,7 +36,10 @@ def serve(
 
     from app.cli.service import build_server
 
-    build_server(context, host, port).run()
+    server = build_server(context, host, port)
+    # Or each full collection would walk every module's objects, and stall all requests meanwhile.
+    gc.freeze()
+    server.run()
 
 
 def worker(

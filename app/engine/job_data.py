@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,26 @@ from casebook._domain.plan import Plan, Split
 from casebook._domain.recipe import Recipe
 from casebook._domain.task import Task
 from casebook._domain.values import Row, Vectors
-from casebook._prompting.compose import Query, compose
+from casebook._prompting.compose import Composer, Query
 from casebook._prompting.expected import gold
 from casebook._prompting.pool import Pool
 
 SPLITS: tuple[Split, ...] = ("validation", "holdout")
 _ROWS_MEASURED = 24
+
+
+@dataclass(frozen=True)
+class _ByPosition:
+    """A pool's embeddings, without a copy of them all."""
+
+    pool: Pool
+
+    def __len__(self) -> int:
+        return len(self.pool.numbers)
+
+    def __getitem__(self, positions: Any) -> Vectors:
+        found: Vectors = self.pool.vectors[self.pool.numbers[positions]]
+        return found
 
 
 @dataclass(frozen=True)
@@ -70,11 +84,16 @@ class JobData:
     def query(self, split: Split, row: int) -> Query:
         return Query(self.rows[split][row], self.vectors[split][row], row)
 
-    def mean_tokens(self, recipe: Recipe) -> float:
-        """An estimate of its prompts' length, from a few validation rows."""
-        queries = (self.query("validation", row) for row in self.plan.race_rows[:_ROWS_MEASURED])
-        llm = self.job.spec.llm
-        return fmean(compose(recipe, self.pool, query, llm).prompt.tokens for query in queries)
+    def composer(self, split: Split, row: int) -> Composer:
+        spec = self.job.spec
+        llm = spec.target if split == "holdout" else spec.llm
+        return Composer(self.pool, self.query(split, row), llm)
+
+    def mean_tokens(self, recipes: Sequence[Recipe]) -> list[float]:
+        """An estimate of each one's prompts' length, from a few validation rows."""
+        composers = (self.composer("validation", j) for j in self.plan.race_rows[:_ROWS_MEASURED])
+        by_row = [[each.compose(recipe).prompt.tokens for recipe in recipes] for each in composers]
+        return list(map(fmean, zip(*by_row, strict=True)))
 
     def problem(self, budget: int) -> Problem:
         search, pool = self.job.spec.search, self.search_pool
@@ -85,7 +104,7 @@ class JobData:
         }
         searched = [self.rows["validation"][row] for row in self.plan.search_rows]
         return Problem(
-            pool_vectors=pool.vectors[pool.numbers],
+            pool_vectors=_ByPosition(pool),
             row_vectors=self.vectors["validation"][self.plan.search_rows],
             pool_labels=self._label_numbers(pool.rows[row] for row in pool.numbers.tolist()),
             row_labels=self._label_numbers(searched),

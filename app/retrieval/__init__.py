@@ -1,1 +1,1 @@
-"""Fits rankers on the pool, with scikit-learn. Pure."""
+"""Fits rankers on the pool, with SciPy. Pure."""

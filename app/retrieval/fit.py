@@ -3,20 +3,22 @@
 Nyström's approximation and a sample of rows bound the time and memory, however large the pool.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import Ridge
+from scipy import linalg
 
+from app.retrieval.tfidf import TfIdf
 from casebook._domain.values import Vectors
 from casebook._retrieval.ranker import Ranker, kernel
-from casebook._retrieval.term_index import Floats, TermIndex
+from casebook._retrieval.term_index import Floats
 from casebook._retrieval.terms import Terms, terms
+
+Positions = NDArray[np.intp]
+Doubles = NDArray[np.float64]
 
 _PENALTY = 0.3
 """Ridge's λ."""
@@ -25,125 +27,134 @@ _JITTER = 1e-3
 _MOST_LANDMARKS = 2000
 _MOST_ROWS = 24_000
 _MOST_ANSWER_TERMS = 1024
-_MOST_TERMS = 12_000_000
-"""Over all texts. Past it, each text keeps an even sample of its terms."""
-_CHUNK_ROWS = 2000
+_CHUNK_ROWS = 500
+_COMMON_SHARE = 0.05
+"""Terms that more of the landmarks hold are faster to multiply as a dense matrix."""
 _SIGNAL_ERRORS = 2.5
 
 
 class Regression:
-    """With K = LLᵀ among the landmarks, ridge on the features k(x) L⁻ᵀ is kernel ridge."""
+    """The weights W solve (DᵀD + λK) W = DᵀY. K is the kernel among the landmarks, and for each
+    row D holds its kernel with them and then 1, for the bias, and Y the terms of its answer.
+
+    DᵀD and DᵀY are sums over rows, so one pass over the pool serves the ranker of every fold.
+    """
 
     def __init__(
         self,
         inputs: Sequence[str],
         answers: Sequence[str],
         vectors: Vectors,
-        numbers: NDArray[np.intp],
+        numbers: Positions,
         has_labels: bool,
     ) -> None:
         """`vectors[numbers[p]]` is the embedding of `inputs[p]`."""
-        self.index, self._words = _indexed(map(terms, inputs), len(inputs))
-        self._vectors, self._numbers = vectors, numbers
-        shuffled = np.random.default_rng(0).permutation(len(inputs))
-        self.landmarks = at = _landmarks(shuffled, answers if has_labels else None)
-        self.rows = np.union1d(at, shuffled[: _MOST_ROWS - len(at)])
-        """The positions that it is fitted on."""
-        self._landmark_vectors = vectors[numbers[at]].T
-        self._landmark_words = self._words[at].T.tocsr()
-        self.among = self._kernel(at).astype(np.float64)
-        jittered = self.among + _JITTER * np.eye(len(at))
-        self.root = linalg.cholesky(jittered, lower=True).astype(np.float32)
+        self._vectors, self._numbers, self._has_labels = vectors, numbers, has_labels
+        self._inputs = TfIdf.of(map(terms, inputs), size := len(inputs))
+        answer_terms = map(_label_term if has_labels else terms, answers)
+        self.answers = TfIdf.of(answer_terms, size, _MOST_ANSWER_TERMS)
+        shuffled = np.random.default_rng(0).permutation(size)
+        self._landmarks = at = _landmarks(shuffled, answers if has_labels else None)
+        self._rows = np.union1d(at, shuffled[: _MOST_ROWS - len(at)])
+        self._kernel = _kernel_with(self._inputs.matrix[at], vectors[numbers[at]])
 
-    def features(self, at: NDArray[Any]) -> Floats:
-        found = np.empty((len(at), len(self.landmarks)), np.float32)
-        for start in range(0, len(at), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            found[chunk] = linalg.solve_triangular(
-                self.root, self._kernel(at[chunk]).T, lower=True
-            ).T
-        return found
+        among = np.concatenate([design[:, :-1] for _, design in self._designs(at)])
+        self._has_signal = _has_signal(among, self.answers.matrix[at].toarray())
+        self._left = np.zeros((len(at) + 1, len(at) + 1), order="F")
+        """DᵀD + λK. Only its upper triangle is kept up."""
+        self._left[:-1, :-1] = among
+        self._left[np.diag_indices(len(at))] += _JITTER
+        self._left *= _PENALTY
+        self._right = np.zeros((len(at) + 1, len(self.answers.vocabulary)))
+        self._add(self._rows, 1, self._left, self._right)
 
-    def left_out_guesser(self, targets: Floats) -> Callable[[NDArray[np.intp]], Floats]:
-        """Guesses rows' targets, each as if that row had not been fitted on.
+    def ranker(self, without: Sequence[int] = ()) -> Ranker:
+        """For the pool `without` those positions, which then lend only their counts of terms."""
+        kept = np.setdiff1d(np.arange(len(self._numbers)), without)
+        is_kept = np.isin(self._landmarks, kept)
+        left, right = self._left.copy("F"), self._right.copy()
+        self._add(np.intersect1d(self._rows, without).astype(np.intp), -1, left, right)
+        # A landmark that is left out gets the equation "its weight is 0".
+        gone = np.flatnonzero(~is_kept)
+        left[gone], left[:, gone], right[gone] = 0, 0, 0
+        left[gone, gone] = 1
+        answers = self.answers.index(kept)
+        right = right[:, np.isin(self.answers.vocabulary, answers.vocabulary)]
+        solved = linalg.cho_solve(linalg.cho_factor(left, overwrite_a=True), right)
+        return Ranker(
+            inputs=self._inputs.index(kept),
+            answers=answers,
+            landmarks=np.searchsorted(kept, self._landmarks[is_kept]).astype(np.int32),
+            weights=solved[:-1][is_kept].astype(np.float32),
+            bias=solved[-1].astype(np.float32),
+            has_labels=self._has_labels,
+            has_signal=self._has_signal,
+        )
 
-        That is (ŷ − h y) / (1 − h), for the leverage h = fᵀ (FᵀF + λI)⁻¹ f of its features f.
+    def left_out_guesser(self) -> Callable[[Positions], Floats]:
+        """Guesses rows' answers, each as if that row had not been fitted on.
+
+        That is (ŷ − h y) / (1 − h), for the leverage h = dᵀ (DᵀD + λK)⁻¹ d of its row d of D.
         """
-        fitted, mean = self.features(self.rows), targets.mean(axis=0)
-        inverse = linalg.inv(fitted.T @ fitted + _PENALTY * np.eye(len(self.landmarks)))
-        inverse = inverse.astype(np.float32)
-        coefficients = inverse @ (fitted.T @ (targets - mean))
+        root = linalg.cholesky(self._left)
+        weights = linalg.cho_solve((root, False), self._right).astype(np.float32)
+        root = root.astype(np.float32)
 
-        def guess(at: NDArray[np.intp]) -> Floats:
-            features = self.features(at)
-            place = np.searchsorted(self.rows, at).clip(max=len(self.rows) - 1)
-            leverage = (features @ inverse * features).sum(axis=1, keepdims=True)
-            leverage[self.rows[place] != at] = 0
-            own = leverage * (targets[place] - mean)
-            left_out: Floats = mean + (features @ coefficients - own) / (1 - leverage)
+        def guess(rows: Positions, design: Floats) -> Floats:
+            is_fitted, leverage = np.isin(rows, self._rows), np.zeros((len(rows), 1), np.float32)
+            whitened = linalg.solve_triangular(root, design[is_fitted].T, "T", check_finite=False)
+            leverage[is_fitted, 0] = (whitened**2).sum(axis=0)
+            own = leverage * self.answers.matrix[rows].toarray()
+            left_out: Floats = (design @ weights - own) / (1 - leverage)
             return left_out
 
-        return guess
+        return lambda at: np.concatenate([guess(*chunk) for chunk in self._designs(at)])
 
-    def _kernel(self, at: NDArray[Any]) -> Floats:
-        by_words = (self._words[at] @ self._landmark_words).toarray()
-        return kernel(self._vectors[self._numbers[at]] @ self._landmark_vectors, by_words)
+    def _add(self, at: Positions, sign: int, left: Doubles, right: Doubles) -> None:
+        """In double precision, since DᵀD squares the condition number."""
+        for rows, design in self._designs(at):
+            precise = design.astype(np.float64)
+            linalg.blas.dsyrk(sign, precise.T, beta=1, c=left, overwrite_c=True)
+            right += sign * (self.answers.matrix[rows].T @ precise).T
+
+    def _designs(self, at: Positions) -> Iterator[tuple[Positions, Floats]]:
+        """A few of the positions at a time, with their rows of D."""
+        for start in range(0, len(at), _CHUNK_ROWS):
+            rows = at[start : start + _CHUNK_ROWS]
+            found = self._kernel(self._inputs.matrix[rows], self._vectors[self._numbers[rows]])
+            yield rows, np.pad(found, ((0, 0), (0, 1)), constant_values=1)
 
 
 def fit_ranker(
     inputs: Sequence[str],
     answers: Sequence[str],
     vectors: Vectors,
-    numbers: NDArray[np.intp],
+    numbers: Positions,
     has_labels: bool,
 ) -> Ranker:
-    regression = Regression(inputs, answers, vectors, numbers, has_labels)
-    rows, landmarks = regression.rows, regression.landmarks
-    answer_terms = map(_label_term if has_labels else terms, answers)
-    answer_index, targets = _indexed(answer_terms, len(answers), _MOST_ANSWER_TERMS)
-    ridge = Ridge(_PENALTY, copy_X=False).fit(regression.features(rows), targets[rows].toarray())
-    coefficients = ridge.coef_.reshape(-1, len(landmarks)).T
-    return Ranker(
-        inputs=regression.index,
-        answers=answer_index,
-        landmarks=landmarks,
-        weights=linalg.solve_triangular(regression.root.T, coefficients).astype(np.float32),
-        bias=np.atleast_1d(ridge.intercept_).astype(np.float32),
-        has_labels=has_labels,
-        has_signal=_has_signal(regression.among, targets[landmarks].toarray()),
-    )
+    return Regression(inputs, answers, vectors, numbers, has_labels).ranker()
+
+
+def _kernel_with(landmark_words: Any, landmark_vectors: Vectors) -> Callable[..., Floats]:
+    """From rows' TF-IDF vectors and embeddings to their kernel with the landmarks."""
+    is_common = landmark_words.getnnz(axis=0) > _COMMON_SHARE * len(landmark_vectors)
+    common = np.flatnonzero(is_common)
+    dense = landmark_words[:, common].toarray().T
+    rare = landmark_words.multiply(~is_common).T.tocsr()
+    rare.eliminate_zeros()
+
+    def of(words: Any, vectors: Vectors) -> Floats:
+        by_words = words[:, common].toarray() @ dense + (words @ rare).toarray()
+        return kernel(vectors @ landmark_vectors.T, by_words)
+
+    return of
 
 
 def _label_term(label: str) -> Terms:
     return np.array([crc32(label.encode(errors="replace"))], np.uint32)
 
 
-def _indexed(texts: Iterable[Terms], size: int, most: int | None = None) -> tuple[TermIndex, Any]:
-    """The index on the `most` commonest terms, and the same as a sparse matrix of rows."""
-    # A text with no terms gets one of its own, so that no matrix is without columns.
-    kept = [
-        each[:: 1 + len(each) * size // _MOST_TERMS] if len(each) else _label_term("")
-        for each in texts
-    ]
-    starts = np.cumsum([0, *map(len, kept)])
-    vocabulary = np.unique(flat := np.concatenate(kept))
-    columns = np.searchsorted(vocabulary, flat).astype(np.int32)
-    counts = sparse.csr_matrix((np.ones(len(flat), np.float32), columns, starts))
-    counts.sum_duplicates()
-    weighting = TfidfTransformer(sublinear_tf=True).fit(counts)
-    common = np.sort(np.argsort(weighting.idf_, kind="stable")[:most])
-    by_term = weighting.transform(counts, copy=False).tocsc()[:, common]
-    index = TermIndex(
-        vocabulary=vocabulary[common],
-        idf=weighting.idf_[common].astype(np.float32),
-        starts=by_term.indptr.astype(np.int64),
-        positions=by_term.indices.astype(np.int32, copy=False),
-        weights=by_term.data,
-    )
-    return index, by_term.tocsr()
-
-
-def _landmarks(shuffled: NDArray[np.intp], labels: Sequence[str] | None) -> NDArray[np.int32]:
+def _landmarks(shuffled: Positions, labels: Sequence[str] | None) -> Positions:
     """Labels take turns, so that a rare one has landmarks too."""
     if labels is not None:
         seen: dict[str, int] = {}
@@ -152,18 +163,20 @@ def _landmarks(shuffled: NDArray[np.intp], labels: Sequence[str] | None) -> NDAr
             turns.append(turn := seen.get(labels[position], 0))
             seen[labels[position]] = turn + 1
         shuffled = shuffled[np.argsort(turns, kind="stable")]
-    return np.sort(shuffled[:_MOST_LANDMARKS]).astype(np.int32)
+    return np.sort(shuffled[:_MOST_LANDMARKS])
 
 
-def _has_signal(among: NDArray[np.float64], targets: Floats) -> bool:
+def _has_signal(among: Floats, targets: Floats) -> bool:
     """Whether leave-one-out guesses lean towards the true answers, beyond chance.
 
     With G = (K + λI)⁻¹, the guess for row i from the other rows is y_i − (Gy)_i / G_ii.
     """
     centred = targets - targets.mean(axis=0)
-    inverse = linalg.inv(among + _PENALTY * np.eye(len(among)))
-    guesses = centred - inverse @ centred / inverse.diagonal()[:, None]
-    agreement = (guesses * centred).sum(axis=1)
+    penalised = among + _PENALTY * np.eye(len(among), dtype=np.float32)
+    # G = RRᵀ, for R the inverse of Cholesky's factor.
+    root, _ = linalg.lapack.strtri(linalg.cholesky(penalised.T, overwrite_a=True), overwrite_c=True)
+    guesses = centred - root @ (root.T @ centred) / (root**2).sum(axis=1, keepdims=True)
+    agreement = (guesses * centred).sum(axis=1, dtype=np.float64)
     return bool(
         agreement.mean() > _SIGNAL_ERRORS * agreement.std() / np.sqrt(len(agreement)) + 1e-9
     )

@@ -1,40 +1,36 @@
 """Finds the rows whose label the other rows speak against."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
 from app.retrieval.fit import Regression
-from casebook._domain.values import Vectors
 from casebook._retrieval.term_index import Floats
 
 _FEWEST_ROWS = 20
 _MOST_WRONG = 0.3
-_ROWS_TO_CALIBRATE = 4000
-_CHUNK_ROWS = 2000
+_CHUNK_ROWS = 4000
+"""The first chunk is also the sample that calibrates the guesses."""
 
 
-def find_suspects(
-    inputs: Sequence[str], labels: Sequence[str], vectors: Vectors, numbers: NDArray[np.intp]
-) -> NDArray[np.intp]:
+def find_suspects(regression: Regression) -> NDArray[np.intp]:
     """The positions whose label is more likely wrong than right, the most doubtful first."""
-    names, given, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    if len(names) < 2 or len(labels) < _FEWEST_ROWS:
-        return np.empty(0, np.intp)
-    regression = Regression(inputs, labels, vectors, numbers, has_labels=True)
-    targets = np.eye(len(names), dtype=np.float32)[given[regression.rows]]
-    guess = regression.left_out_guesser(targets)
-    sample = np.random.default_rng(0).permutation(len(labels))[:_ROWS_TO_CALIBRATE]
-    sharpness, share = _calibrated(guess(sample), given[sample])
-    odds = np.empty(len(labels))
-    for start in range(0, len(labels), _CHUNK_ROWS):
-        at = np.arange(start, min(start + _CHUNK_ROWS, len(labels)))
-        right, wrong = _log_chances(guess(at), given[at], sharpness, share)
-        odds[at] = wrong - right
+    labels = regression.answers.matrix
+    size, kinds = labels.shape
     # No other row can speak for a label that only one has.
-    suspects = np.flatnonzero((odds > 0) & (counts[given] > 1))
+    judged = np.flatnonzero(labels @ (labels.getnnz(axis=0) > 1))
+    if kinds < 2 or size < _FEWEST_ROWS or not len(judged):
+        return np.empty(0, np.intp)
+    guess, odds = regression.left_out_guesser(), np.zeros(size)
+    shuffled = np.random.default_rng(0).permutation(judged)
+    for start in range(0, len(shuffled), _CHUNK_ROWS):
+        at = shuffled[start : start + _CHUNK_ROWS]
+        guesses, given = guess(at), labels[at].indices
+        if not start:
+            sharpness, share = _calibrated(guesses, given)
+        right, wrong = _log_chances(guesses, given, sharpness, share)
+        odds[at] = wrong - right
+    suspects = np.flatnonzero(odds > 0)
     return suspects[np.argsort(-odds[suspects], kind="stable")]
 
 
@@ -57,5 +53,7 @@ def _calibrated(guesses: Floats, given: NDArray[np.intp]) -> tuple[float, float]
         return -float(np.logaddexp(*_log_chances(guesses, given, *np.exp(logs))).mean())
 
     bounds = np.log([(0.1, 200), (1e-4, _MOST_WRONG)])
-    best = optimize.minimize(surprise, np.log([8, 0.02]), method="Nelder-Mead", bounds=bounds)
+    best = optimize.minimize(
+        surprise, np.log([8, 0.02]), method="Nelder-Mead", bounds=bounds, options={"xatol": 0.02}
+    )
     return float(np.exp(best.x[0])), float(np.exp(best.x[1]))

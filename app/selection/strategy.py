@@ -30,9 +30,14 @@ State = dict[str, Any]
 NEWEST_VERSION = 2
 
 
+class PoolVectors(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, positions: Any, /) -> Vectors: ...
+
+
 @dataclass(frozen=True)
 class Problem:
-    pool_vectors: Vectors
+    pool_vectors: PoolVectors
     row_vectors: Vectors
     """The validation rows, in the order that pulls take them: every prefix is stratified."""
     pool_labels: NDArray[np.int64] | None

@@ -26,7 +26,7 @@ from app.store import calls, deliveries, documents, events, quotas, tables
 from app.store.database import DISK_FULL, Database, new_id
 from app.store.datasets import NewDataset, write
 from app.store.paging import Window, read_page
-from app.store.rankers import WHOLE_POOL
+from app.store.rankers import WHOLE_POOL, remove_folds
 from app.store.tables import (
     aliases,
     checkpoints,
@@ -263,6 +263,8 @@ def set_status(
     if not connection.execute(statement).rowcount:
         return False
     events.add(db, connection, job_id, "status", status=new, **(reason or {}))
+    if new in FINISHED:
+        remove_folds(connection, job_id)
     if new not in ACTIVE:
         deliveries.add(db, connection, job_id, new, reason)
     return True

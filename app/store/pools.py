@@ -1,24 +1,18 @@
 """A job's pool, put together from its dataset, the stored embeddings and its ranker."""
 
-import threading
 from dataclasses import replace
 
 import numpy as np
 from pydantic_core import to_json
 
-from app.rows import Mapped
-from app.store import checkpoints, datasets, embeddings, rankers
+from app.store import checkpoints, datasets, embeddings
 from app.store.caches import Cache
 from app.store.database import Database
+from app.store.fitting import Fitting
 from casebook._domain.job import Job
 from casebook._domain.plan import Plan
-from casebook._prompting.expected import gold
-from casebook._prompting.fields import input_text
 from casebook._prompting.pool import Pool
-from casebook._retrieval.ranker import Ranker
 
-_fitting = threading.Lock()
-"""A large fit takes hundreds of megabytes, so a process makes one at a time."""
 _own_parts: Cache[Pool] = Cache(
     512, lambda p: p.numbers.nbytes + (p.ranker.nbytes if p.ranker else 0) + len(to_json(p.rows))
 )
@@ -52,34 +46,9 @@ def load(db: Database, job: Job, plan: Plan, ranked: bool = False) -> Pool:
             seed=spec.search.seed,
             wordings=spec.search.wordings,
         )
-        if ranked:
-            return replace(
-                own, ranker=with_ranker(db, job.id, rankers.WHOLE_POOL, whole(own)).ranker
-            )
-        return own
+        if not ranked:
+            return own
+        with Fitting(db, job.id, whole(own)) as fitting:
+            return replace(own, ranker=fitting.ranked().ranker)
 
     return whole(_own_parts.get(db, job.id, own_parts, ranked))
-
-
-def with_ranker(db: Database, job_id: str, fold: int, pool: Pool) -> Pool:
-    return replace(pool, ranker=rankers.load_or_fit(db, job_id, fold, lambda: _fit(pool)))
-
-
-def suspect_rows(pool: Pool) -> list[int]:
-    from app.retrieval.suspects import find_suspects
-
-    with _fitting:
-        return list(pool.row_numbers(find_suspects(*_texts(pool), pool.vectors, pool.numbers)))
-
-
-def _fit(pool: Pool) -> Ranker:
-    # scikit-learn takes a second to import, which most commands would pay for nothing.
-    from app.retrieval.fit import fit_ranker
-
-    with _fitting:
-        return fit_ranker(*_texts(pool), pool.vectors, pool.numbers, bool(pool.task.labels))
-
-
-def _texts(pool: Pool) -> tuple[list[str], list[str]]:
-    task, rows = pool.task, Mapped(pool.rows.__getitem__, pool.numbers.tolist())
-    return [input_text(task, row) for row in rows], [gold(task, row) for row in rows]

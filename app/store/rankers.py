@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import delete, select
+from sqlalchemy import Connection, delete, select
 from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database
@@ -19,18 +19,19 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
     with db.reading() as connection:
         stored: bytes | None = connection.scalar(query)
     if stored is None:
-        values = {"job_id": job_id, "fold": fold, "arrays": fit().to_bytes()}
+        values = {"job_id": job_id, "fold": fold, "arrays": (ranker := fit()).to_bytes()}
+        add = db.upsert(rankers).on_conflict_do_nothing().returning(rankers.c.fold)
         try:
             with db.writing() as connection:
-                connection.execute(db.upsert(rankers).on_conflict_do_nothing(), values)
+                if connection.execute(add, values).first():
+                    return ranker
                 stored = connection.execute(query).scalar_one()
         except IntegrityError as error:
             raise NotFound("job_not_found", f"The job {job_id} has been deleted.") from error
     return Ranker.from_bytes(stored)
 
 
-def remove_folds(db: Database, job_id: str) -> None:
-    with db.writing() as connection:
-        connection.execute(
-            delete(rankers).where(rankers.c.job_id == job_id, rankers.c.fold != WHOLE_POOL)
-        )
+def remove_folds(connection: Connection, job_id: str) -> None:
+    connection.execute(
+        delete(rankers).where(rankers.c.job_id == job_id, rankers.c.fold != WHOLE_POOL)
+    )

@@ -14,7 +14,7 @@ from sqlalchemy import event
 from app.api import bodies
 from app.datasets.bodies import parse_json
 from app.models.embeddings import Embedder
-from app.store import caches, datasets
+from app.store import caches, datasets, keys
 from casebook._domain.errors import CasebookError
 from casebook._domain.limits import MB
 from tests.support.mock_llm import Response
@@ -267,3 +267,26 @@ def test_quotas_refuse_by_name_and_spare_other_tenants(database_url, tmp_path, l
         poll.result()
         ok(small.get("/v1/jobs"))
         llm.stop()
+
+
+def test_a_burst_from_one_key_does_not_queue_ahead_of_another_keys_check(service, monkeypatch):
+    noisy, quiet, look_up = service.tenant("noisy"), service.tenant("quiet"), keys.look_up
+    checking, released = [], threading.Event()
+
+    def slow_for_noisy(db, key):
+        if key in noisy.headers["Authorization"]:
+            checking.append(key)
+            released.wait(60)
+        return look_up(db, key)
+
+    monkeypatch.setattr(keys, "look_up", slow_for_noisy)
+    with ThreadPoolExecutor(60) as callers:
+        burst = [callers.submit(noisy.get, "/v1/jobs") for _ in range(60)]
+        try:
+            wait_until(lambda: len(checking) >= 4 and all(each.running() for each in burst))
+            ok(quiet.get("/v1/jobs", timeout=20))
+            assert len(checking) == 4
+        finally:
+            released.set()
+
+    assert all(each.result().is_success for each in burst)

@@ -3,7 +3,7 @@
 import asyncio
 
 from app.engine.stages.job_run import JobRun
-from app.store import calls, pools
+from app.store import calls
 from casebook._domain.result import Result
 from casebook._prompting.expected import holds_working
 from casebook._prompting.working import working_in
@@ -11,7 +11,7 @@ from casebook._prompting.working import working_in
 _MANY_SUSPECTS = 0.02
 
 
-async def add_hints(run: JobRun, result: Result) -> Result:
+async def add_hints(run: JobRun, result: Result, suspects: list[int]) -> Result:
     if await asyncio.to_thread(_zero_shot_working_wins, run, result):
         await run.ledger.warn(
             "working_would_help",
@@ -20,9 +20,6 @@ async def add_hints(run: JobRun, result: Result) -> Result:
             "(`--rationales generate`), so that they show working.",
         )
     pool = run.data.pool
-    # A teacher has already left out the rows that it disagrees with.
-    is_checked = pool.task.labels and not pool.task.rationales
-    suspects = await asyncio.to_thread(pools.suspect_rows, pool) if is_checked else []
     if len(suspects) > _MANY_SUSPECTS * len(pool.numbers):
         await run.ledger.warn(
             "suspect_labels",

@@ -15,7 +15,7 @@ from casebook._domain.job import Job
 from casebook._domain.plan import Plan
 from casebook._domain.recipe import FITTED, Recipe
 from casebook._domain.result import Baseline, Result
-from casebook._prompting.compose import Composed, compose
+from casebook._prompting.compose import Composer, compose
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class Against:
 
 
 async def run_evaluation(run: JobRun, result: Result, against: Against | None) -> Result:
-    baselines: dict[Baseline, Start] = {"current": await _start(run, against)} if against else {}
+    baselines: dict[Baseline, Start] = {}
+    if against:
+        baselines["current"] = await _start(run, result.recipe, against)
     result = await score_beside(run, result, baselines)
     if result.holdout is None:
         return result
@@ -47,13 +49,13 @@ async def run_evaluation(run: JobRun, result: Result, against: Against | None) -
     return result.model_copy(update={"holdout": holdout})
 
 
-async def _start(run: JobRun, against: Against) -> Start:
+async def _start(run: JobRun, recipe: Recipe, against: Against) -> Start:
     ranked, spec = against.recipe.generator in FITTED, run.data.job.spec
     data = await asyncio.to_thread(JobData.load, run.db, against.job, against.plan, ranked)
     is_alike = (spec.against_llm, data.task) == (spec.target, spec.task)
 
-    def start(ours: Composed) -> asyncio.Task[CallResult]:
-        query = data.query("holdout", ours.query.number)
+    def start(composer: Composer) -> asyncio.Task[CallResult]:
+        ours, query = composer.compose(recipe), data.query("holdout", composer.query.number)
         theirs = compose(against.recipe, data.pool, query, spec.against_llm)
         # One request to one model is paid for once.
         if is_alike and theirs.prompt == ours.prompt:

@@ -4,6 +4,9 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import islice
+
+import numpy as np
 
 from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import StopSignal
@@ -19,15 +22,15 @@ from casebook._domain.plan import Plan
 from casebook._domain.recipe import Recipe
 from casebook._domain.result import Baseline, Confusion, Holdout, Mistake, Result
 from casebook._domain.task import Task
-from casebook._prompting.compose import Composed, Query, compose
+from casebook._prompting.compose import Composed, Composer, Query, compose
 from casebook._prompting.expected import gold
 from casebook._prompting.fields import input_text
 from casebook._prompting.pool import Pool
 
 _CONFUSIONS_KEPT = 10
 
-Start = Callable[[Composed], asyncio.Task[CallResult]]
-"""Starts a baseline on the row of one of the chosen recipe's prompts."""
+Start = Callable[[Composer], asyncio.Task[CallResult]]
+"""Starts a baseline on a holdout row."""
 
 
 async def probe_target(
@@ -47,22 +50,20 @@ async def probe_target(
             await scorer.try_target()
 
 
-def start_early(run: JobRun, batch: int) -> None:
-    """Start a few baselines, which depend on no result, in the slots that a phase's end frees."""
+def start_early(run: JobRun) -> None:
+    """Start a few baselines, which depend on no result, in the slots that a step's end frees."""
     data = run.data
-    size = data.job.spec.target.concurrency // 2
-    rows = data.plan.holdout_rows
-    for row in rows[: len(rows) // 2][batch * size : (batch + 1) * size]:
-        for recipe in _baselines(data).values():
-            run.scorer.start("holdout", _composed(data, recipe, row))
+    for row in islice(run.early_rows, 2 * data.job.spec.target.concurrency // 5):
+        for composed in map(data.composer("holdout", row).compose, _baselines(data).values()):
+            run.scorer.start("holdout", composed)
 
 
 async def run_holdout(run: JobRun, result: Result) -> Result:
     """The chosen recipe beside the free prompts."""
     baselines, recipe = _baselines(run.data), result.recipe
 
-    def start(baseline: Recipe, ours: Composed) -> asyncio.Task[CallResult]:
-        return run.scorer.start("holdout", _composed(run.data, baseline, ours.query.number))
+    def start(baseline: Recipe, composer: Composer) -> asyncio.Task[CallResult]:
+        return run.scorer.start("holdout", composer.compose(baseline))
 
     alike = (
         n for n, b in baselines.items() if (b.name, b.subsets) == (recipe.name, recipe.subsets)
@@ -82,10 +83,11 @@ async def score_beside(
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
-        chosen.append(_composed(data, result.recipe, row))
+        composer = data.composer("holdout", row)
+        chosen.append(composer.compose(result.recipe))
         ours.append(run.scorer.start("holdout", chosen[-1]))
         for name, start in baselines.items():
-            theirs[name].append(start(chosen[-1]))
+            theirs[name].append(start(composer))
         await run.signal.sleep(0)
 
     selected = _trial(answered := await run.wait_for(ours))
@@ -145,10 +147,6 @@ def _baselines(data: JobData) -> dict[Baseline, Recipe]:
     return baselines
 
 
-def _composed(data: JobData, recipe: Recipe, row: int) -> Composed:
-    return compose(recipe, data.pool, data.query("holdout", row), data.job.spec.target)
-
-
 def _trial(results: Sequence[CallResult]) -> Trial:
     return Trial([each.score for each in results], [each.prompt_tokens for each in results])
 
@@ -157,12 +155,11 @@ def _classifier_scores(data: JobData, labels: Sequence[str]) -> list[float] | No
     pool, ranker = data.pool, data.pool.ranker
     if ranker is None or not ranker.has_labels:
         return None
-    guessed = [
-        ranker.classify(
-            input_text(data.task, data.rows["holdout"][row]),
-            pool.cosines(data.vectors["holdout"][row]),
-        )
-        for row in data.plan.holdout_rows
-    ]
+    # The guess reads only the landmarks' cosines, which spares a pass over a large pool.
+    landmarks = pool.vectors[pool.numbers[ranker.landmarks]]
+    cosines, guessed = np.zeros(len(pool.numbers), np.float32), []
+    for row in data.plan.holdout_rows:
+        cosines[ranker.landmarks] = landmarks @ data.vectors["holdout"][row]
+        guessed.append(ranker.classify(input_text(data.task, data.rows["holdout"][row]), cosines))
     like = pool.exemplars(pool.row_numbers(guessed))
     return [float(gold(data.task, row) == label) for row, label in zip(like, labels, strict=True)]

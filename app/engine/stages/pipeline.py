@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from app.engine.calling.caller import Caller
 from app.engine.calling.grading import grader_for
@@ -14,6 +15,7 @@ from app.engine.calling.throttle import throttles
 from app.engine.job_data import JobData
 from app.engine.stages.data_hints import add_hints
 from app.engine.stages.evaluation import Against, run_evaluation
+from app.engine.stages.fit import BackgroundFit
 from app.engine.stages.holdout import probe_target, run_holdout
 from app.engine.stages.job_run import JobRun
 from app.engine.stages.prepare import embed_datasets
@@ -23,13 +25,12 @@ from app.engine.stages.setup_check import SetupCheck
 from app.engine.stages.teach import teach
 from app.models.endpoints import connect
 from app.models.remote_scorer import RemoteScorer
-from app.store import calls, checkpoints, datasets, rankers
+from app.store import calls, checkpoints, datasets
 from app.store.context import Context
 from app.store.jobs import JobInputs
 from casebook._domain.job import Job
 from casebook._domain.llm import Role
 from casebook._domain.plan import Plan
-from casebook._domain.recipe import FITTED
 from casebook._domain.result import Result
 from casebook._domain.values import Row
 from casebook._prompting.render import render
@@ -60,25 +61,22 @@ async def run_phases(
             await probe_target(db, job, plan, scorer, signal)
             await teach(db, job, plan, scorer, ledger, signal)
         result = await asyncio.to_thread(checkpoints.bare_result, db, job.id)
-        generators = {*plan.generators, *([result.generator] if result else [])}
-        # With labels, the ranker is also the classifier that the holdout reports.
-        ranked = generators & set(FITTED) or (spec.task.labels and plan.holdout_rows)
-        data = await asyncio.to_thread(JobData.load, db, job, plan, bool(ranked))
-        run = JobRun(db, data, ledger, scorer, signal)
+        data = await asyncio.to_thread(JobData.load, db, job, plan)
+        run, fit = JobRun(db, data, ledger, scorer, signal), BackgroundFit(db, data, result)
         if job.phase == "prepare":
             await ledger.write(ledger.lease.enter, "holdout" if spec.evaluate else "search")
-        if spec.evaluate and result:
+        if result is None or not (spec.evaluate or job.phase == "holdout"):
+            result = await _choose(run, fit, result if job.phase == "generator" else None)
+        run = replace(run, data=(await fit.ranked()).data)
+        if spec.evaluate:
             return await run_evaluation(run, result, against)
-        if job.phase != "holdout" or result is None:
-            result = await _choose(run, result if job.phase == "generator" else None)
-        await ledger.write(rankers.remove_folds, db, job.id)
-        return await add_hints(run, await run_holdout(run, result))
+        return await add_hints(run, await run_holdout(run, result), await fit.suspect_rows())
 
 
-async def _choose(run: JobRun, result: Result | None) -> Result:
+async def _choose(run: JobRun, fit: BackgroundFit, result: Result | None) -> Result:
     """`result` is the search's, if an earlier slice finished that."""
     ledger, plan, setup_check = run.ledger, run.data.plan, SetupCheck(run)
-    race = await asyncio.to_thread(RecipeRace, run, setup_check)
+    race = await asyncio.to_thread(RecipeRace, run, fit, setup_check)
     ended = {}
     if result is None:
         search = await asyncio.to_thread(SubsetSearch, run, setup_check)

@@ -16,21 +16,21 @@ from pydantic import Field
 from app.engine.calling.ledger import Stage
 from app.engine.calling.scorer import UNPAID
 from app.engine.calling.stop_signal import Stop
+from app.engine.job_data import JobData
 from app.engine.stages import holdout
+from app.engine.stages.fit import BackgroundFit
 from app.engine.stages.job_run import JobRun
 from app.engine.stages.setup_check import SetupCheck
-from app.evaluation.splits import folds
 from app.selection import race_priors
 from app.selection.race import PULL_ROWS, Contender, Pull, Race, without
-from app.store import checkpoints, pools
+from app.store import checkpoints
 from app.store.calls import CallResult
 from app.store.database import Database
-from casebook._domain.recipe import FITTED, SEARCHED, Entrant, Recipe
+from casebook._domain.recipe import SEARCHED, Entrant, Recipe
 from casebook._domain.result import Result, race_fields
 from casebook._domain.values import Notice, Value
 from casebook._prompting.compose import compose
 from casebook._prompting.own_prompt import needs_only_inputs
-from casebook._prompting.pool import Pool
 
 _CALLS_MEASURED = 16
 
@@ -61,15 +61,16 @@ def inherit_race(db: Database, parent_id: str) -> dict[str, Any] | None:
 
 
 class RecipeRace:
-    def __init__(self, run: JobRun, setup_check: SetupCheck) -> None:
-        """Reads the checkpoint and may fit rankers, so make it off the event loop."""
+    def __init__(self, run: JobRun, fit: BackgroundFit, setup_check: SetupCheck) -> None:
+        """Reads the checkpoint, so make it off the event loop."""
         self._run = run
         self._data = data = run.data
+        self._fit = fit
         self._setup_check = setup_check
         self._saved = load_race(run.db, data.job.id)
         self._rows = data.plan.race_rows
-        self._pools = self._pools_by_row() if data.plan.generator_pairs else {}
         self._recipes: dict[str, Recipe] = {}
+        self._tokens: dict[str, float] = {}
 
     @property
     def has_started(self) -> bool:
@@ -77,7 +78,8 @@ class RecipeRace:
 
     async def screen(self, search_pairs: int) -> float:
         """The share of these pairs that the search has earned. Random examples stand in for it."""
-        race = await asyncio.to_thread(self._enter, [], race_priors.headroom(search_pairs))
+        data, headroom = (await self._fit.ranked()).data, race_priors.headroom(search_pairs)
+        race = await asyncio.to_thread(self._enter, data, [], headroom)
         allowance = self._saved.screen_allowance or race.spent + self._data.plan.screen_pairs
         self._save(screen_allowance=allowance)
         await self._pull_until_stopped(race, "search", allowance)
@@ -89,33 +91,26 @@ class RecipeRace:
         plan, ledger = self._data.plan, self._run.ledger
         if self._saved.allowance is None:
             self._save(search_gain=self._search_gain(result))
-        race = await asyncio.to_thread(self._enter, [each.rows for each in result.subsets], None)
+        data, subsets = (await self._fit.ranked()).data, [each.rows for each in result.subsets]
+        race = await asyncio.to_thread(self._enter, data, subsets, None)
         allowance = self._saved.allowance or race.spent + plan.generator_pairs
         while plan.generator_pairs:
             self._save(allowance=allowance)
             was_paid = await self._pull_until_stopped(race, "generator", allowance)
             # The search may have left some, and recipes that agree on a row share its call.
             spare = await ledger.spare_pairs("generator")
-            if not was_paid or race.spent < allowance or spare < PULL_ROWS:
+            # A last round that leaves most of the endpoint idle is not worth its time.
+            fewest = max(PULL_ROWS, self._data.concurrency // 4)
+            if not was_paid or race.spent < allowance or spare < fewest:
                 break
             allowance = race.spent + spare
         return result.model_copy(update=race_fields(self._entrants(race)))
 
-    def _pools_by_row(self) -> dict[int, Pool]:
-        """No row is scored with a pool that holds it, or with a ranker that was fitted on it."""
-        data, by_row = self._data, dict[int, Pool]()
-        if not data.plan.cross_fitted:
-            return dict.fromkeys(self._rows, data.pool)
-        for number, fold in enumerate(folds(self._rows, len(data.pool.numbers)), 1):
-            pool = data.pool.without(fold)
-            if any(generator in FITTED for generator in data.plan.generators):
-                pool = pools.with_ranker(self._run.db, data.job.id, number, pool)
-            by_row |= dict.fromkeys(fold, pool)
-        return by_row
-
-    def _enter(self, ranked: Sequence[Sequence[int]], headroom: float | None) -> Race:
+    def _enter(
+        self, data: JobData, ranked: Sequence[Sequence[int]], headroom: float | None
+    ) -> Race:
         """Random examples run only in the screen, which is when there is a `headroom`."""
-        data, plan, search = self._data, self._data.plan, self._data.job.spec.search
+        plan, search = data.plan, data.job.spec.search
         size, ranker = search.subset_size, data.pool.ranker
         recipes = race_priors.entrants(plan.generators, plan.shot_counts, size, ranked)
         recipes += race_priors.reworded(recipes, size, len(search.instructions))
@@ -123,6 +118,8 @@ class RecipeRace:
         if own and search.generator == "auto" and needs_only_inputs(data.task, own):
             recipes.append(Recipe.current(own))
         recipes.append(Recipe(generator="random", shots=size))
+        new = [recipe for recipe in recipes if self._recipes.get(recipe.name) != recipe]
+        self._tokens |= zip((each.name for each in new), data.mean_tokens(new), strict=True)
         self._recipes = {recipe.name: recipe for recipe in recipes}
         self._save(token_scale=(scale := self._saved.token_scale or self._token_scale()))
         self._forget_changed(recipes)
@@ -133,7 +130,7 @@ class RecipeRace:
             Contender(
                 recipe.name,
                 race_priors.effects_of(recipe, has_signal, self._saved.search_gain),
-                tokens=scale * data.mean_tokens(recipe),
+                tokens=scale * self._tokens[recipe.name],
                 rows=unsearched if recipe.generator in SEARCHED else len(self._rows),
                 headroom=(headroom or 0) * (recipe.generator == "random"),
                 is_running=recipe.generator != "random" or headroom is not None,
@@ -182,8 +179,8 @@ class RecipeRace:
             self._run.signal.check()
             while is_paid and (pull := race.ask(allowance)):
                 started.append(await self._start(pull, stage))
-                if stage == "generator" and race.spent >= allowance:
-                    holdout.start_early(self._run, batch=1)
+                if race.spent >= allowance and self._setup_check.is_satisfied:
+                    holdout.start_early(self._run)
             if not started:
                 return is_paid
             tasks, rows = started.popleft(), race.pending[0].rows
@@ -208,9 +205,10 @@ class RecipeRace:
     async def _start(self, pull: Pull, stage: Stage) -> list[asyncio.Task[CallResult] | None]:
         """None for a row that a searched subset would show as its own example."""
         data, recipe, tasks = self._data, self._recipes[pull.name], []
+        pools = (await self._fit.ranked()).race_pools
         for row in (self._rows[at] for at in pull.rows):
             query = data.query("validation", row)
-            composed = compose(recipe, self._pools[row], query, data.job.spec.llm)
+            composed = compose(recipe, pools[row], query, data.job.spec.llm)
             is_shown = data.plan.cross_fitted and row in composed.rows
             tasks.append(None if is_shown else self._run.scorer.start(stage, composed))
             await asyncio.sleep(0)

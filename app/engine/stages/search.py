@@ -82,8 +82,8 @@ class SubsetSearch:
             self._run.signal.check()
             while pull := strategy.ask(strategy.spent if self._broke else allowance):
                 started.append(self._start(pull))
-                if strategy.spent >= self._budget:
-                    holdout.start_early(self._run, batch=0)
+                if strategy.spent >= allowance and self._setup_check.is_satisfied:
+                    holdout.start_early(self._run)
             if not started:
                 return
             pull, results = strategy.pending[0], await self._run.wait_for(started.popleft())
@@ -107,7 +107,7 @@ class SubsetSearch:
         """No calls for a subset that is too long to be served."""
         data = self._data
         recipe = Recipe.fixed(data.search_pool.row_numbers(pull.subset))
-        if self._most_tokens and data.mean_tokens(recipe) > self._most_tokens:
+        if self._most_tokens and data.mean_tokens([recipe])[0] > self._most_tokens:
             return []
         queries = (data.query("validation", data.plan.search_rows[row]) for row in pull.rows)
         return [self._run.scorer.start("search", compose(recipe, data.pool, q)) for q in queries]

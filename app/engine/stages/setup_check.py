@@ -21,14 +21,14 @@ class SetupCheck:
     def __init__(self, run: JobRun) -> None:
         self._run = run
         # The warning stays with the job, which is how `resume` goes on regardless.
-        self._satisfied = run.ledger.has_warned(_ALL_WRONG)
+        self.is_satisfied = run.ledger.has_warned(_ALL_WRONG)
 
     async def look(self) -> None:
-        if self._satisfied:
+        if self.is_satisfied:
             return
         results = self._results()
-        self._satisfied = any(each.score for each in results.values())
-        if not self._satisfied and len(results) >= _FIRST_REPLIES:
+        self.is_satisfied = any(each.score for each in results.values())
+        if not self.is_satisfied and len(results) >= _FIRST_REPLIES:
             message = f"{await self._diagnosis(results)} Resume the job to go on regardless."
             await self._run.ledger.warn(_ALL_WRONG, message)
             raise Stop("paused", Notice(code=_ALL_WRONG, message=message))

@@ -1,6 +1,6 @@
 """The one way from a recipe and an input to a prompt: for scoring, serving and export."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -46,11 +46,58 @@ class Composed:
 
 def compose(recipe: Recipe, pool: Pool, query: Query, llm: LlmSpec | None = None) -> Composed:
     """If `llm` states its context, the least useful exemplars go until the prompt fits it."""
-    rows = _pick(recipe, pool, query)
-    while rows and llm and _overflows(Composed(rows, query, pool, recipe.wording), llm):
-        rows = rows[1:]
-    ordered = rows[::-1] if recipe.order == "best-first" else rows
-    return Composed(ordered, query, pool, recipe.wording)
+    return Composer(pool, query, llm).compose(recipe)
+
+
+@dataclass(frozen=True)
+class Composer:
+    """Several recipes' prompts for one input, for which the pool is scored only once."""
+
+    pool: Pool
+    query: Query
+    llm: LlmSpec | None = None
+    _scored: dict[str, Vectors] = field(default_factory=dict)
+
+    def compose(self, recipe: Recipe) -> Composed:
+        rows, pool, query, llm = self._pick(recipe), self.pool, self.query, self.llm
+        while rows and llm and _overflows(Composed(rows, query, pool, recipe.wording), llm):
+            rows = rows[1:]
+        ordered = rows[::-1] if recipe.order == "best-first" else rows
+        return Composed(ordered, query, pool, recipe.wording)
+
+    def _pick(self, recipe: Recipe) -> Subset:
+        """A whole subset in its own order. Any other pick ends in its best exemplar."""
+        pool, query = self.pool, self.query
+        if recipe.fixed_rows is not None:
+            return tuple(recipe.fixed_rows)
+        if recipe.generator == "random":
+            rng, size = np.random.default_rng([pool.seed, query.number]), len(pool.numbers)
+            return pool.row_numbers(rng.choice(size, min(recipe.shots, size), replace=False))
+        if (vector := query.vector) is None:
+            raise ValueError(f"{recipe.generator} needs the input's embedding")
+        if recipe.generator == "knn":
+            nearness = [(pool.vectors[sorted(subset)] @ vector).mean() for subset in recipe.subsets]
+            return tuple(recipe.subsets[int(np.argmax(nearness))])
+        if recipe.generator == "mmr":
+            rows = np.unique(np.concatenate(recipe.subsets))
+            rows = rows[highest(pool.vectors[rows] @ vector, len(rows))]
+        elif recipe.generator == "mmr-pool":
+            rows = pool.numbers[highest(self._scores("knn-pool", vector), _SHORTLIST)]
+        else:
+            scores = self._scores(recipe.generator, vector)
+            return pool.row_numbers(highest(scores, recipe.shots)[::-1])
+        return tuple(rows[varied(pool.vectors[rows], vector, recipe.shots)][::-1].tolist())
+
+    def _scores(self, generator: str, vector: Vectors) -> Vectors:
+        pool, scored = self.pool, self._scored
+        if not scored:
+            scored["knn-pool"] = pool.cosines(vector)
+        if generator not in scored:
+            if pool.ranker is None:
+                raise ValueError(f"{generator} needs a ranker")
+            rank = pool.ranker.learned if generator == "learned-pool" else pool.ranker.hybrid
+            scored[generator] = rank(input_text(pool.task, self.query.row), scored["knn-pool"])
+        return scored[generator]
 
 
 def _overflows(composed: Composed, llm: LlmSpec) -> bool:
@@ -58,35 +105,3 @@ def _overflows(composed: Composed, llm: LlmSpec) -> bool:
         return False
     prompt = composed.prompt
     return prompt.tokens + (llm.max_output_tokens or prompt.reply_tokens) > llm.context_tokens
-
-
-def _pick(recipe: Recipe, pool: Pool, query: Query) -> Subset:
-    """A whole subset in its own order. Any other pick ends in its best exemplar."""
-    if recipe.fixed_rows is not None:
-        return tuple(recipe.fixed_rows)
-    if recipe.generator == "random":
-        rng, size = np.random.default_rng([pool.seed, query.number]), len(pool.numbers)
-        return pool.row_numbers(rng.choice(size, min(recipe.shots, size), replace=False))
-    if (vector := query.vector) is None:
-        raise ValueError(f"{recipe.generator} needs the input's embedding")
-    if recipe.generator == "knn":
-        nearness = [(pool.vectors[sorted(subset)] @ vector).mean() for subset in recipe.subsets]
-        return tuple(recipe.subsets[int(np.argmax(nearness))])
-    if recipe.generator == "mmr":
-        rows = np.unique(np.concatenate(recipe.subsets))
-        rows = rows[highest(pool.vectors[rows] @ vector, len(rows))]
-    elif recipe.generator == "mmr-pool":
-        rows = pool.numbers[highest(pool.cosines(vector), _SHORTLIST)]
-    else:
-        scores = _scores(recipe, pool, query.row, pool.cosines(vector))
-        return pool.row_numbers(highest(scores, recipe.shots)[::-1])
-    return tuple(rows[varied(pool.vectors[rows], vector, recipe.shots)][::-1].tolist())
-
-
-def _scores(recipe: Recipe, pool: Pool, row: Row, cosines: Vectors) -> Vectors:
-    if recipe.generator == "knn-pool":
-        return cosines
-    if pool.ranker is None:
-        raise ValueError(f"{recipe.generator} needs a ranker")
-    rank = pool.ranker.learned if recipe.generator == "learned-pool" else pool.ranker.hybrid
-    return rank(input_text(pool.task, row), cosines)
