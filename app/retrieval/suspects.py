@@ -7,8 +7,11 @@ from scipy import optimize, special
 from app.retrieval.fit import Regression
 from casebook._retrieval.term_index import Floats
 
-_FEWEST_ROWS = 20
-_MOST_WRONG = 0.3
+_FEWEST_ROWS = 50
+"""In a smaller pool, most of the rows listed would be right."""
+_LEAST_WRONG, _MOST_WRONG = 1e-4, 0.3
+_EVIDENCE = 1.35
+"""The gain in log-likelihood that allowing for mistakes exceeds by chance in 5% of clean pools."""
 _CHUNK_ROWS = 4000
 """The first chunk is also the sample that calibrates the guesses."""
 
@@ -47,13 +50,20 @@ def _log_chances(
 
 
 def _calibrated(guesses: Floats, given: NDArray[np.intp]) -> tuple[float, float]:
-    """The sharpness and ε under which the labels are likeliest, so that no threshold is tuned."""
+    """The sharpness and ε under which the labels are likeliest, so that no threshold is tuned.
+
+    In a small pool, weak guesses look much like wrong labels. So ε stays least without evidence.
+    """
 
     def surprise(logs: Floats) -> float:
-        return -float(np.logaddexp(*_log_chances(guesses, given, *np.exp(logs))).mean())
+        return -float(np.logaddexp(*_log_chances(guesses, given, *np.exp(logs))).sum())
 
-    bounds = np.log([(0.1, 200), (1e-4, _MOST_WRONG)])
-    best = optimize.minimize(
-        surprise, np.log([8, 0.02]), method="Nelder-Mead", bounds=bounds, options={"xatol": 0.02}
+    sharp, least = np.log([0.1, 200]), np.log(_LEAST_WRONG)
+    clean = optimize.minimize_scalar(lambda log: surprise(np.array([log, least])), bounds=sharp)
+    bounds = [sharp, (least, np.log(_MOST_WRONG))]
+    options = {"xatol": 0.02, "fatol": 0.01}
+    noisy = optimize.minimize(
+        surprise, np.log([8, 0.02]), method="Nelder-Mead", bounds=bounds, options=options
     )
-    return float(np.exp(best.x[0])), float(np.exp(best.x[1]))
+    sharpness, share = np.exp(noisy.x if clean.fun - noisy.fun > _EVIDENCE else [clean.x, least])
+    return float(sharpness), float(share)
