@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from pydantic_core import from_json, to_json
 
-from casebook._domain.values import Row
+from casebook.schemas.values import Row
 
 T = TypeVar("T")
 

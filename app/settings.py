@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from casebook._domain.llm import LOCAL, NamedEndpoint
-from casebook._domain.values import Value
+from casebook.schemas.llm import LOCAL, NamedEndpoint
+from casebook.schemas.values import Value
 
 Seconds = Annotated[float, Field(gt=0)]
 

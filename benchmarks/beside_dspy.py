@@ -17,9 +17,9 @@ from benchmarks.live_jobs import SHOTS
 from benchmarks.live_model import CONCURRENCY, StoredModel
 from benchmarks.live_runs import DSPY, Key, Run
 from benchmarks.live_tasks import LiveTask, Row
-from casebook._domain.prompt import Prompt
-from casebook._domain.task import Task
-from casebook._prompting.render import render
+from casebook.prompting.render import render
+from casebook.schemas.prompt import Prompt
+from casebook.schemas.task import Task
 
 NO_ANSWER = "?"
 """DSPy takes an empty reply for an error. Here, as in a job, it is a wrong answer."""

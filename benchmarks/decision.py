@@ -15,8 +15,8 @@ import numpy as np
 
 from app.selection import registry
 from app.selection.strategy import Outcome, Problem
-from casebook._domain.spec import SearchSpec, StrategyName
-from casebook._domain.values import Vectors
+from casebook.schemas.spec import SearchSpec, StrategyName
+from casebook.schemas.values import Vectors
 
 SIZES = [(1_000, 1_500), (100_000, 1_500), (1_000, 15_000)]
 """Pool rows, and calls in. The first is what the others are compared with."""

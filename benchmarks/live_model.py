@@ -13,7 +13,7 @@ from pathlib import Path
 
 from app.models.language_model import CallFailed
 from app.models.local import LocalModel
-from casebook._domain.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt, Reply
 
 CONCURRENCY = 16
 """Enough to share the reading of the weights. More only adds attention over masked tokens."""

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from app.datasets.read import read_rows
 from app.store.datasets import pack
-from casebook._domain.limits import MB
+from casebook.schemas.limits import MB
 
 TICKETS = Path(__file__).parent.parent / "examples" / "tickets.csv"
 SIZES = (10_000, 100_000)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from casebook._domain.task import Task
+from casebook.schemas.task import Task
 
 GSM8K = Task(instruction="", input_fields=["question"], answer_field="gold", metric="number")
 AQUA = Task(

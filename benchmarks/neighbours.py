@@ -21,7 +21,7 @@ import psutil
 
 from app.store import keys
 from benchmarks.rig import numbered_tickets, service, store_tickets
-from casebook._domain.limits import MB
+from casebook.schemas.limits import MB
 from tests.support.cluster import Cluster
 from tests.support.mock_llm import MockLlm, Response
 from tests.support.servers import wait_until

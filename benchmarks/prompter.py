@@ -25,7 +25,7 @@ from app.settings import Settings
 from benchmarks.rig import service
 from benchmarks.serving import SETTLE_SECONDS, SameModel, timed
 from casebook import Client, Prompter
-from casebook._domain.limits import MB
+from casebook.schemas.limits import MB
 from tests.support.mock_llm import MockLlm
 
 ROWS, INPUTS, TIMED = 5000, 1000, 200

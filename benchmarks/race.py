@@ -7,7 +7,7 @@ import argparse
 from statistics import fmean
 
 from benchmarks.rig import service
-from casebook._domain.recipe import SEARCHED
+from casebook.schemas.recipe import SEARCHED
 from tests.support import simulated
 from tests.support.mock_llm import MockLlm
 from tests.support.tickets import ALL_ROWS

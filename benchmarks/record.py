@@ -25,13 +25,13 @@ from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from app.settings import Settings
 from benchmarks.replies import CACHE, CachedModel
-from casebook._domain.errors import CasebookError, Conflict, Invalid
-from casebook._domain.llm import LlmSpec
-from casebook._domain.task import Task, TaskSpec
-from casebook._domain.values import Row
-from casebook._prompting.expected import gold
-from casebook._prompting.fields import input_text
-from casebook._prompting.render import render
+from casebook.errors import CasebookError, Conflict, Invalid
+from casebook.prompting.expected import gold
+from casebook.prompting.fields import input_text
+from casebook.prompting.render import render
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.task import Task, TaskSpec
+from casebook.schemas.values import Row
 
 
 @dataclass(frozen=True)

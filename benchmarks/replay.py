@@ -30,7 +30,7 @@ from benchmarks.peers import ON_CANDIDATES, SEARCHES
 from benchmarks.plots import panels
 from benchmarks.simulated import MODELS, simulate
 from benchmarks.tables import Method, Shares, Table, Trial, measure, read_tables
-from casebook._domain.spec import StrategyName
+from casebook.schemas.spec import StrategyName
 
 Results = dict[tuple[str, int], list[Shares]]
 """By method and budget, one entry a table."""

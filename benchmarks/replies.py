@@ -14,8 +14,8 @@ from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
 from app.models.retry import with_retries
 from app.settings import Settings
-from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Prompt
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Prompt
 
 CACHE = Path(__file__).parent.parent / ".cache" / "replies.sqlite"
 LOCAL_CONCURRENCY = 256

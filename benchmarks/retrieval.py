@@ -17,7 +17,7 @@ from app.models.embeddings import Embedder
 from app.retrieval.fit import fit_ranker
 from app.settings import Settings
 from benchmarks.rig import DIMENSIONS, Model, service, store_tickets
-from casebook._domain.limits import MB
+from casebook.schemas.limits import MB
 from tests.support.service import ok
 from tests.support.tickets import ALL_ROWS
 

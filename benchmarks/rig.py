@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from casebook._domain.values import Row
+from casebook.schemas.values import Row
 from tests.support.cluster import Cluster
 from tests.support.mock_llm import MockLlm, Request, Response
 from tests.support.servers import Postgres, Redis

@@ -27,7 +27,7 @@ from benchmarks.rig import (
     service,
     store_tickets,
 )
-from casebook._domain.limits import MB
+from casebook.schemas.limits import MB
 from tests.support.cluster import Cluster, Process
 from tests.support.service import Api
 

@@ -14,8 +14,8 @@ from app.models.embeddings import Embedder
 from app.selection import registry
 from app.selection.strategy import Outcome, Problem, Strategy
 from app.settings import Settings
-from casebook._domain.spec import SearchSpec
-from casebook._domain.values import Subset, Vectors
+from casebook.schemas.spec import SearchSpec
+from casebook.schemas.values import Subset, Vectors
 
 CANDIDATES = 100
 NO_LABEL = -1

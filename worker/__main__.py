@@ -19,7 +19,7 @@ from app.engine.scheduling.runner import Runner
 from app.engine.scheduling.webhooks import WebhookSender
 from app.settings import Settings
 from app.store.context import Context
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 from worker.consumer import consume, stop_consuming
 from worker.sweep import Sweep
 

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 
 from app.store import keys
 from app.store.database import Database
-from casebook._domain.errors import Forbidden, Unauthorized
+from casebook.errors import Forbidden, Unauthorized
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
 from app.store.caches import forget_deleted
 from app.store.context import Context
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 
 _DESCRIPTION = """Finds the few-shot examples that make a language model best at a task.
 

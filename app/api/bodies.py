@@ -19,9 +19,9 @@ from fastapi.routing import APIRoute
 from app.api.tenants import current, in_thread
 from app.datasets import bodies
 from app.rows import Packed
-from casebook._domain import limits
-from casebook._domain.errors import CasebookError
 from casebook._transport import ROW_SOURCES
+from casebook.errors import CasebookError
+from casebook.schemas import limits
 
 T = TypeVar("T")
 

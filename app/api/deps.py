@@ -14,7 +14,7 @@ from app.serving.clients import Clients
 from app.store import jobs
 from app.store.context import Context
 from app.store.paging import Window
-from casebook._domain.job import Job
+from casebook.schemas.job import Job
 
 
 def router_for(tag: str, prefix: str = "") -> APIRouter:

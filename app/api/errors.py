@@ -20,9 +20,9 @@ from starlette.requests import ClientDisconnect
 from app.api.pages.html import page
 from app.models.language_model import CallFailed, Fault
 from app.store.database import DISK_FULL
-from casebook._domain import errors
-from casebook._domain.recipe import OwnPrompt
-from casebook._domain.values import Value
+from casebook import errors
+from casebook.schemas.recipe import OwnPrompt
+from casebook.schemas.values import Value
 
 log = logging.getLogger(__name__)
 

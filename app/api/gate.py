@@ -23,8 +23,8 @@ from app.api.errors import response_for
 from app.api.metrics import Metrics
 from app.api.tenants import Tenant
 from app.store.context import Context
-from casebook._domain import limits
-from casebook._domain.errors import CasebookError, Invalid, TooLarge
+from casebook.errors import CasebookError, Invalid, TooLarge
+from casebook.schemas import limits
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from app.store import jobs
 from app.store.database import Database
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 
 _STEP_SECONDS = 0.1
 

@@ -11,7 +11,7 @@ from starlette.types import Scope
 
 from app.store import jobs, queue
 from app.store.database import Database
-from casebook._domain.job import Status
+from casebook.schemas.job import Status
 
 
 class Metrics(Collector):

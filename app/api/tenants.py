@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, to_thread
 
-from casebook._domain.errors import OverQuota
+from casebook.errors import OverQuota
 
 P = ParamSpec("P")
 T = TypeVar("T")

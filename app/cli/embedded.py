@@ -11,7 +11,7 @@ from app.cli.service import build_server
 from app.engine.scheduling.runner import Runner, Wake
 from app.engine.scheduling.webhooks import WebhookSender
 from app.store.context import Context
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 
 
 @contextmanager

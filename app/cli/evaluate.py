@@ -14,9 +14,9 @@ from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
 from app.cli.run import flag
 from app.cli.terminal import note
-from casebook._domain.errors import Invalid
 from casebook._scorer import is_hosted
 from casebook._transport import Json
+from casebook.errors import Invalid
 
 _CHECK_FAILED = 3
 _LEAST_SCORED = 0.9

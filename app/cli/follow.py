@@ -9,9 +9,9 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from app.cli import views
 from app.cli.terminal import note
-from casebook._domain.errors import Conflict, Unavailable
-from casebook._domain.job import ACTIVE
 from casebook._transport import Json, Transport, job_path
+from casebook.errors import Conflict, Unavailable
+from casebook.schemas.job import ACTIVE
 
 _POLL_SECONDS = 0.5
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from casebook._domain.errors import Invalid
-from casebook._domain.spec import ScorerSpec
 from casebook._scorer import scorer_spec
 from casebook._transport import Json
+from casebook.errors import Invalid
+from casebook.schemas.spec import ScorerSpec
 
 FLAG = "--metric FILE.py:FUNCTION"
 _SHARE_OF_TIMEOUT = 2 / 3

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from casebook._domain.task import Task
-from casebook._prompting.fields import input_values, row_from_text
 from casebook._transport import Json, Transport, job_path
+from casebook.prompting.fields import input_values, row_from_text
+from casebook.schemas.task import Task
 
 
 def input_row(spec: Json, text: str) -> Json:

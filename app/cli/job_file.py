@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from casebook._domain import limits
-from casebook._domain.errors import Invalid, TooLarge
-from casebook._domain.llm import ROLES
 from casebook._transport import DATASET_ID, ROW_SOURCES, Json
+from casebook.errors import Invalid, TooLarge
+from casebook.schemas import limits
+from casebook.schemas.llm import ROLES
 
 _SECTIONS = ("task", *ROLES, "scorer", "webhook", "search", "budget")
 _MARKS_OF_A_JOB = {"dataset", "llm", "continue_from"}

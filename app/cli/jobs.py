@@ -15,11 +15,11 @@ from app.cli.inputs import input_row, prompts_for
 from app.cli.model_keys import OWN_KEY, keys_for
 from app.cli.outcome import AsJson, conclude, with_result
 from app.cli.terminal import note, say, say_json
-from casebook._domain.errors import Invalid
-from casebook._domain.job import ACTIVE
 from casebook._job import save_export
 from casebook._scorer import is_hosted
 from casebook._transport import Json, job_path
+from casebook.errors import Invalid
+from casebook.schemas.job import ACTIVE
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 

@@ -6,7 +6,7 @@ import typer
 
 from app.cli.startup import open_context, read_settings
 from app.cli.terminal import note, say, table
-from casebook._domain.errors import Invalid
+from casebook.errors import Invalid
 
 commands = typer.Typer(no_args_is_help=True, help="Manage API keys, and rotate the secret key.")
 

@@ -4,8 +4,8 @@ import os
 from urllib.parse import urlsplit
 
 from app.cli.terminal import note
-from casebook._domain.llm import ROLES
 from casebook._transport import Json
+from casebook.schemas.llm import ROLES
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
 _OPENAI_KEY = "OPENAI_API_KEY"

@@ -8,8 +8,8 @@ import typer
 from app.cli import views
 from app.cli.inputs import prompts_for
 from app.cli.terminal import note, say, say_json
-from casebook._domain.errors import Conflict
 from casebook._transport import Json, Transport, job_path
+from casebook.errors import Conflict
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 

@@ -12,7 +12,7 @@ import typer
 from app import logs
 from app.cli.startup import open_context, read_settings
 from app.settings import Settings
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000

@@ -15,10 +15,10 @@ from app.cli.job_file import job_body, read_prompt, with_files_checked
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
 from app.cli.terminal import note, say, say_json
-from casebook._domain.errors import CasebookError, Invalid
-from casebook._domain.llm import LOCAL
-from casebook._domain.task import Format, Metric
 from casebook._transport import Json, Transport
+from casebook.errors import CasebookError, Invalid
+from casebook.schemas.llm import LOCAL
+from casebook.schemas.task import Format, Metric
 
 _PLACES = {
     "name": "name",

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsError
 
 from app.settings import Settings
-from casebook._domain.errors import CasebookError, Invalid, Unavailable
+from casebook.errors import CasebookError, Invalid, Unavailable
 
 if TYPE_CHECKING:
     from app.store.context import Context

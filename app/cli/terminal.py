@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import typer
 
-from casebook._domain.errors import CasebookError
+from casebook.errors import CasebookError
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

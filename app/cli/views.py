@@ -6,10 +6,10 @@ from textwrap import indent
 from app.cli.terminal import table
 from app.engine.scheduling.next_steps import resume_command
 from app.evaluation.summary import BASELINE_NAMES, rival_names
-from casebook._domain.job import JobSpec
-from casebook._prompting.lookup import as_text, field_value, has_field
-from casebook._prompting.tool_turns import said_in
 from casebook._transport import Json
+from casebook.prompting.lookup import as_text, field_value, has_field
+from casebook.prompting.tool_turns import said_in
+from casebook.schemas.job import JobSpec
 
 _VALUE_WIDTH = 160
 _RECIPES_SHOWN = 8

@@ -9,9 +9,9 @@ import regex
 
 from app.datasets import names
 from app.scoring.numbers import parse_number
-from casebook._domain import limits
-from casebook._prompting.structured import json_fields
-from casebook._prompting.text import UNSPACED, canonical, fold
+from casebook.prompting.structured import json_fields
+from casebook.prompting.text import UNSPACED, canonical, fold
+from casebook.schemas import limits
 
 T = TypeVar("T")
 

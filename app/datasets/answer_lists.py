@@ -17,13 +17,13 @@ from app.datasets.answer_kinds import (
 )
 from app.datasets.values import quoted
 from app.scoring.choices import match_option
-from casebook._domain import limits
-from casebook._domain.task import Task, TaskSpec
-from casebook._domain.values import Notice, Row
-from casebook._prompting.fields import answer_text, are_keys, find_options
-from casebook._prompting.lookup import field_value
-from casebook._prompting.tags import split_tags, string_list
-from casebook._prompting.text import canonical, fold
+from casebook.prompting.fields import answer_text, are_keys, find_options
+from casebook.prompting.lookup import field_value
+from casebook.prompting.tags import split_tags, string_list
+from casebook.prompting.text import canonical, fold
+from casebook.schemas import limits
+from casebook.schemas.task import Task, TaskSpec
+from casebook.schemas.values import Notice, Row
 
 Items = Sequence[Sequence[str]]
 """The items of each row's answer."""

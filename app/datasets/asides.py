@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from app.datasets import names
 from app.datasets.answer_kinds import classes, is_prose, mostly, sample, tally
 from app.datasets.paths import values_of
-from casebook._domain.values import Row
-from casebook._prompting.lookup import as_text
+from casebook.prompting.lookup import as_text
+from casebook.schemas.values import Row
 
 _PARTS = names.INPUTS | names.CONTEXTS | names.ANSWERS | names.RATIONALES
 

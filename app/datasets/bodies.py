@@ -14,7 +14,7 @@ from app.datasets.json_cursor import Cursor, check_density
 from app.datasets.read import checked_rows, read_rows
 from app.datasets.values import check_value, too_deep
 from app.rows import Packed
-from casebook._domain.errors import CasebookError, Invalid, TooLarge
+from casebook.errors import CasebookError, Invalid, TooLarge
 
 _MOST_FIELDS = 10_000
 """In one object. Each that is unknown would get an error of its own."""

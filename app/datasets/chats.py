@@ -5,11 +5,11 @@ from itertools import dropwhile, takewhile
 
 from app.datasets.answer_kinds import mostly, sample
 from app.datasets.values import listed
-from casebook._domain.errors import Invalid
-from casebook._domain.task import Task, TaskSpec
-from casebook._domain.values import Row
-from casebook._prompting.conversation import Turn, check_turns, text_of, turns_in
-from casebook._prompting.lookup import CHAT_PARTS, field_value, is_system, parsed
+from casebook.errors import Invalid
+from casebook.prompting.conversation import Turn, check_turns, text_of, turns_in
+from casebook.prompting.lookup import CHAT_PARTS, field_value, is_system, parsed
+from casebook.schemas.task import Task, TaskSpec
+from casebook.schemas.values import Row
 
 _SAID = ("content", "tool_calls", "parts")
 

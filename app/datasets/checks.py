@@ -12,14 +12,14 @@ from app.datasets.chats import check_chats
 from app.datasets.reading import reads_back
 from app.scoring.metrics import is_local
 from app.scoring.tag_reading import tag_set
-from casebook._domain.task import Task
-from casebook._domain.values import Notice, Row
-from casebook._prompting.conversation import transcript
-from casebook._prompting.expected import gold
-from casebook._prompting.fields import answer_text
-from casebook._prompting.lookup import as_text, field_value, has_field
-from casebook._prompting.render import shown_reply
-from casebook._prompting.text import canonical, fold
+from casebook.prompting.conversation import transcript
+from casebook.prompting.expected import gold
+from casebook.prompting.fields import answer_text
+from casebook.prompting.lookup import as_text, field_value, has_field
+from casebook.prompting.render import shown_reply
+from casebook.prompting.text import canonical, fold
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice, Row
 
 _SHOWN = 5
 _TRIED = 1000

@@ -10,9 +10,9 @@ from itertools import dropwhile, islice
 from app.datasets import names
 from app.datasets.sizes import ROW_CHARACTERS, row_too_long
 from app.datasets.table import HEAD, Line, filled, find_header, table_rows
-from casebook._domain import limits
-from casebook._domain.errors import Invalid, TooLarge
-from casebook._domain.values import Row
+from casebook.errors import Invalid, TooLarge
+from casebook.schemas import limits
+from casebook.schemas.values import Row
 
 _SEPARATORS = "\t,;|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from app.datasets import names
 from app.datasets.answer_kinds import classes, is_prose, tally
 from app.datasets.values import listed
-from casebook._domain.errors import Invalid
-from casebook._prompting.text import fold
+from casebook.errors import Invalid
+from casebook.prompting.text import fold
 
 _NUMBER = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _MOST_COLUMNS = 40

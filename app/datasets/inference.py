@@ -25,13 +25,13 @@ from app.scoring.choices import read_option
 from app.scoring.formulas import is_algebra, is_formula
 from app.scoring.numbers import parse_number, plain
 from app.scoring.patterns import check_pattern
-from casebook._domain.errors import Invalid
-from casebook._domain.task import Metric, Task, TaskSpec
-from casebook._domain.values import Row
-from casebook._prompting.expected import gold, holds_working
-from casebook._prompting.fields import answer_text, find_options
-from casebook._prompting.lookup import as_text, field_value, find_field
-from casebook._prompting.text import fold, normalise, words
+from casebook.errors import Invalid
+from casebook.prompting.expected import gold, holds_working
+from casebook.prompting.fields import answer_text, find_options
+from casebook.prompting.lookup import as_text, field_value, find_field
+from casebook.prompting.text import fold, normalise, words
+from casebook.schemas.task import Metric, Task, TaskSpec
+from casebook.schemas.values import Row
 
 _NEEDS = {
     "number": "numbers",

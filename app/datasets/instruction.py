@@ -1,7 +1,7 @@
 """The plain instruction for a task that came without one."""
 
-from casebook._domain.task import Metric, Task
-from casebook._prompting.fields import are_keys
+from casebook.prompting.fields import are_keys
+from casebook.schemas.task import Metric, Task
 
 _WANTED: dict[Metric, str] = {
     "exact": "the answer",

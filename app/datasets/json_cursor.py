@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from app.datasets.sizes import ROW_CHARACTERS, check_row_count, row_too_long
 from app.datasets.values import bad_number, quoted, too_deep
-from casebook._domain import limits
-from casebook._domain.errors import Invalid, TooLarge
-from casebook._domain.values import Row
+from casebook.errors import Invalid, TooLarge
+from casebook.schemas import limits
+from casebook.schemas.values import Row
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _MARK = re.compile(r""""(?:[^"\\]++|\\.)*+"?|[\[{,]""", re.DOTALL)

@@ -6,7 +6,7 @@ from app.datasets import names
 from app.datasets.json_cursor import Cursor
 from app.datasets.json_shapes import Placed, from_lists, several_splits, unnested
 from app.datasets.values import listed, quoted
-from casebook._domain.errors import Invalid
+from casebook.errors import Invalid
 
 _LIST_OF_ROWS = re.compile(r"\[\s*[{\[]")
 _LIST_AS_ROW = re.compile(r'\[\s*[^\s{\[\]]|\[\s*\{\s*"(role|content)"[^\r\n]*\][ \t]*[\r\n]\s*\[')

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from app.datasets import names
 from app.datasets.table import check_names
 from app.datasets.values import listed
-from casebook._domain.errors import Invalid
-from casebook._domain.values import Row
-from casebook._prompting.conversation import is_turns
+from casebook.errors import Invalid
+from casebook.prompting.conversation import is_turns
+from casebook.schemas.values import Row
 
 Placed = Iterator[tuple[str, object]]
 """Values, each after its place in the file."""

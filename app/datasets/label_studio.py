@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from app.datasets.paths import paths_in
 from app.datasets.values import listed
-from casebook._domain.errors import Invalid
-from casebook._domain.values import Row
-from casebook._prompting.lookup import as_text, field_value, has_field, parsed
+from casebook.errors import Invalid
+from casebook.prompting.lookup import as_text, field_value, has_field, parsed
+from casebook.schemas.values import Row
 
 _RESULT = "annotations.0.result"
 _VALUE = f"{_RESULT}.0.value"

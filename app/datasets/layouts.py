@@ -8,10 +8,10 @@ from app.datasets.answer_kinds import mostly
 from app.datasets.chats import check_field, holds_chats
 from app.datasets.label_studio import annotated_answer, is_label_studio
 from app.datasets.paths import paths_in, values_of
-from casebook._domain.errors import Invalid
-from casebook._domain.task import TaskSpec
-from casebook._domain.values import Row
-from casebook._prompting.lookup import field_value, find_field, has_field
+from casebook.errors import Invalid
+from casebook.prompting.lookup import field_value, find_field, has_field
+from casebook.schemas.task import TaskSpec
+from casebook.schemas.values import Row
 
 _LANGFUSE_MARKS = frozenset({"datasetid", "datasetname", "sourcetraceid"})
 _MOST_FIELDS = 20

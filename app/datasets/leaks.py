@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from app.datasets.answer_kinds import classes, sample, tally
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.conversation import is_turns, transcript, turns_in
-from casebook._prompting.lookup import as_text, field_value, parsed
-from casebook._prompting.text import fold
+from casebook.prompting.conversation import is_turns, transcript, turns_in
+from casebook.prompting.lookup import as_text, field_value, parsed
+from casebook.prompting.text import fold
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _OTHER_REPLY = {"role": "assistant", "content": "\0"}
 

@@ -7,9 +7,9 @@ from app.datasets.answer_kinds import mostly
 from app.datasets.json_shapes import several_splits
 from app.datasets.paths import values_of
 from app.datasets.values import listed, quoted
-from casebook._domain.errors import Invalid
-from casebook._domain.values import Row
-from casebook._prompting.lookup import as_text, field_value, parsed
+from casebook.errors import Invalid
+from casebook.prompting.lookup import as_text, field_value, parsed
+from casebook.schemas.values import Row
 
 _QUESTIONS = frozenset({"question", "query", "input", "prompt"})
 _SPLIT_FIELDS = frozenset({"split", "set", "subset", "partition", "data_split", "dataset_split"})

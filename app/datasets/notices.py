@@ -8,9 +8,9 @@ from app.datasets.answer_lists import list_warnings
 from app.datasets.label_studio import is_label_studio
 from app.datasets.paths import field_names, is_empty, paths_in
 from app.datasets.values import listed
-from casebook._domain.task import Task, TaskSpec
-from casebook._domain.values import Notice, Row
-from casebook._prompting.lookup import as_text, field_value
+from casebook.prompting.lookup import as_text, field_value
+from casebook.schemas.task import Task, TaskSpec
+from casebook.schemas.values import Notice, Row
 
 
 def task_warnings(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from app.datasets.sizes import check_bytes, check_row_count
 from app.datasets.table import check_names
-from casebook._domain.errors import Invalid
+from casebook.errors import Invalid
 
 _UNPACKED = "Unpacked, the Parquet file"
 _UNLABELLED = -1

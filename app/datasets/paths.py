@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from app.datasets.answer_kinds import sample
-from casebook._domain.values import Row
-from casebook._prompting.lookup import field_value, parsed
-from casebook._prompting.text import fold
+from casebook.prompting.lookup import field_value, parsed
+from casebook.prompting.text import fold
+from casebook.schemas.values import Row
 
 _SHOWN_ROWS = 5
 _SHOWN_DEPTH = 7

@@ -13,9 +13,9 @@ from app.datasets.json_rows import read_json
 from app.datasets.sizes import check_bytes, check_row_count
 from app.datasets.values import inside, measure, too_long
 from app.datasets.xlsx import read_xlsx
-from casebook._domain import limits
-from casebook._domain.errors import Invalid
-from casebook._domain.values import Row
+from casebook.errors import Invalid
+from casebook.schemas import limits
+from casebook.schemas.values import Row
 
 _FORMATS = "CSV, TSV, JSON, JSONL, XLSX or Parquet"
 _ENCODINGS = (None, "utf-8", "utf-16le", "utf-16be", "cp1252")

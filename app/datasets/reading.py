@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from app.datasets.answer_kinds import is_code, mostly, sample
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from casebook._domain.task import Reading, Task
-from casebook._domain.values import Row
-from casebook._prompting.expected import gold
-from casebook._prompting.lookup import has_field
-from casebook._prompting.text import canonical, normalise
+from casebook.prompting.expected import gold
+from casebook.prompting.lookup import has_field
+from casebook.prompting.text import canonical, normalise
+from casebook.schemas.task import Reading, Task
+from casebook.schemas.values import Row
 
 _ODD_SHARE = 0.02
 """So few odd rows are warned of, and do not cost all others the reading of a chatty reply."""

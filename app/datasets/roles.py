@@ -20,11 +20,11 @@ from app.datasets.table import HEAD
 from app.datasets.values import listed, quoted
 from app.rows import Mapped
 from app.scoring.numbers import parse_number
-from casebook._domain.errors import Invalid
-from casebook._domain.task import TaskSpec
-from casebook._domain.values import Row
-from casebook._prompting.lookup import as_text, field_value, find_field, has_field
-from casebook._prompting.text import fold
+from casebook.errors import Invalid
+from casebook.prompting.lookup import as_text, field_value, find_field, has_field
+from casebook.prompting.text import fold
+from casebook.schemas.task import TaskSpec
+from casebook.schemas.values import Row
 
 _MOST_FIELDS = 100
 _MAIN_INPUTS = names.INPUTS - {"comment"}

@@ -1,7 +1,7 @@
 """The size limits of a dataset. Each reader applies them as soon as it can tell."""
 
-from casebook._domain import limits
-from casebook._domain.errors import TooLarge
+from casebook.errors import TooLarge
+from casebook.schemas import limits
 
 ROW_CHARACTERS = 100 * limits.VALUE_CHARACTERS
 """A parser builds a whole row at once, so a row has a limit of its own."""

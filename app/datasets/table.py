@@ -8,8 +8,8 @@ from typing import NamedTuple
 from app.datasets import names
 from app.datasets.headerless import check_header
 from app.datasets.values import quoted
-from casebook._domain.errors import Invalid
-from casebook._domain.values import Row
+from casebook.errors import Invalid
+from casebook.schemas.values import Row
 
 HEAD = 40
 """The header is looked for among this many lines."""

@@ -5,8 +5,8 @@ import re
 import sys
 from collections.abc import Sequence
 
-from casebook._domain import limits
-from casebook._domain.errors import Invalid, TooLarge
+from casebook.errors import Invalid, TooLarge
+from casebook.schemas import limits
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 

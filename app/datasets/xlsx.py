@@ -16,8 +16,8 @@ from python_calamine import (
 from app.datasets.table import HEAD, Line, filled, table_rows
 from app.datasets.values import listed, quoted
 from app.datasets.xlsx_size import broken_workbook, check_workbook
-from casebook._domain.errors import Invalid
-from casebook._domain.values import Row
+from casebook.errors import Invalid
+from casebook.schemas.values import Row
 
 
 def read_xlsx(file: BinaryIO) -> Iterator[tuple[str, Row]]:

@@ -11,8 +11,8 @@ from typing import BinaryIO
 from xml.parsers import expat
 
 from app.datasets.sizes import check_bytes
-from casebook._domain import limits
-from casebook._domain.errors import Invalid, TooLarge
+from casebook.errors import Invalid, TooLarge
+from casebook.schemas import limits
 
 _CELL_BYTES = 32
 """What the reader allocates for a cell, empty or not."""

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from app.selection.strategy import Problem
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
-from casebook._domain.job import Job
-from casebook._domain.plan import Plan, Split
-from casebook._domain.recipe import Recipe
-from casebook._domain.task import Task
-from casebook._domain.values import Row, Vectors
-from casebook._prompting.compose import Composer, Query
-from casebook._prompting.expected import gold
-from casebook._prompting.pool import Pool
+from casebook.prompting.compose import Composer, Query
+from casebook.prompting.expected import gold
+from casebook.prompting.pool import Pool
+from casebook.schemas.job import Job
+from casebook.schemas.plan import Plan, Split
+from casebook.schemas.recipe import Recipe
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row, Vectors
 
 SPLITS: tuple[Split, ...] = ("validation", "holdout")
 _ROWS_MEASURED = 24

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import floor
 from typing import NamedTuple
 
-from casebook._domain.plan import Plan, Spend
-from casebook._domain.recipe import SEARCHED, GeneratorName
-from casebook._domain.spec import Budget
+from casebook.schemas.plan import Plan, Spend
+from casebook.schemas.recipe import SEARCHED, GeneratorName
+from casebook.schemas.spec import Budget
 
 DEFAULT_ROWS = 100
 FEWEST_HOLDOUT_ROWS = 5

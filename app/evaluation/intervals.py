@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from casebook._domain.values import Interval
+from casebook.schemas.values import Interval
 
 Z = NormalDist().inv_cdf(0.975)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from casebook._domain.result import Advice, Baseline, Comparison, Holdout
+from casebook.schemas.result import Advice, Baseline, Comparison, Holdout
 
 BASELINE_NAMES: dict[Baseline, str] = {
     "current": "your current prompt",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.evaluation.intervals import Z, adjusted_gain, gain_interval, score_interval
 from app.evaluation.summary import BASELINE_NAMES, summarise
-from casebook._domain.result import Advice, Baseline, Classifier, Comparison, Holdout, Selected
+from casebook.schemas.result import Advice, Baseline, Classifier, Comparison, Holdout, Selected
 
 Scores = Sequence[float | None]
 """One per holdout row. None where the call failed or could not be paid for."""

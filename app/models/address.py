@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 import httpx
 from pydantic import SecretStr
 
-from casebook._domain.errors import Forbidden, Invalid
-from casebook._domain.llm import LlmSpec
-from casebook._prompting.dialect import Body
+from casebook.errors import Forbidden, Invalid
+from casebook.prompting.dialect import Body
+from casebook.schemas.llm import LlmSpec
 
 _ROUTES = {"chat": "/chat/completions", "completions": "/completions"}
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")

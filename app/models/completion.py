@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.scoring.thinking import opening_thoughts
-from casebook._domain.prompt import Reply, estimate_tokens
-from casebook._prompting.dialect import content_text
+from casebook.prompting.dialect import content_text
+from casebook.schemas.prompt import Reply, estimate_tokens
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _MOST_TOKENS = 10**8

@@ -12,7 +12,7 @@ from contextlib import aclosing, asynccontextmanager
 import httpx
 
 from app.models.language_model import CallFailed, Fault
-from casebook._domain import limits
+from casebook.schemas import limits
 
 # Its debug lines hold response headers, in which a server may echo a key.
 logging.getLogger("httpcore").setLevel(logging.INFO)

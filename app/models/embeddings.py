@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.settings import Settings
-from casebook._bundle import EmbeddingModel
-from casebook._domain.errors import Unavailable
-from casebook._domain.values import Vectors
+from casebook.bundle import EmbeddingModel
+from casebook.errors import Unavailable
+from casebook.schemas.values import Vectors
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _UNREAD_SHARE = 0.3

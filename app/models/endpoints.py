@@ -8,9 +8,9 @@ from app.models.language_model import LanguageModel
 from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
 from app.settings import Settings
-from casebook._domain.errors import CasebookError, Forbidden, Invalid
-from casebook._domain.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint, Role
-from casebook._prompting.dialect import Dialect
+from casebook.errors import CasebookError, Forbidden, Invalid
+from casebook.prompting.dialect import Dialect
+from casebook.schemas.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint, Role
 
 # These never leave the operator's configuration, and a caller cannot set them: the operator's key
 # must go nowhere but to its own URL. Only tools and a schema may be added to `extra_body`.

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 import httpx
 
 from app.models.language_model import CallFailed, Fault
-from casebook._domain import limits
+from casebook.schemas import limits
 
 _AFTER_BLANK_LINE = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
 _DATA = re.compile(rb"^data:(.*)", re.MULTILINE)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Protocol
 
-from casebook._domain.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt, Reply
 
 
 class Fault(StrEnum):

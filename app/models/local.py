@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from app.models.language_model import CallFailed, Fault
-from casebook._domain.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt, Reply
 
 if TYPE_CHECKING:
     from app.models.local_decoder import Decoder, Generation

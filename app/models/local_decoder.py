@@ -13,8 +13,8 @@ from transformers.utils import logging
 
 from app.models.language_model import CallFailed, Fault
 from app.models.local_tree import TokenTree
-from casebook._domain.prompt import Prompt, Reply
-from casebook._prompting.tool_turns import without_tools
+from casebook.prompting.tool_turns import without_tools
+from casebook.schemas.prompt import Prompt, Reply
 
 CACHED_TOKENS = 8192
 """Bounds memory (46 kB a token for SmolLM2-135M), and with it the context."""

@@ -19,9 +19,7 @@ from app.models.language_model import CallFailed, Fault
 from app.models.output_cap import CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber, storable
-from casebook._domain.llm import LlmSpec, is_structured
-from casebook._domain.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
-from casebook._prompting.dialect import (
+from casebook.prompting.dialect import (
     CAP_FIELDS,
     SYSTEM_ROLE,
     USER_AFTER_TOOL,
@@ -30,7 +28,9 @@ from casebook._prompting.dialect import (
     cap_in,
     extra_body,
 )
-from casebook._prompting.tool_turns import has_user_after_tool, said_in
+from casebook.prompting.tool_turns import has_user_after_tool, said_in
+from casebook.schemas.llm import LlmSpec, is_structured
+from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
 
 _CONNECT_SECONDS = 10
 _CURES = {

@@ -6,8 +6,8 @@ from typing import Self
 
 from cachetools import LRUCache
 
-from casebook._domain.prompt import Prompt
-from casebook._prompting.dialect import LEAST_CAP, Dialect
+from casebook.prompting.dialect import LEAST_CAP, Dialect
+from casebook.schemas.prompt import Prompt
 
 THINKING_CAPS = (4_096, 32_768)
 """Each step costs a billed call, so there are few."""

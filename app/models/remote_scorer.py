@@ -17,9 +17,9 @@ from app.models.connections import Connections, read_body
 from app.models.language_model import CallFailed, Fault
 from app.models.scrubber import Scrubber
 from app.settings import Settings
-from casebook._domain.llm import LlmSpec
-from casebook._domain.spec import ScorerSpec
-from casebook._domain.values import Row
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.spec import ScorerSpec
+from casebook.schemas.values import Row
 
 _MAY_PASS = (408, 429, 502, 503, 504)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from casebook._domain.llm import LlmSpec
+from casebook.schemas.llm import LlmSpec
 
 _MASK = "[secret]"
 _QUOTE_CHARACTERS = 500

@@ -11,8 +11,8 @@ from app.models.address import check_callback, json_headers, proxy_for
 from app.models.connections import Connections
 from app.models.language_model import CallFailed, Fault
 from app.settings import Settings
-from casebook._domain.errors import Invalid
-from casebook._domain.spec import WebhookSpec
+from casebook.errors import Invalid
+from casebook.schemas.spec import WebhookSpec
 
 TIMEOUT = 15
 _GONE = 410

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from app.retrieval.tfidf import TfIdf
-from casebook._domain.values import Vectors
-from casebook._retrieval.ranker import Ranker, kernel
-from casebook._retrieval.term_index import Floats
-from casebook._retrieval.terms import Terms, terms
+from casebook.retrieval.ranker import Ranker, kernel
+from casebook.retrieval.term_index import Floats
+from casebook.retrieval.terms import Terms, terms
+from casebook.schemas.values import Vectors
 
 Positions = NDArray[np.intp]
 Doubles = NDArray[np.float64]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from app.retrieval.fit import Regression
-from casebook._retrieval.term_index import Floats
+from casebook.retrieval.term_index import Floats
 
 _FEWEST_ROWS = 50
 """In a smaller pool, most of the rows listed would be right."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from casebook._retrieval.term_index import Floats, TermIndex
-from casebook._retrieval.terms import Terms
+from casebook.retrieval.term_index import Floats, TermIndex
+from casebook.retrieval.terms import Terms
 
 _MOST_TERMS = 12_000_000
 """Over all texts. Past it, each text keeps an even sample of its terms."""

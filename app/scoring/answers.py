@@ -13,18 +13,18 @@ from app.scoring.patterns import apply_pattern
 from app.scoring.results import concluding_number, stated_number
 from app.scoring.tag_reading import read_tags, tag_set
 from app.scoring.thinking import without_thinking
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting import replies
-from casebook._prompting.conversation import text_of, turns_in
-from casebook._prompting.fields import find_options, input_values
-from casebook._prompting.labels import label_set
-from casebook._prompting.lookup import as_text, field_value
-from casebook._prompting.options import Options
-from casebook._prompting.structured import find_json, json_fields
-from casebook._prompting.tags import join_tags
-from casebook._prompting.text import canonical, normalise, unwrap, words
-from casebook._prompting.tool_calls import answer_in
+from casebook.prompting import replies
+from casebook.prompting.conversation import text_of, turns_in
+from casebook.prompting.fields import find_options, input_values
+from casebook.prompting.labels import label_set
+from casebook.prompting.lookup import as_text, field_value
+from casebook.prompting.options import Options
+from casebook.prompting.structured import find_json, json_fields
+from casebook.prompting.tags import join_tags
+from casebook.prompting.text import canonical, normalise, unwrap, words
+from casebook.prompting.tool_calls import answer_in
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _YES_OR_NO = ("yes", "no")
 _UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)

@@ -4,10 +4,10 @@ import re
 
 from app.scoring.numbers import parse_number, same_number
 from app.scoring.results import stated_number
-from casebook._prompting import phrases
-from casebook._prompting.labels import label_set
-from casebook._prompting.options import Options
-from casebook._prompting.text import one_width
+from casebook.prompting import phrases
+from casebook.prompting.labels import label_set
+from casebook.prompting.options import Options
+from casebook.prompting.text import one_width
 
 _KEY = r"[A-Za-z0-9]"
 _OPENING_KEY = re.compile(

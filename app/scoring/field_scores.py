@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from casebook._prompting.structured import json_fields
-from casebook._prompting.text import fold
+from casebook.prompting.structured import json_fields
+from casebook.prompting.text import fold
 
 _MOST_FIELDS = 100
 

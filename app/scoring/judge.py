@@ -4,13 +4,13 @@ import json
 import re
 
 from app.scoring.thinking import without_thinking
-from casebook._domain.prompt import Message, Prompt
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.expected import accepted, gold
-from casebook._prompting.fields import input_text
-from casebook._prompting.labels import label_set
-from casebook._prompting.replies import first_line, last_line
+from casebook.prompting.expected import accepted, gold
+from casebook.prompting.fields import input_text
+from casebook.prompting.labels import label_set
+from casebook.prompting.replies import first_line, last_line
+from casebook.schemas.prompt import Message, Prompt
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _GRADES = {"correct": 1.0, "partial": 0.5, "incorrect": 0.0}
 _SYNONYMS = {"partially correct": 0.5, "partly correct": 0.5, "not correct": 0.0, "wrong": 0.0}

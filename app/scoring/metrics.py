@@ -7,14 +7,14 @@ from app.scoring.choices import read_option
 from app.scoring.formulas import same_formula
 from app.scoring.numbers import parse_number, plain, same_number
 from app.scoring.tag_reading import tag_set
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.expected import accepted
-from casebook._prompting.fields import find_options, input_text
-from casebook._prompting.labels import label_set
-from casebook._prompting.replies import code_block, first_line
-from casebook._prompting.structured import json_fields
-from casebook._prompting.text import canonical, normalise, peelings, words
+from casebook.prompting.expected import accepted
+from casebook.prompting.fields import find_options, input_text
+from casebook.prompting.labels import label_set
+from casebook.prompting.replies import code_block, first_line
+from casebook.prompting.structured import json_fields
+from casebook.prompting.text import canonical, normalise, peelings, words
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 
 def is_local(task: Task) -> bool:

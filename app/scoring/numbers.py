@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from casebook._prompting import phrases
-from casebook._prompting.text import normalise, one_width
+from casebook.prompting import phrases
+from casebook.prompting.text import normalise, one_width
 
 _SCALES = {
     "%": Fraction(1, 100),

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import regex
 
 from app.scoring.thinking import names_thinking, without_thinking
-from casebook._domain.task import Task
-from casebook._prompting import phrases, replies
-from casebook._prompting.text import fold
+from casebook.prompting import phrases, replies
+from casebook.prompting.text import fold
+from casebook.schemas.task import Task
 
 _HEADING = r"[*#> ]{0,6}(?:(?:[^\W\d][\w ]{0,30})\*{0,2}[:：]\*{0,2}\s{0,3})?"
 _BEFORE_ECHO = re.compile(rf"{_HEADING}[\"“«「'*]{{0,2}}")

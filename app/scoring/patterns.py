@@ -6,7 +6,7 @@ from collections import deque
 
 import regex
 
-from casebook._domain.errors import Invalid
+from casebook.errors import Invalid
 
 _SECONDS = 1.0
 _MOST_REPEATS = 100_000

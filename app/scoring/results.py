@@ -4,8 +4,8 @@ import re
 
 from app.scoring.formulas import FUNCTIONS, is_formula
 from app.scoring.numbers import NUMBER, parse_number, plain, written
-from casebook._prompting import phrases
-from casebook._prompting.text import unwrap
+from casebook.prompting import phrases
+from casebook.prompting.text import unwrap
 
 _OPERATOR = r"[\-+*/×÷·^±∓<>≤≥≠]"
 _TERM = (

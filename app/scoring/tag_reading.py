@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from app.scoring.choices import match_option, read_option
-from casebook._prompting import phrases
-from casebook._prompting.fields import are_keys
-from casebook._prompting.labels import label_set
-from casebook._prompting.options import Options
-from casebook._prompting.tags import split_tags
-from casebook._prompting.text import canonical, unwrap
+from casebook.prompting import phrases
+from casebook.prompting.fields import are_keys
+from casebook.prompting.labels import label_set
+from casebook.prompting.options import Options
+from casebook.prompting.tags import split_tags
+from casebook.prompting.text import canonical, unwrap
 
 _CONJUNCTION = phrases.compiled(rf"[&/+]|{phrases.AND}")
 _DOUBT = phrases.compiled(rf"(?<!\A){phrases.OR}(?!\Z)")

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.selection.ridge import Array
 from app.selection.strategy import Ranked
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 
 @dataclass(eq=False)

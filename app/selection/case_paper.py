@@ -12,7 +12,7 @@ from app.selection.arm import Arm
 from app.selection.ridge import Array, Ridge
 from app.selection.search import Decision, Search
 from app.selection.strategy import Belief, Feature, Outcome, Problem, Ranked, State, StopReason
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 PULL_ROWS = 20
 EPSILON = 0.11

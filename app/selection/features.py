@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.selection.ridge import Array
 from app.selection.strategy import Problem
-from casebook._domain.values import Subset, Vectors
+from casebook.schemas.values import Subset, Vectors
 
 Labels = NDArray[np.int64]
 

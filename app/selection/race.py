@@ -15,7 +15,7 @@ from app.selection.race_model import Belief, Effect, RaceModel
 from app.selection.ridge import Array
 from app.selection.search import OVERLAP
 from app.selection.strategy import State
-from casebook._domain.errors import Conflict
+from casebook.errors import Conflict
 
 VERSION = 1
 PULL_ROWS = 4

@@ -8,8 +8,8 @@ from math import log2, sqrt
 
 from app.selection.race import PULL_ROWS
 from app.selection.race_model import Effect
-from casebook._domain.recipe import SEARCHED, GeneratorName, Recipe
-from casebook._domain.spec import USUAL_SHOTS
+from casebook.schemas.recipe import SEARCHED, GeneratorName, Recipe
+from casebook.schemas.spec import USUAL_SHOTS
 
 DOUBT_OF_HEADROOM = 0.08
 

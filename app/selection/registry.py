@@ -3,7 +3,7 @@
 from app.selection import case, case_paper, halving
 from app.selection.strategy import NEWEST_VERSION, Problem, State, Strategy
 from app.selection.tuning import TUNINGS
-from casebook._domain.spec import SearchSpec, StrategyName
+from casebook.schemas.spec import SearchSpec, StrategyName
 
 
 def start(problem: Problem) -> Strategy:

@@ -11,8 +11,8 @@ from typing import ClassVar, Self
 from app.selection.arm import Arm
 from app.selection.space import Space
 from app.selection.strategy import Outcome, Problem, Pull, State, StopReason
-from casebook._domain.errors import Conflict
-from casebook._domain.values import Subset
+from casebook.errors import Conflict
+from casebook.schemas.values import Subset
 
 OVERLAP = 1.6
 """Calls kept pending for each one that may be in flight. Pulls are told in order, so without the

@@ -5,7 +5,7 @@ import math
 import random
 from bisect import bisect_right
 
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 FEISTEL_ROUNDS = 6
 

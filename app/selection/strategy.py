@@ -21,8 +21,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from casebook._domain.spec import SearchSpec
-from casebook._domain.values import Subset, Vectors
+from casebook.schemas.spec import SearchSpec
+from casebook.schemas.values import Subset, Vectors
 
 StopReason = Literal["converged", "budget", "exhausted"]
 State = dict[str, Any]

@@ -6,7 +6,7 @@ from app.serving import prompts
 from app.store import aliases, jobs
 from app.store.database import Database
 from app.store.paging import Window
-from casebook._domain.replies import ServedModel
+from casebook.schemas.replies import ServedModel
 
 _ALIASES_LISTED = 1000
 _JOBS_LISTED = 100

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.datasets.values import check_value
-from casebook._domain.errors import CasebookError, Invalid
-from casebook._domain.llm import Name
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.conversation import INSTRUCTING, check_turns
-from casebook._prompting.dialect import Body, content_text
-from casebook._prompting.fields import input_values, row_from_text
+from casebook.errors import CasebookError, Invalid
+from casebook.prompting.conversation import INSTRUCTING, check_turns
+from casebook.prompting.dialect import Body, content_text
+from casebook.prompting.fields import input_values, row_from_text
+from casebook.schemas.llm import Name
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 Cap = Annotated[int, Field(ge=1, le=1_000_000)]
 _FAIL_FAST = Field(fail_fast=True)

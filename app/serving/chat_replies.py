@@ -5,8 +5,8 @@ import time
 import uuid
 from dataclasses import replace
 
-from casebook._domain.prompt import Reply
-from casebook._prompting.dialect import Body
+from casebook.prompting.dialect import Body
+from casebook.schemas.prompt import Reply
 
 
 def stopped_at(reply: Reply, stop: str | list[str] | None) -> Reply:

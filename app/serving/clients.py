@@ -14,8 +14,8 @@ from app.serving.endpoint_limits import EndpointLimits
 from app.serving.target import Target
 from app.settings import Settings
 from app.store.context import Context
-from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Reply
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Reply
 
 _KEPT = 64
 

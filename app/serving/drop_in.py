@@ -22,11 +22,11 @@ from app.serving.clients import Client
 from app.serving.target import Target, target_of
 from app.store import aliases
 from app.store.context import Context
-from casebook._domain.errors import Invalid
-from casebook._domain.llm import LlmSpec, is_structured
-from casebook._domain.prompt import STRUCTURED_TOKENS, Prompt, Reply
-from casebook._domain.values import Subset
-from casebook._prompting.dialect import CAP_FIELDS, Body
+from casebook.errors import Invalid
+from casebook.prompting.dialect import CAP_FIELDS, Body
+from casebook.schemas.llm import LlmSpec, is_structured
+from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, Reply
+from casebook.schemas.values import Subset
 
 _OF_SETTINGS = (400, 422, 500)
 """The statuses with which servers refuse a field or the system role."""

@@ -10,7 +10,7 @@ from functools import partial
 from app.models.pacing import Pacer
 from app.store import endpoint_turns
 from app.store.database import Database
-from casebook._domain.llm import NamedEndpoint
+from casebook.schemas.llm import NamedEndpoint
 
 
 class EndpointLimits:

@@ -8,12 +8,12 @@ from app.models.language_model import CallFailed, Fault
 from app.models.pacing import Pacer
 from app.scoring.answers import extract_answer, vote
 from app.serving.clients import Client
-from casebook._domain.errors import Invalid
-from casebook._domain.prompt import Reply
-from casebook._domain.replies import Prediction
-from casebook._domain.task import Task
-from casebook._domain.values import Notice, Row
-from casebook._prompting.compose import Composed
+from casebook.errors import Invalid
+from casebook.prompting.compose import Composed
+from casebook.schemas.prompt import Reply
+from casebook.schemas.replies import Prediction
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice, Row
 
 _OF_ONE_INPUT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED, Fault.OUTPUT_CAP)
 

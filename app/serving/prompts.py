@@ -12,16 +12,16 @@ from app.models.embeddings import Embedder
 from app.store import checkpoints, jobs, pools
 from app.store.caches import Cache
 from app.store.database import Database
-from casebook._domain.errors import CasebookError, Invalid
-from casebook._domain.job import Job
-from casebook._domain.llm import LlmSpec
-from casebook._domain.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
-from casebook._domain.result import Result
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.compose import Composed, Query, compose
-from casebook._prompting.fields import input_text
-from casebook._prompting.pool import Pool
+from casebook.errors import CasebookError, Invalid
+from casebook.prompting.compose import Composed, Query, compose
+from casebook.prompting.fields import input_text
+from casebook.prompting.pool import Pool
+from casebook.schemas.job import Job
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 Choice = GeneratorName | Literal["auto"] | None
 """A generator, or else the one that the job chose."""

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.serving.chat import Cap, ChatRequest
-from casebook._domain.errors import Invalid
-from casebook._domain.llm import Name
-from casebook._prompting.dialect import Body
+from casebook.errors import Invalid
+from casebook.prompting.dialect import Body
+from casebook.schemas.llm import Name
 
 _ROLES = ("user", "assistant", "system", "developer")
 _TEXT_PARTS = ("input_text", "output_text", "text")

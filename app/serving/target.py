@@ -6,7 +6,7 @@ from typing import Any
 from app.models.endpoints import admit, check_host, with_output_of
 from app.serving.prompts import Served
 from app.store.context import Context
-from casebook._domain.llm import LlmSpec
+from casebook.schemas.llm import LlmSpec
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from sqlalchemy.exc import IntegrityError
 from app.store.database import Database
 from app.store.paging import Window, read_page
 from app.store.tables import aliases
-from casebook._domain.errors import NotFound
-from casebook._domain.replies import Alias, Page
+from casebook.errors import NotFound
+from casebook.schemas.replies import Alias, Page
 
 JOB_PREFIX = "job_"
 _SHOWN = select(

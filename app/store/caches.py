@@ -11,7 +11,7 @@ from sqlalchemy import select, union_all
 
 from app.store.database import Database
 from app.store.tables import datasets, jobs
-from casebook._domain import limits
+from casebook.schemas import limits
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from sqlalchemy import Connection, Executable, RowMapping, insert, literal, sele
 from app.store.database import Database
 from app.store.paging import Window, read_page
 from app.store.tables import calls
-from casebook._domain.job import Call
-from casebook._domain.plan import Split
-from casebook._domain.replies import Page
-from casebook._domain.values import Subset
+from casebook.schemas.job import Call
+from casebook.schemas.plan import Split
+from casebook.schemas.replies import Page
+from casebook.schemas.values import Subset
 
 
 class CallKey(NamedTuple):

@@ -8,11 +8,11 @@ from sqlalchemy import select
 from app.store import datasets, documents
 from app.store.database import Database
 from app.store.tables import checkpoints, job_inputs
-from casebook._domain.errors import Conflict
-from casebook._domain.job import ACTIVE, Job
-from casebook._domain.result import Result
-from casebook._domain.values import Row
-from casebook._prompting.working import with_working
+from casebook.errors import Conflict
+from casebook.prompting.working import with_working
+from casebook.schemas.job import ACTIVE, Job
+from casebook.schemas.result import Result
+from casebook.schemas.values import Row
 
 _MISTAKES_SHOWN = 50
 

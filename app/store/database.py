@@ -28,8 +28,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.settings import Settings
-from casebook._domain.errors import Unavailable
-from casebook._domain.values import Notice
+from casebook.errors import Unavailable
+from casebook.schemas.values import Notice
 
 _POSTGRES_OPTIONS = {
     # A server that has vanished must end in an error, or it would hold a worker's slot for ever.

@@ -15,10 +15,10 @@ from app.store.caches import Cache
 from app.store.database import Database, new_id
 from app.store.paging import Window, read_page
 from app.store.tables import datasets, job_datasets, row_blocks
-from casebook._domain.dataset import Dataset
-from casebook._domain.errors import Conflict, NotFound
-from casebook._domain.replies import Page
-from casebook._domain.values import Row
+from casebook.errors import Conflict, NotFound
+from casebook.schemas.dataset import Dataset
+from casebook.schemas.replies import Page
+from casebook.schemas.values import Row
 
 _SHOWN = select(*datasets.c[*Dataset.model_fields])
 _rows: Cache[Packed] = Cache(512, lambda rows: rows.nbytes + 4 * len(rows))

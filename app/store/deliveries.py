@@ -8,8 +8,8 @@ from sqlalchemy import Connection, delete, insert, select, update
 from app.store import events
 from app.store.database import Database, new_id
 from app.store.tables import deliveries, job_inputs, jobs
-from casebook._domain.job import Status
-from casebook._domain.values import Notice
+from casebook.schemas.job import Status
+from casebook.schemas.values import Notice
 
 
 @dataclass(frozen=True)

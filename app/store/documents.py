@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 from app.evaluation.summary import BASELINE_NAMES
 from app.evaluation.verdict import advise
-from casebook._domain.errors import Conflict
-from casebook._domain.job import JobSpec
-from casebook._domain.plan import Plan
-from casebook._domain.recipe import Entrant, Recipe
-from casebook._domain.result import Advice, Comparison, Result, race_fields
-from casebook._domain.values import Value
+from casebook.errors import Conflict
+from casebook.schemas.job import JobSpec
+from casebook.schemas.plan import Plan
+from casebook.schemas.recipe import Entrant, Recipe
+from casebook.schemas.result import Advice, Comparison, Result, race_fields
+from casebook.schemas.values import Value
 
 VERSION = 2
 """Version 1 has no number."""

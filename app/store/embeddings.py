@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, select
 from app.store.caches import Cache
 from app.store.database import Database
 from app.store.tables import embedding_blocks as blocks
-from casebook._domain.values import Vectors
+from casebook.schemas.values import Vectors
 
 _vectors: Cache[Vectors] = Cache(1024, lambda vectors: vectors.nbytes)
 

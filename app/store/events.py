@@ -7,8 +7,8 @@ from sqlalchemy import Connection, insert, select
 from app.store.database import Database
 from app.store.paging import Window, read_page
 from app.store.tables import events
-from casebook._domain.job import Event
-from casebook._domain.replies import Page
+from casebook.schemas.job import Event
+from casebook.schemas.replies import Page
 
 
 def add(db: Database, connection: Connection, job_id: str, kind: str, /, **data: Any) -> None:

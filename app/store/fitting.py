@@ -10,9 +10,9 @@ import numpy as np
 
 from app.store import rankers
 from app.store.database import Database
-from casebook._prompting.expected import gold
-from casebook._prompting.fields import input_text
-from casebook._prompting.pool import Pool
+from casebook.prompting.expected import gold
+from casebook.prompting.fields import input_text
+from casebook.prompting.pool import Pool
 
 if TYPE_CHECKING:
     from app.retrieval.fit import Regression

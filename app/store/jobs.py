@@ -36,12 +36,12 @@ from app.store.tables import (
     jobs,
     rankers,
 )
-from casebook._domain.errors import Conflict, NotFound, OverQuota, TooLarge
-from casebook._domain.job import ACTIVE, FINISHED, Activity, Job, JobSpec, Status, Usage
-from casebook._domain.plan import Plan
-from casebook._domain.replies import Page
-from casebook._domain.result import Result
-from casebook._domain.values import Notice
+from casebook.errors import Conflict, NotFound, OverQuota, TooLarge
+from casebook.schemas.job import ACTIVE, FINISHED, Activity, Job, JobSpec, Status, Usage
+from casebook.schemas.plan import Plan
+from casebook.schemas.replies import Page
+from casebook.schemas.result import Result
+from casebook.schemas.values import Notice
 
 _HOLDOUT = [
     case((jobs.c.status == "succeeded", checkpoints.c.result["holdout", part])).label(part)

@@ -8,8 +8,8 @@ from sqlalchemy import bindparam, exists, func, insert, select, update
 
 from app.store.database import Database
 from app.store.tables import api_keys
-from casebook._domain.errors import NotFound
-from casebook._domain.values import Value
+from casebook.errors import NotFound
+from casebook.schemas.values import Value
 
 _ID_LENGTH = len("cb_") + 8
 # Every request runs it, and building it takes longer than running it.

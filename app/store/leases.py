@@ -11,11 +11,11 @@ from app.store.database import Database
 from app.store.jobs import set_status
 from app.store.queue import Claim
 from app.store.tables import checkpoints, job_inputs, jobs
-from casebook._domain.job import Activity, Call, Phase, Progress, Status, Usage
-from casebook._domain.plan import Spend
-from casebook._domain.result import Result
-from casebook._domain.spec import Budget
-from casebook._domain.values import Notice
+from casebook.schemas.job import Activity, Call, Phase, Progress, Status, Usage
+from casebook.schemas.plan import Spend
+from casebook.schemas.result import Result
+from casebook.schemas.spec import Budget
+from casebook.schemas.values import Notice
 
 _NO_LIMIT = 2**62
 _HELD = (jobs.c.id == bindparam("job")) & (jobs.c.epoch == bindparam("held_epoch"))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, inspect, select
 
 from app.store.database import Database
 from app.store.tables import metadata
-from casebook._domain.errors import Conflict
+from casebook.errors import Conflict
 
 _MIGRATION_LOCK = 0xCA5E_0001
 # Not found by import, since many applications have a `migrations` of their own.

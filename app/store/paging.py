@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from sqlalchemy import Column, RowMapping, Select
 
 from app.store.database import Database
-from casebook._domain.errors import Invalid
-from casebook._domain.replies import Page
+from casebook.errors import Invalid
+from casebook.schemas.replies import Page
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from app.store import checkpoints, datasets, embeddings
 from app.store.caches import Cache
 from app.store.database import Database
 from app.store.fitting import Fitting
-from casebook._domain.job import Job
-from casebook._domain.plan import Plan
-from casebook._prompting.pool import Pool
+from casebook.prompting.pool import Pool
+from casebook.schemas.job import Job
+from casebook.schemas.plan import Plan
 
 _own_parts: Cache[Pool] = Cache(
     512, lambda p: p.numbers.nbytes + (p.ranker.nbytes if p.ranker else 0) + len(to_json(p.rows))

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, sel
 from app.store.database import Database
 from app.store.jobs import set_status
 from app.store.tables import job_endpoints, jobs
-from casebook._domain.job import ACTIVE
+from casebook.schemas.job import ACTIVE
 
 _CLAIM_LOCK = 0xCA5E_0002
 _SUSPECT_CRASHES = 2

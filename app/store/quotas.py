@@ -7,8 +7,8 @@ from sqlalchemy import Connection, func, select
 from app.settings import Quota
 from app.store.database import Database
 from app.store.tables import datasets, jobs
-from casebook._domain.errors import OverQuota, TooLarge
-from casebook._domain.job import ACTIVE
+from casebook.errors import OverQuota, TooLarge
+from casebook.schemas.job import ACTIVE
 
 
 def check(

@@ -7,8 +7,8 @@ from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database
 from app.store.tables import rankers
-from casebook._domain.errors import NotFound
-from casebook._retrieval.ranker import Ranker
+from casebook.errors import NotFound
+from casebook.retrieval.ranker import Ranker
 
 WHOLE_POOL = 0
 """In place of a fold's number. Those start at 1."""

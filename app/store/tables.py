@@ -19,7 +19,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from casebook._domain.job import Status
+from casebook.schemas.job import Status
 
 metadata = MetaData(
     naming_convention={

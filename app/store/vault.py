@@ -12,10 +12,10 @@ from filelock import FileLock
 from pydantic import SecretStr
 
 from app.settings import Settings
-from casebook._domain.errors import Conflict
-from casebook._domain.job import JobSpec
-from casebook._domain.llm import ROLES
-from casebook._domain.values import Value
+from casebook.errors import Conflict
+from casebook.schemas.job import JobSpec
+from casebook.schemas.llm import ROLES
+from casebook.schemas.values import Value
 
 _PARTS = (*ROLES, "scorer", "webhook")
 _SECRET_FIELDS = ("api_key", "secret", "headers")

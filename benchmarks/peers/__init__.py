@@ -15,7 +15,7 @@ from benchmarks.peers.lingifa import LinGifa
 from benchmarks.peers.one_time import OneTime
 from benchmarks.peers.promptpg import PromptPg
 from benchmarks.peers.random_search import RandomSearch
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 SEARCHES: dict[str, Callable[[Problem], Strategy]] = {
     "random-search-20": partial(RandomSearch, rows=20),

@@ -5,7 +5,7 @@ from sklearn.cluster import KMeans
 
 from app.selection.ridge import Array
 from benchmarks.peers.peer import LISTED_ARMS, Peer, Script
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 KEPT = 10
 EXPLORED = 5

@@ -2,7 +2,7 @@
 
 from benchmarks.peers.gap_index import LinearModel
 from benchmarks.peers.peer import Peer, Script
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 
 class FitOnce(Peer):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.selection.strategy import Problem
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 
 def fixed_few_shot(problem: Problem) -> Subset:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from app.selection import case_paper, ridge
 from app.selection.ridge import Array
 from benchmarks.peers.peer import Peer, Script
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 Positions = NDArray[np.intp]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.selection.strategy import Problem
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 REDUNDANCY = 0.5
 """λ, at the most for which the objective still never falls."""

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.peers.peer import Peer, Script
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 FILTER_SHARE = 0.4
 SURVIVORS_PER_SHOT = 4

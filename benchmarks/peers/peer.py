@@ -9,7 +9,7 @@ import numpy as np
 from app.selection.ridge import Array
 from app.selection.space import Space
 from app.selection.strategy import Outcome, Problem, Pull, Ranked, StopReason
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 LISTED_ARMS = 100
 """For methods that need a list of arms, where the problem gives no candidates."""

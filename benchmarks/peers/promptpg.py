@@ -5,7 +5,7 @@ import numpy as np
 from app.selection.ridge import Array
 from app.selection.strategy import Pull
 from benchmarks.peers.peer import Peer, Script
-from casebook._domain.values import Subset, Vectors
+from casebook.schemas.values import Subset, Vectors
 
 CANDIDATES = 20
 BATCH = 20

@@ -2,7 +2,7 @@
 
 from app.selection.space import Space
 from app.selection.strategy import Problem
-from casebook._domain.values import Subset
+from casebook.schemas.values import Subset
 
 
 def random_examples(problem: Problem, inputs: int) -> list[Subset]:

@@ -8,12 +8,12 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
 from casebook._data import Data, as_source
-from casebook._domain.dataset import Dataset
-from casebook._domain.job import Status
-from casebook._domain.replies import Alias, Estimate, ServedModel
-from casebook._domain.values import Row
 from casebook._job import Job, Metric, hosting, parsed, with_scorer
 from casebook._transport import PATIENCE_SECONDS, ROW_SOURCES, Json, Transport, job_path
+from casebook.schemas.dataset import Dataset
+from casebook.schemas.job import Status
+from casebook.schemas.replies import Alias, Estimate, ServedModel
+from casebook.schemas.values import Row
 
 Part = Mapping[str, Any]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from casebook._domain.dataset import Dataset
 from casebook._transport import DATASET_ID
+from casebook.schemas.dataset import Dataset
 
 
 class DataFrame(Protocol):

@@ -13,10 +13,12 @@ from pydantic import BaseModel, PrivateAttr
 from tqdm.auto import tqdm
 
 from casebook._data import DataFrame, as_rows
-from casebook._domain import job as shown
-from casebook._domain.errors import CasebookError, Conflict, Invalid
-from casebook._domain.job import ACTIVE, Call, Event
-from casebook._domain.replies import (
+from casebook._scorer import ScorerServer, scorer_spec
+from casebook._transport import Json, Transport, job_path
+from casebook.errors import CasebookError, Conflict, Invalid
+from casebook.schemas import job as shown
+from casebook.schemas.job import ACTIVE, Call, Event
+from casebook.schemas.replies import (
     Checkpoint,
     ExportFormat,
     Prediction,
@@ -24,9 +26,7 @@ from casebook._domain.replies import (
     Prompts,
     ServedPrompt,
 )
-from casebook._domain.result import Result
-from casebook._scorer import ScorerServer, scorer_spec
-from casebook._transport import Json, Transport, job_path
+from casebook.schemas.result import Result
 
 Model = TypeVar("Model", bound=BaseModel)
 Metric = Callable[..., float | bool]

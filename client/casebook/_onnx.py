@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from casebook._bundle import EmbeddingModel
-from casebook._domain.errors import Unavailable
-from casebook._domain.values import Vectors
+from casebook.bundle import EmbeddingModel
+from casebook.errors import Unavailable
+from casebook.schemas.values import Vectors
 
 _CONVERTED = "sentence-transformers/"
 """Xenova publishes an ONNX build of these, under the same name."""

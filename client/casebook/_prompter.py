@@ -8,17 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from casebook._bundle import Bundle, damaged
-from casebook._domain.errors import Invalid
-from casebook._domain.prompt import Message
-from casebook._domain.replies import ServedPrompt
-from casebook._domain.values import Row, Vectors
 from casebook._onnx import OnnxEmbedder
-from casebook._prompting.compose import Composed, Query, compose
-from casebook._prompting.expected import gold, working
-from casebook._prompting.fields import input_text, input_values, row_from_text
-from casebook._prompting.render import shown_reply
-from casebook._prompting.turns import check_conversations
+from casebook.bundle import Bundle, damaged
+from casebook.errors import Invalid
+from casebook.prompting.compose import Composed, Query, compose
+from casebook.prompting.expected import gold, working
+from casebook.prompting.fields import input_text, input_values, row_from_text
+from casebook.prompting.render import shown_reply
+from casebook.prompting.turns import check_conversations
+from casebook.schemas.prompt import Message
+from casebook.schemas.replies import ServedPrompt
+from casebook.schemas.values import Row, Vectors
 
 Input = Mapping[str, Any] | str
 """The task's input fields. Where there is only one, its text will do."""

@@ -12,8 +12,8 @@ import httpx
 from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
-from casebook._domain import errors
-from casebook._domain.errors import CasebookError, Invalid, NotFound, Unavailable
+from casebook import errors
+from casebook.errors import CasebookError, Invalid, NotFound, Unavailable
 
 Json = dict[str, Any]
 

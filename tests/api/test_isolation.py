@@ -15,8 +15,8 @@ from app.api import bodies
 from app.datasets.bodies import parse_json
 from app.models.embeddings import Embedder
 from app.store import caches, datasets, keys
-from casebook._domain.errors import CasebookError
-from casebook._domain.limits import MB
+from casebook.errors import CasebookError
+from casebook.schemas.limits import MB
 from tests.support.mock_llm import Response
 from tests.support.servers import wait_until
 from tests.support.service import ok, refusal, running

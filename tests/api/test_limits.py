@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from casebook._domain import limits
+from casebook.schemas import limits
 from tests.support.service import ok, refusal
 from tests.support.tickets import ROWS, job_body
 

@@ -11,7 +11,7 @@ from app.settings import Settings
 from app.store import jobs, keys
 from app.store.tables import metadata
 from app.store.vault import Vault
-from casebook._domain.errors import Conflict
+from casebook.errors import Conflict
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.service import Api, ok, refusal, running
 from tests.support.tickets import ROWS, job_body

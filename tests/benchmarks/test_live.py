@@ -9,8 +9,8 @@ import pytest
 from app.models.openai import OpenAIModel
 from benchmarks import live, live_jobs, live_model, live_report, live_tasks
 from benchmarks.live_runs import Key, Run, read_all
-from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Prompt, Reply
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Prompt, Reply
 from tests.support.service import running
 
 

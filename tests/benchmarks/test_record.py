@@ -5,9 +5,9 @@ import pytest
 
 from app.models.language_model import CallFailed
 from benchmarks.record import Shape, record
-from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.llm import LlmSpec
-from casebook._domain.task import TaskSpec
+from casebook.errors import Conflict, Invalid
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.task import TaskSpec
 from tests.support.mock_llm import MockLlm, error
 
 SHAPE = Shape(pool=8, items=6, subsets=3, shots=2)

@@ -11,7 +11,7 @@ from app.engine.submission.submit import submit
 from app.settings import Settings
 from app.store import keys
 from app.store.context import Context
-from casebook._domain.spec import JobRequest
+from casebook.schemas.spec import JobRequest
 from tests.support.mock_llm import MockLlm
 from tests.support.service import running
 from tests.support.tickets import job_body, learner

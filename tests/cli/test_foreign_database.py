@@ -8,7 +8,7 @@ from sqlalchemy import inspect
 from app.cli.startup import open_context
 from app.settings import Settings
 from app.store.database import Database
-from casebook._domain.errors import Conflict
+from casebook.errors import Conflict
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from app.datasets.read import read_rows
-from casebook._domain.errors import CasebookError
+from casebook.errors import CasebookError
 
 
 def read(content, name="rows.csv"):

@@ -7,8 +7,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from casebook._domain import limits
-from casebook._domain.errors import CasebookError
+from casebook.errors import CasebookError
+from casebook.schemas import limits
 from tests.datasets.files import parquet, read, refusal, workbook
 
 TABLE = [["text", "label"], ["a", "b"]]

@@ -1,5 +1,5 @@
 from app.datasets.checks import inspect_rows
-from casebook._domain.task import Task
+from casebook.schemas.task import Task
 
 TASK = Task(instruction="", input_fields=["text"], answer_field="label", labels=["bug", "billing"])
 

@@ -7,8 +7,8 @@ from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from casebook._domain.spec import JobRequest
-from casebook._prompting.render import render
+from casebook.prompting.render import render
+from casebook.schemas.spec import JobRequest
 from tests.datasets.files import read
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

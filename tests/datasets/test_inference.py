@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from app.datasets.answer_lists import list_warnings
 from app.datasets.inference import infer_task, restates
-from casebook._domain.errors import Invalid
-from casebook._domain.task import Task, TaskSpec
-from casebook._prompting.expected import gold
+from casebook.errors import Invalid
+from casebook.prompting.expected import gold
+from casebook.schemas.task import Task, TaskSpec
 
 TEXTS = [f"Ticket number {n}" for n in range(12)]
 LABELS = ["bug", "billing"] * 6

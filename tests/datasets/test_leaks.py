@@ -3,8 +3,8 @@ import pytest
 from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
 from app.datasets.leaks import chat_keys
-from casebook._domain.errors import Invalid
-from casebook._domain.task import TaskSpec
+from casebook.errors import Invalid
+from casebook.schemas.task import TaskSpec
 
 
 def chat(*texts, **more):

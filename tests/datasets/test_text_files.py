@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from app.datasets.read import checked_rows
 from app.datasets.values import check_value
-from casebook._domain import limits
-from casebook._domain.errors import CasebookError, Invalid, TooLarge
+from casebook.errors import CasebookError, Invalid, TooLarge
+from casebook.schemas import limits
 from tests.datasets.files import read, refusal
 
 seeded = settings(derandomize=True, database=None, deadline=None)

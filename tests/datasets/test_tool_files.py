@@ -11,11 +11,11 @@ import pytest
 from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
 from app.datasets.notices import task_warnings
-from casebook._domain.errors import Invalid
-from casebook._domain.task import Task, TaskSpec
-from casebook._prompting.expected import accepted
-from casebook._prompting.fields import input_text, row_from_text
-from casebook._prompting.lookup import field_value, has_field
+from casebook.errors import Invalid
+from casebook.prompting.expected import accepted
+from casebook.prompting.fields import input_text, row_from_text
+from casebook.prompting.lookup import field_value, has_field
+from casebook.schemas.task import Task, TaskSpec
 from tests.datasets.files import read
 
 CITIES = ["Oslo", "Rome", "Lima", "Bern", "Riga", "Doha", "Baku", "Kyiv"]

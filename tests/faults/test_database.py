@@ -7,10 +7,10 @@ import pytest
 from app.store import keys, queue
 from app.store.database import Database
 from app.store.leases import Lease
-from casebook._domain.errors import Unavailable
-from casebook._domain.job import Progress
-from casebook._domain.recipe import Entrant, Recipe
-from casebook._domain.result import Result, race_fields
+from casebook.errors import Unavailable
+from casebook.schemas.job import Progress
+from casebook.schemas.recipe import Entrant, Recipe
+from casebook.schemas.result import Result, race_fields
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
 from tests.support.cluster import CASEBOOK, PATIENCE, Process, variables
 from tests.support.mock_llm import Response

@@ -6,7 +6,7 @@ import pytest
 from app.models import embeddings
 from app.models.embeddings import Embedder
 from app.settings import Settings
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 from tests.support.tickets import ROWS, job_body
 
 embedder = Embedder(Settings.model_fields["embedding_model"].default)

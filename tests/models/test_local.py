@@ -15,8 +15,8 @@ from app.models.local import LocalModel
 from app.models.local_decoder import use_bfloat16
 from app.models.local_tree import TokenTree
 from app.settings import Settings
-from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Prompt
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Prompt
 
 REAL = Settings.model_fields["local_model"].default
 SHOTS = "Input: I loved it\nLabel: positive\n\nInput: Dull and slow\nLabel: negative\n\n"

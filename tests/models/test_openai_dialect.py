@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.models.language_model import Fault
-from casebook._prompting.dialect import Dialect
+from casebook.prompting.dialect import Dialect
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import attempts, chat_reply, client, outcome, prompt, run, settle
 

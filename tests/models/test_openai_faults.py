@@ -12,7 +12,7 @@ import pytest
 
 from app.models.language_model import Fault
 from app.models.openai import OpenAIModel
-from casebook._domain.llm import LlmSpec
+from casebook.schemas.llm import LlmSpec
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY, chat_reply, client, outcome, run, settle
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.models.language_model import Fault
-from casebook._domain.limits import MB, REPLY_BYTES
-from casebook._domain.prompt import Reply
+from casebook.schemas.limits import MB, REPLY_BYTES
+from casebook.schemas.prompt import Reply
 from tests.support.mock_llm import Response
 from tests.support.openai_calls import KEY, attempts, chat_reply, outcome, prompt
 

@@ -9,10 +9,10 @@ import pytest
 
 from app.models.address import check_address, host_fields, route_url
 from app.models.language_model import CallFailed, Fault
-from casebook._domain.errors import Invalid
-from casebook._domain.limits import CONCURRENCY
-from casebook._domain.llm import LlmSpec
-from casebook._prompting.dialect import Dialect
+from casebook.errors import Invalid
+from casebook.prompting.dialect import Dialect
+from casebook.schemas.limits import CONCURRENCY
+from casebook.schemas.llm import LlmSpec
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY, PROMPT, client, run, settle
 

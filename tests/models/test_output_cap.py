@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from app.models.language_model import Fault
-from casebook._prompting.dialect import Dialect
+from casebook.prompting.dialect import Dialect
 from tests.support.mock_llm import MockLlm, error
 from tests.support.openai_calls import attempts, chat_reply, client, outcome, prompt, run, settle
 from tests.support.providers import LIMIT_REACHED, cap_of, groq, hidden_thinker, vllm

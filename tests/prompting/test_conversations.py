@@ -3,10 +3,10 @@ import json
 import pytest
 
 from app.scoring.answers import extract_answer
-from casebook._domain.task import Task
-from casebook._prompting.conversation import transcript
-from casebook._prompting.render import render
-from casebook._prompting.turns import ABOUT_EXAMPLES
+from casebook.prompting.conversation import transcript
+from casebook.prompting.render import render
+from casebook.prompting.turns import ABOUT_EXAMPLES
+from casebook.schemas.task import Task
 from tests.support.mock_llm import fault_in_turns
 
 TASK = Task(instruction="Route it.", input_fields=["chat"], answer_field="to", conversation=True)

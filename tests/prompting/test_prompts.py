@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from casebook._domain.errors import Invalid
-from casebook._domain.llm import LlmSpec
-from casebook._domain.recipe import Recipe
-from casebook._domain.task import Task
-from casebook._prompting.compose import Query, compose
-from casebook._prompting.pool import Pool
-from casebook._prompting.render import render
+from casebook.errors import Invalid
+from casebook.prompting.compose import Query, compose
+from casebook.prompting.pool import Pool
+from casebook.prompting.render import render
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.recipe import Recipe
+from casebook.schemas.task import Task
 
 ROW = {"text": "{a}", "label": " GOOD", "why": "Because."}
 

@@ -8,7 +8,7 @@ from app.datasets.inference import infer_task
 from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import read_grade
 from app.scoring.metrics import score
-from casebook._domain.task import TaskSpec
+from casebook.schemas.task import TaskSpec
 
 TEAMS = ["billing", "shipping", "returns"]
 MOODS = [

@@ -11,9 +11,9 @@ from app.datasets.checks import inspect_rows
 from app.datasets.inference import infer_task
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from casebook._domain.errors import Invalid
-from casebook._domain.task import TaskSpec
-from casebook._prompting.expected import gold
+from casebook.errors import Invalid
+from casebook.prompting.expected import gold
+from casebook.schemas.task import TaskSpec
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -7,8 +7,8 @@ from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
 from app.scoring.patterns import check_pattern
-from casebook._domain.errors import Invalid
-from casebook._domain.task import Task, TaskSpec
+from casebook.errors import Invalid
+from casebook.schemas.task import Task, TaskSpec
 
 LABELS = ["positive", "billing", "card", "card_arrival", "C", "C++", "5", "正面"]
 LISTED = "['A)12', 'B)15', 'C)18', 'D)None']"

@@ -5,10 +5,10 @@ import pytest
 
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from casebook._domain.llm import LlmSpec
-from casebook._domain.task import Task
-from casebook._prompting.output_shape import with_structure
-from casebook._prompting.render import render, shown_reply
+from casebook.prompting.output_shape import with_structure
+from casebook.prompting.render import render, shown_reply
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.task import Task
 from tests.support.mock_llm import fault_in_turns
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}

@@ -6,9 +6,9 @@ import pytest
 
 from app.retrieval import fit
 from app.retrieval.fit import fit_ranker
-from casebook._domain.errors import Conflict
-from casebook._retrieval import ranker as ranker_module
-from casebook._retrieval.ranker import Ranker
+from casebook.errors import Conflict
+from casebook.retrieval import ranker as ranker_module
+from casebook.retrieval.ranker import Ranker
 
 STORED = Path(__file__).parent / "rankers"
 TOPICS = {

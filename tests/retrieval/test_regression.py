@@ -6,7 +6,7 @@ import pytest
 from app.retrieval import fit
 from app.retrieval.fit import Regression
 from app.retrieval.tfidf import TfIdf
-from casebook._retrieval.terms import terms
+from casebook.retrieval.terms import terms
 from tests.retrieval.test_ranker import TOPICS, topical, unit_vectors
 
 SIZE = 90

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.selection import registry
-from casebook._domain.errors import Conflict
+from casebook.errors import Conflict
 from tests.selection.world import World, as_stored, make_problem, quality
 
 CANDIDATES = [[1, 2, 3], [5, 6], [0, 4, 8], [7, 9, 10, 11], [13], [14, 15, 17], [18, 19, 21]]

@@ -6,7 +6,7 @@ import pytest
 
 from app.selection import race_priors
 from app.selection.race import Contender, Race
-from casebook._domain.recipe import GeneratorName
+from casebook.schemas.recipe import GeneratorName
 
 RANKED = [[1, 2, 3, 4, 5], [6, 7, 8, 9, 10], [2, 4, 6, 8, 10]]
 RECIPES = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.selection.strategy import Outcome, Problem
-from casebook._domain.spec import SearchSpec
+from casebook.schemas.spec import SearchSpec
 
 
 def make_problem(*, pool=40, rows=30, labels=3, budget=200, concurrency=8, **search):

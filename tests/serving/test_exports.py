@@ -9,11 +9,11 @@ from langchain_core.load import loads
 from langchain_core.messages import convert_to_openai_messages
 
 from app.serving.exports import export, omission
-from casebook._domain.recipe import Entrant, Recipe
-from casebook._domain.result import RankedSubset, Result, race_fields
-from casebook._domain.task import Structure, Task, Tool
-from casebook._prompting.conversation import transcript
-from casebook._prompting.render import render
+from casebook.prompting.conversation import transcript
+from casebook.prompting.render import render
+from casebook.schemas.recipe import Entrant, Recipe
+from casebook.schemas.result import RankedSubset, Result, race_fields
+from casebook.schemas.task import Structure, Task, Tool
 
 MARKS = "file://a {x} {{ y }} {% if %} {# z #} #} {{{ $1 \\n 你好 {"
 FIELD = "the {note}"

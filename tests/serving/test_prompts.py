@@ -3,8 +3,8 @@ import json
 import pytest
 
 from app.models.embeddings import Embedder
-from casebook._domain import limits
-from casebook._domain.prompt import estimate_tokens
+from casebook.schemas import limits
+from casebook.schemas.prompt import estimate_tokens
 from tests.support.mock_llm import error
 from tests.support.openai_calls import KEY
 from tests.support.service import ok, refusal

@@ -5,7 +5,7 @@ from sqlalchemy import text
 
 from app.store.migrate import migrate
 from app.store.tables import metadata
-from casebook._domain.errors import Conflict
+from casebook.errors import Conflict
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(service):

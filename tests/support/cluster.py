@@ -16,7 +16,7 @@ from app.settings import Quota, Settings
 from app.store import datasets, embeddings
 from app.store.context import Context
 from app.store.tables import jobs
-from casebook._domain.values import Row, Vectors
+from casebook.schemas.values import Row, Vectors
 from tests.support.servers import free_port, wait_until
 from tests.support.service import Api
 

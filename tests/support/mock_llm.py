@@ -18,7 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from casebook._domain.prompt import estimate_tokens
+from casebook.schemas.prompt import estimate_tokens
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from contextlib import aclosing
 
 from app.models.language_model import CallFailed, Fault
 from app.models.openai import OpenAIModel
-from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Prompt, Reply
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Prompt, Reply
 from tests.support.mock_llm import MockLlm, Response
 
 KEY = "sk-test/0123456789"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from casebook._domain.prompt import estimate_tokens
+from casebook.schemas.prompt import estimate_tokens
 from tests.support.mock_llm import Behaviour, Request, Response, completion, error
 
 THINKING = 700

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from casebook._domain.recipe import Entrant
+from casebook.schemas.recipe import Entrant
 
 _MOST_STEPS = 5
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from shlex import quote
 
 from app.engine.scheduling.next_steps import resume_command
-from casebook._domain.job import Job
-from casebook._domain.values import Row
-from casebook._prompting.fields import input_values
+from casebook.prompting.fields import input_values
+from casebook.schemas.job import Job
+from casebook.schemas.values import Row
 
 _LONGEST_SAMPLE = 200
 

@@ -13,10 +13,10 @@ from app.evaluation.summary import BASELINE_NAMES, rival_names
 from app.store import aliases, checkpoints, datasets, events, jobs
 from app.store.database import Database
 from app.store.paging import Window
-from casebook._domain.job import ACTIVE, FINISHED, Job, Status
-from casebook._domain.result import Result
-from casebook._prompting.expected import gold, working
-from casebook._prompting.fields import input_text
+from casebook.prompting.expected import gold, working
+from casebook.prompting.fields import input_text
+from casebook.schemas.job import ACTIVE, FINISHED, Job, Status
+from casebook.schemas.result import Result
 
 _ROUNDS_DRAWN = 400
 _SUSPECTS_SHOWN = _MISSES_SHOWN = 50

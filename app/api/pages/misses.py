@@ -7,10 +7,10 @@ from app.scoring.answers import vote
 from app.store import calls, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window
-from casebook._domain.job import Call, Job
-from casebook._domain.result import Result
-from casebook._domain.task import Task
-from casebook._domain.values import Row
+from casebook.schemas.job import Call, Job
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _ONCE_KEPT = 50
 """A result that does not say how many were wrong has at most this many mistakes."""

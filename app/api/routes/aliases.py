@@ -9,12 +9,12 @@ from app.api.deps import Ctx, Paging, Who, router_for
 from app.evaluation.summary import rival_names
 from app.store import aliases, checkpoints, jobs
 from app.store.context import Context
-from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.job import FINISHED, Job
-from casebook._domain.llm import Name
-from casebook._domain.replies import Alias, Page
-from casebook._domain.result import Advice
-from casebook._domain.values import Notice, Value
+from casebook.errors import Conflict, Invalid
+from casebook.schemas.job import FINISHED, Job
+from casebook.schemas.llm import Name
+from casebook.schemas.replies import Alias, Page
+from casebook.schemas.result import Advice
+from casebook.schemas.values import Notice, Value
 
 router = router_for("Aliases", "/v1/aliases")
 

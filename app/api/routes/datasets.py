@@ -15,10 +15,10 @@ from app.datasets.bodies import parse_file
 from app.datasets.values import check_value
 from app.store import datasets
 from app.store.caches import forget_deleted
-from casebook._domain.dataset import Dataset
-from casebook._domain.errors import Invalid
-from casebook._domain.replies import Page
-from casebook._domain.values import Row, Value
+from casebook.errors import Invalid
+from casebook.schemas.dataset import Dataset
+from casebook.schemas.replies import Page
+from casebook.schemas.values import Row, Value
 
 router = router_for("Datasets", "/v1/datasets")
 _NAME_LENGTH = 200

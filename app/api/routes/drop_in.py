@@ -19,9 +19,9 @@ from app.serving.chat import ChatRequest
 from app.serving.drop_in import Exchange
 from app.serving.response_replies import as_response
 from app.serving.responses import ResponsesRequest
-from casebook._domain.errors import CasebookError
-from casebook._domain.replies import ServedModel
-from casebook._domain.values import Value
+from casebook.errors import CasebookError
+from casebook.schemas.replies import ServedModel
+from casebook.schemas.values import Value
 
 router = router_for("Drop-in", "/v1")
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}

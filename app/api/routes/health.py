@@ -6,7 +6,7 @@ from fastapi import Request
 from fastapi.responses import PlainTextResponse
 
 from app.api.deps import Ctx, router_for
-from casebook._domain.values import Value
+from casebook.schemas.values import Value
 
 router = router_for("Health")
 

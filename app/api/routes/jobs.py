@@ -14,9 +14,9 @@ from app.engine.stages.checkpoint import describe
 from app.engine.submission.submit import estimate, submit
 from app.store import calls, events, jobs
 from app.store.caches import forget_deleted
-from casebook._domain.job import ACTIVE, Call, Event, Job, Status
-from casebook._domain.replies import Checkpoint, Estimate, Page
-from casebook._domain.spec import JobRequest, ResumeRequest
+from casebook.schemas.job import ACTIVE, Call, Event, Job, Status
+from casebook.schemas.replies import Checkpoint, Estimate, Page
+from casebook.schemas.spec import JobRequest, ResumeRequest
 
 router = router_for("Jobs", "/v1/jobs")
 

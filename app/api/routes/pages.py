@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from app.api.deps import Ctx, OwnJob, Paging, Who, Words, router_for
 from app.api.pages.commands import Commands
 from app.api.pages.contents import list_page, mistakes_page, report_page
-from casebook._domain.job import Status
+from casebook.schemas.job import Status
 
 router = router_for("Pages")
 Refresh = Annotated[bool, Query(description="Keep the page up to date")]

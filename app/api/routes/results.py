@@ -21,15 +21,15 @@ from app.serving.exports.bundle import bundle_of
 from app.serving.predictions import predict
 from app.serving.target import target_of
 from app.store.database import Database
-from casebook._bundle import Bundle
-from casebook._domain import limits
-from casebook._domain.llm import LlmSpec, Name
-from casebook._domain.replies import ExportFormat, Predictions, Prompts
-from casebook._domain.result import Result
-from casebook._domain.values import Row, Value
-from casebook._prompting.compose import Composed
-from casebook._prompting.own_prompt import task_to_read
-from casebook._prompting.turns import check_conversations
+from casebook.bundle import Bundle
+from casebook.prompting.compose import Composed
+from casebook.prompting.own_prompt import task_to_read
+from casebook.prompting.turns import check_conversations
+from casebook.schemas import limits
+from casebook.schemas.llm import LlmSpec, Name
+from casebook.schemas.replies import ExportFormat, Predictions, Prompts
+from casebook.schemas.result import Result
+from casebook.schemas.values import Row, Value
 
 router = router_for("Results", "/v1/jobs/{job_id}")
 _PIECE_BYTES = limits.MB // 4

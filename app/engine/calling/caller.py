@@ -9,10 +9,10 @@ from app.engine.calling.stop_signal import Outage, Stop, StopSignal
 from app.engine.calling.throttle import Throttle
 from app.models.language_model import CallFailed, Fault, LanguageModel
 from app.models.retry import ATTEMPTS, LONGEST_WAIT, with_retries
-from casebook._domain.job import Usage
-from casebook._domain.llm import LlmSpec
-from casebook._domain.prompt import Prompt, Reply
-from casebook._domain.values import Notice
+from casebook.schemas.job import Usage
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.values import Notice
 
 Attempt = Callable[[], Awaitable[Reply]]
 

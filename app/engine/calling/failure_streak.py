@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from app.engine.calling.stop_signal import Stop, StopSignal
 from app.models.language_model import Fault
 from app.store.calls import CallResult
-from casebook._domain.job import Call
-from casebook._domain.values import Notice
+from casebook.schemas.job import Call
+from casebook.schemas.values import Notice
 
 _MOST_FAILURES = 100
 _OVERFLOWS_TO_A_FAILURE = 5

@@ -14,11 +14,11 @@ from app.scoring.answers import extract_answer
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
 from app.store.calls import CallResult
-from casebook._domain.errors import Invalid
-from casebook._domain.prompt import Prompt
-from casebook._domain.task import Task
-from casebook._domain.values import Notice, Row
-from casebook._prompting.expected import gold
+from casebook.errors import Invalid
+from casebook.prompting.expected import gold
+from casebook.schemas.prompt import Prompt
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice, Row
 
 _SCORER_FAILED = "scorer_failed"
 

@@ -14,11 +14,11 @@ from app.engine.calling.pace import Pace
 from app.evaluation.allocation import affordable, allocate, ceiling
 from app.store.database import DISK_FULL
 from app.store.leases import Lease
-from casebook._domain.errors import Unavailable
-from casebook._domain.job import Call, Job, Usage
-from casebook._domain.plan import Plan, Spend
-from casebook._domain.spec import Budget
-from casebook._domain.values import Notice
+from casebook.errors import Unavailable
+from casebook.schemas.job import Call, Job, Usage
+from casebook.schemas.plan import Plan, Spend
+from casebook.schemas.spec import Budget
+from casebook.schemas.values import Notice
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -2,8 +2,8 @@
 
 import time
 
-from casebook._domain.job import Activity
-from casebook._domain.values import Notice
+from casebook.schemas.job import Activity
+from casebook.schemas.values import Notice
 
 _PATIENCE = 2
 """Seconds of nothing but failures after which a job is said to be waiting."""

@@ -18,13 +18,13 @@ from app.scoring.answers import vote
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
-from casebook._domain.job import AGAINST, ROLE_OF, Call, Job, Usage
-from casebook._domain.llm import Role
-from casebook._domain.plan import Split
-from casebook._domain.prompt import Prompt, Reply
-from casebook._domain.values import Notice
-from casebook._prompting.compose import Composed
-from casebook._prompting.own_prompt import task_to_read
+from casebook.prompting.compose import Composed
+from casebook.prompting.own_prompt import task_to_read
+from casebook.schemas.job import AGAINST, ROLE_OF, Call, Job, Usage
+from casebook.schemas.llm import Role
+from casebook.schemas.plan import Split
+from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.values import Notice
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the pair can still be scored."""

@@ -5,8 +5,8 @@ import contextlib
 import time
 from math import inf
 
-from casebook._domain.job import Status
-from casebook._domain.values import Notice
+from casebook.schemas.job import Status
+from casebook.schemas.values import Notice
 
 
 class Halt(Exception):

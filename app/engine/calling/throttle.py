@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from app.engine.calling.stop_signal import StopSignal
 from app.models.pacing import Pacer
-from casebook._domain.llm import LlmSpec, Role
+from casebook.schemas.llm import LlmSpec, Role
 
 
 class Throttle:

@@ -13,7 +13,7 @@ from app.engine.scheduling.webhooks import WebhookSender
 from app.models.endpoints import job_caps
 from app.store import queue
 from app.store.context import Context
-from casebook._domain.errors import Unavailable
+from casebook.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

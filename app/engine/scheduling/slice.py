@@ -16,9 +16,9 @@ from app.store import jobs, queue
 from app.store.context import Context
 from app.store.database import DISK_FULL
 from app.store.leases import Lease, LeaseLost, NotRunning
-from casebook._domain.errors import CasebookError, NotFound, Unavailable
-from casebook._domain.result import Result
-from casebook._domain.values import Notice
+from casebook.errors import CasebookError, NotFound, Unavailable
+from casebook.schemas.result import Result
+from casebook.schemas.values import Notice
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from app.models.endpoints import admitted
 from app.models.remote_scorer import admit_scorer
 from app.store import jobs
 from app.store.context import Context
-from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.job import ACTIVE, Job, JobSpec
-from casebook._domain.plan import Plan
-from casebook._domain.spec import Budget, ResumeRequest
-from casebook._domain.values import Notice
+from casebook.errors import Conflict, Invalid
+from casebook.schemas.job import ACTIVE, Job, JobSpec
+from casebook.schemas.plan import Plan
+from casebook.schemas.spec import Budget, ResumeRequest
+from casebook.schemas.values import Notice
 
 _ON_REQUEST = Notice(code="paused_on_request", message="The job was paused. Resume it to go on.")
 

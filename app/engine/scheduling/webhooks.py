@@ -12,9 +12,9 @@ from app.models.webhook import TIMEOUT, post_message
 from app.store import deliveries, jobs
 from app.store.context import Context
 from app.store.deliveries import Delivery
-from casebook._domain.errors import CasebookError
-from casebook._domain.job import Job
-from casebook._domain.values import Notice
+from casebook.errors import CasebookError
+from casebook.schemas.job import Job
+from casebook.schemas.values import Notice
 
 log = logging.getLogger(__name__)
 

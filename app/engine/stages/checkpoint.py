@@ -9,10 +9,10 @@ from app.selection import registry
 from app.selection.strategy import Strategy
 from app.store import checkpoints, jobs
 from app.store.database import Database
-from casebook._domain.errors import Conflict
-from casebook._domain.job import Job
-from casebook._domain.replies import Checkpoint
-from casebook._domain.values import Value
+from casebook.errors import Conflict
+from casebook.schemas.job import Job
+from casebook.schemas.replies import Checkpoint
+from casebook.schemas.values import Value
 
 
 class Saved(Value):

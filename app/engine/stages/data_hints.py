@@ -4,9 +4,9 @@ import asyncio
 
 from app.engine.stages.job_run import JobRun
 from app.store import calls
-from casebook._domain.result import Result
-from casebook._prompting.expected import holds_working
-from casebook._prompting.working import working_in
+from casebook.prompting.expected import holds_working
+from casebook.prompting.working import working_in
+from casebook.schemas.result import Result
 
 _MANY_SUSPECTS = 0.02
 

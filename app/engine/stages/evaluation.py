@@ -11,11 +11,11 @@ from app.evaluation.summary import summarise_evaluation
 from app.store import checkpoints, jobs
 from app.store.calls import CallResult
 from app.store.database import Database
-from casebook._domain.job import Job
-from casebook._domain.plan import Plan
-from casebook._domain.recipe import FITTED, Recipe
-from casebook._domain.result import Baseline, Result
-from casebook._prompting.compose import Composer, compose
+from casebook.prompting.compose import Composer, compose
+from casebook.schemas.job import Job
+from casebook.schemas.plan import Plan
+from casebook.schemas.recipe import FITTED, Recipe
+from casebook.schemas.result import Baseline, Result
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from app.engine.job_data import JobData
 from app.evaluation.splits import folds
 from app.store.database import Database
 from app.store.fitting import Fitting
-from casebook._domain.recipe import FITTED
-from casebook._domain.result import Result
-from casebook._prompting.pool import Pool
+from casebook.prompting.pool import Pool
+from casebook.schemas.recipe import FITTED
+from casebook.schemas.result import Result
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,15 @@ from app.scoring.field_scores import field_scores
 from app.store import datasets
 from app.store.calls import CallResult
 from app.store.database import Database
-from casebook._domain.job import Job
-from casebook._domain.plan import Plan
-from casebook._domain.recipe import Recipe
-from casebook._domain.result import Baseline, Confusion, Holdout, Mistake, Result
-from casebook._domain.task import Task
-from casebook._prompting.compose import Composed, Composer, Query, compose
-from casebook._prompting.expected import gold
-from casebook._prompting.fields import input_text
-from casebook._prompting.pool import Pool
+from casebook.prompting.compose import Composed, Composer, Query, compose
+from casebook.prompting.expected import gold
+from casebook.prompting.fields import input_text
+from casebook.prompting.pool import Pool
+from casebook.schemas.job import Job
+from casebook.schemas.plan import Plan
+from casebook.schemas.recipe import Recipe
+from casebook.schemas.result import Baseline, Confusion, Holdout, Mistake, Result
+from casebook.schemas.task import Task
 
 _CONFUSIONS_KEPT = 10
 

@@ -28,12 +28,12 @@ from app.models.remote_scorer import RemoteScorer
 from app.store import calls, checkpoints, datasets
 from app.store.context import Context
 from app.store.jobs import JobInputs
-from casebook._domain.job import Job
-from casebook._domain.llm import Role
-from casebook._domain.plan import Plan
-from casebook._domain.result import Result
-from casebook._domain.values import Row
-from casebook._prompting.render import render
+from casebook.prompting.render import render
+from casebook.schemas.job import Job
+from casebook.schemas.llm import Role
+from casebook.schemas.plan import Plan
+from casebook.schemas.result import Result
+from casebook.schemas.values import Row
 
 
 async def run_phases(

@@ -9,12 +9,12 @@ from app.models.embeddings import MULTILINGUAL, Embedder
 from app.rows import BLOCK_ROWS
 from app.store import datasets, embeddings, pools
 from app.store.database import Database
-from casebook._domain.errors import Invalid
-from casebook._domain.job import Job
-from casebook._domain.plan import Plan
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.fields import input_text
+from casebook.errors import Invalid
+from casebook.prompting.fields import input_text
+from casebook.schemas.job import Job
+from casebook.schemas.plan import Plan
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _SAMPLE = 200
 _MANY_UNREAD = 0.1

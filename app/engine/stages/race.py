@@ -26,11 +26,11 @@ from app.selection.race import PULL_ROWS, Contender, Pull, Race, without
 from app.store import checkpoints
 from app.store.calls import CallResult
 from app.store.database import Database
-from casebook._domain.recipe import SEARCHED, Entrant, Recipe
-from casebook._domain.result import Result, race_fields
-from casebook._domain.values import Notice, Value
-from casebook._prompting.compose import compose
-from casebook._prompting.own_prompt import needs_only_inputs
+from casebook.prompting.compose import compose
+from casebook.prompting.own_prompt import needs_only_inputs
+from casebook.schemas.recipe import SEARCHED, Entrant, Recipe
+from casebook.schemas.result import Result, race_fields
+from casebook.schemas.values import Notice, Value
 
 _CALLS_MEASURED = 16
 

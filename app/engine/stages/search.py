@@ -17,13 +17,13 @@ from app.models.language_model import Fault
 from app.selection.race import PULL_ROWS
 from app.selection.strategy import Outcome, Pull, StopReason
 from app.store.calls import CallResult
-from casebook._domain.job import Progress
-from casebook._domain.recipe import SEARCHED, Entrant, Recipe
-from casebook._domain.result import ExemplarEffect, RankedSubset, Result, race_fields
-from casebook._domain.values import Notice
-from casebook._prompting.compose import compose
-from casebook._prompting.labels import label_set
-from casebook._prompting.render import render
+from casebook.prompting.compose import compose
+from casebook.prompting.labels import label_set
+from casebook.prompting.render import render
+from casebook.schemas.job import Progress
+from casebook.schemas.recipe import SEARCHED, Entrant, Recipe
+from casebook.schemas.result import ExemplarEffect, RankedSubset, Result, race_fields
+from casebook.schemas.values import Notice
 
 _EFFECTS_SHOWN = 10
 _LEAST_EXTENSION = 10

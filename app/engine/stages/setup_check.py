@@ -7,10 +7,10 @@ from app.engine.calling.stop_signal import Stop
 from app.engine.stages.job_run import JobRun
 from app.store import calls
 from app.store.calls import CallKey, CallResult
-from casebook._domain.job import Call
-from casebook._domain.task import Task
-from casebook._domain.values import Notice
-from casebook._prompting.expected import gold
+from casebook.prompting.expected import gold
+from casebook.schemas.job import Call
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice
 
 _FIRST_REPLIES = 100
 _NEARLY_ALL = 0.97

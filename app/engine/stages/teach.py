@@ -8,13 +8,13 @@ from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import Stop, StopSignal
 from app.store import calls, datasets
 from app.store.database import Database
-from casebook._domain.job import Call, Job
-from casebook._domain.plan import Plan
-from casebook._domain.recipe import Recipe
-from casebook._domain.values import Notice
-from casebook._prompting.compose import Query, compose
-from casebook._prompting.pool import Pool
-from casebook._prompting.working import working_in
+from casebook.prompting.compose import Query, compose
+from casebook.prompting.pool import Pool
+from casebook.prompting.working import working_in
+from casebook.schemas.job import Call, Job
+from casebook.schemas.plan import Plan
+from casebook.schemas.recipe import Recipe
+from casebook.schemas.values import Notice
 
 _FIRST_ROWS = 40
 """A teacher that has no working kept after so many is not paid for the rest."""

@@ -16,14 +16,14 @@ from app.models.endpoints import admitted, with_shared_output
 from app.selection.registry import minimum_budget
 from app.store import checkpoints, jobs
 from app.store.context import Context
-from casebook._domain.errors import Conflict, Invalid
-from casebook._domain.job import FINISHED, Job, JobSpec
-from casebook._domain.llm import LlmSpec, Role
-from casebook._domain.plan import Plan, Split
-from casebook._domain.recipe import SEARCHED
-from casebook._domain.result import Result
-from casebook._domain.spec import JobRequest
-from casebook._domain.values import Notice
+from casebook.errors import Conflict, Invalid
+from casebook.schemas.job import FINISHED, Job, JobSpec
+from casebook.schemas.llm import LlmSpec, Role
+from casebook.schemas.plan import Plan, Split
+from casebook.schemas.recipe import SEARCHED
+from casebook.schemas.result import Result
+from casebook.schemas.spec import JobRequest
+from casebook.schemas.values import Notice
 
 _FIXED_SEARCH = {
     "strategy",

@@ -8,12 +8,12 @@ from app.engine.submission.sources import Source
 from app.engine.submission.subsets import excluded_rows, pinned_rows
 from app.evaluation.allocation import DEFAULT_ROWS, FEWEST_HOLDOUT_ROWS
 from app.evaluation.splits import Rows, Splitter
-from casebook._domain import limits
-from casebook._domain.errors import Invalid
-from casebook._domain.spec import SearchSpec
-from casebook._domain.task import Task
-from casebook._domain.values import Notice
-from casebook._prompting.expected import gold
+from casebook.errors import Invalid
+from casebook.prompting.expected import gold
+from casebook.schemas import limits
+from casebook.schemas.spec import SearchSpec
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice
 
 Wanted = Source | int | None
 """Rows of their own, a count to split off the dataset, or the default count."""

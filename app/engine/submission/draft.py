@@ -9,13 +9,13 @@ from app.evaluation.allocation import affordable
 from app.models.endpoints import admit
 from app.settings import Settings
 from app.store.context import Context
-from casebook._domain.errors import Invalid
-from casebook._domain.job import JobSpec
-from casebook._domain.llm import LOCAL, LlmSpec, Role
-from casebook._domain.plan import Plan, Spend
-from casebook._domain.result import Result
-from casebook._domain.spec import Budget, JobRequest
-from casebook._domain.values import Notice
+from casebook.errors import Invalid
+from casebook.schemas.job import JobSpec
+from casebook.schemas.llm import LOCAL, LlmSpec, Role
+from casebook.schemas.plan import Plan, Spend
+from casebook.schemas.result import Result
+from casebook.schemas.spec import Budget, JobRequest
+from casebook.schemas.values import Notice
 
 
 @dataclass(frozen=True)

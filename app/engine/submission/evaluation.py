@@ -13,18 +13,18 @@ from app.models.endpoints import check_host, with_output_of
 from app.rows import Mapped
 from app.store import aliases, checkpoints, jobs
 from app.store.context import Context
-from casebook._domain import limits
-from casebook._domain.errors import CasebookError, Conflict, Invalid
-from casebook._domain.job import FINISHED, JobSpec
-from casebook._domain.llm import LlmSpec, Role
-from casebook._domain.plan import Plan, Rates, Spend
-from casebook._domain.result import Result, serving
-from casebook._domain.spec import JobRequest
-from casebook._domain.task import Task
-from casebook._domain.values import Notice, Row
-from casebook._prompting.lookup import has_field
-from casebook._prompting.own_prompt import slots
-from casebook._prompting.text import fold
+from casebook.errors import CasebookError, Conflict, Invalid
+from casebook.prompting.lookup import has_field
+from casebook.prompting.own_prompt import slots
+from casebook.prompting.text import fold
+from casebook.schemas import limits
+from casebook.schemas.job import FINISHED, JobSpec
+from casebook.schemas.llm import LlmSpec, Role
+from casebook.schemas.plan import Plan, Rates, Spend
+from casebook.schemas.result import Result, serving
+from casebook.schemas.spec import JobRequest
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice, Row
 
 _OF_A_SEARCH = ("dataset", "validation", "task", "llm", "teacher_llm", "search", "continue_from")
 _NO_SEARCH: dict[str, Any] = {

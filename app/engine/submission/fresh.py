@@ -23,13 +23,13 @@ from app.models.endpoints import with_shared_output
 from app.selection.registry import minimum_budget
 from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
-from casebook._domain.errors import Invalid
-from casebook._domain.job import JobSpec
-from casebook._domain.plan import Plan, Spend, Split
-from casebook._domain.recipe import SEARCHED
-from casebook._domain.spec import JobRequest, SearchSpec
-from casebook._domain.values import Row
-from casebook._prompting.output_shape import with_structure
+from casebook.errors import Invalid
+from casebook.prompting.output_shape import with_structure
+from casebook.schemas.job import JobSpec
+from casebook.schemas.plan import Plan, Spend, Split
+from casebook.schemas.recipe import SEARCHED
+from casebook.schemas.spec import JobRequest, SearchSpec
+from casebook.schemas.values import Row
 
 _RACED_SHARE = 0.4
 """Of the validation rows: how many the race needs that the search has not seen."""

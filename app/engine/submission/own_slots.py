@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from app.datasets.leaks import gives_away, reaches_answer_turn
 from app.engine.submission.sources import Source
-from casebook._domain.errors import Invalid
-from casebook._domain.recipe import OwnPrompt
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.lookup import field_value, find_field
-from casebook._prompting.own_prompt import slots
-from casebook._prompting.text import fold
+from casebook.errors import Invalid
+from casebook.prompting.lookup import field_value, find_field
+from casebook.prompting.own_prompt import slots
+from casebook.prompting.text import fold
+from casebook.schemas.recipe import OwnPrompt
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _PARAM = "search.current"
 

@@ -5,11 +5,11 @@ import json
 from typing import Any, get_args
 
 from app.evaluation.allocation import affordable, share_out
-from casebook._domain.job import ROLE_OF, JobSpec
-from casebook._domain.plan import Spend, Split
-from casebook._domain.recipe import SEARCHED, GeneratorName
-from casebook._domain.spec import Budget, SearchSpec
-from casebook._domain.values import Notice
+from casebook.schemas.job import ROLE_OF, JobSpec
+from casebook.schemas.plan import Spend, Split
+from casebook.schemas.recipe import SEARCHED, GeneratorName
+from casebook.schemas.spec import Budget, SearchSpec
+from casebook.schemas.values import Notice
 
 LENT_ROWS = 500
 """The most pool rows that a race is scored on, beside the search's."""

@@ -7,20 +7,20 @@ from statistics import fmean
 import numpy as np
 
 from app.scoring.judge import judge_prompt
-from casebook._domain.errors import Invalid
-from casebook._domain.job import JobSpec
-from casebook._domain.llm import LlmSpec, Role
-from casebook._domain.plan import Rates, Spend
-from casebook._domain.prompt import Prompt, estimate_tokens
-from casebook._domain.recipe import SEARCHED, OwnPrompt, Recipe
-from casebook._domain.spec import SearchSpec
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.fields import answer_text
-from casebook._prompting.lookup import as_text, field_value
-from casebook._prompting.own_prompt import own_prompt
-from casebook._prompting.render import render
-from casebook._prompting.working import with_working
+from casebook.errors import Invalid
+from casebook.prompting.fields import answer_text
+from casebook.prompting.lookup import as_text, field_value
+from casebook.prompting.own_prompt import own_prompt
+from casebook.prompting.render import render
+from casebook.prompting.working import with_working
+from casebook.schemas.job import JobSpec
+from casebook.schemas.llm import LlmSpec, Role
+from casebook.schemas.plan import Rates, Spend
+from casebook.schemas.prompt import Prompt, estimate_tokens
+from casebook.schemas.recipe import SEARCHED, OwnPrompt, Recipe
+from casebook.schemas.spec import SearchSpec
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _SAMPLE = 64
 _GRADE_TOKENS = 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from app.rows import Packed
 from app.store import datasets
 from app.store.database import Database
-from casebook._domain.values import Row
+from casebook.schemas.values import Row
 
 
 @dataclass(frozen=True)

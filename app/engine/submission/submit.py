@@ -15,12 +15,12 @@ from app.models.webhook import admit_webhook
 from app.rows import Packed
 from app.store import jobs, quotas
 from app.store.context import Context
-from casebook._domain.errors import Invalid
-from casebook._domain.job import Job
-from casebook._domain.plan import Split
-from casebook._domain.prompt import Prompt
-from casebook._domain.replies import Estimate, SamplePrompt
-from casebook._domain.spec import JobRequest
+from casebook.errors import Invalid
+from casebook.schemas.job import Job
+from casebook.schemas.plan import Split
+from casebook.schemas.prompt import Prompt
+from casebook.schemas.replies import Estimate, SamplePrompt
+from casebook.schemas.spec import JobRequest
 
 
 def submit(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from casebook._domain.errors import Invalid
-from casebook._domain.spec import SearchSpec
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.expected import gold
+from casebook.errors import Invalid
+from casebook.prompting.expected import gold
+from casebook.schemas.spec import SearchSpec
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 
 def settle_shots(search: SearchSpec) -> SearchSpec:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from app.datasets.inference import infer_task
 from app.datasets.instruction import plain_instruction
 from app.evaluation.allocation import affordable
-from casebook._domain.plan import Spend
-from casebook._domain.spec import Budget, SearchSpec
-from casebook._domain.task import Task, TaskSpec
-from casebook._domain.values import Notice, Row
-from casebook._prompting.lookup import field_value
+from casebook.prompting.lookup import field_value
+from casebook.schemas.plan import Spend
+from casebook.schemas.spec import Budget, SearchSpec
+from casebook.schemas.task import Task, TaskSpec
+from casebook.schemas.values import Notice, Row
 
 _SHARE, _MOST_ROWS = 0.25, 2000
 _ROWS_TO_A_SHOT = 4

@@ -8,9 +8,9 @@ from app.serving.exports.langchain import langchain_prompt
 from app.serving.exports.plain import plain_document
 from app.serving.exports.promptfoo import promptfoo_prompt
 from app.serving.exports.template import omission
-from casebook._domain.replies import FixedFormat
-from casebook._domain.result import Result, serving
-from casebook._domain.task import Task
+from casebook.schemas.replies import FixedFormat
+from casebook.schemas.result import Result, serving
+from casebook.schemas.task import Task
 
 __all__ = ["export", "omission"]
 

@@ -2,10 +2,10 @@
 
 from app.models.embeddings import Embedder
 from app.serving.prompts import Served
-from casebook._bundle import Bundle, Manifest
-from casebook._domain.llm import LlmSpec
-from casebook._domain.recipe import Recipe
-from casebook._prompting.dialect import Dialect
+from casebook.bundle import Bundle, Manifest
+from casebook.prompting.dialect import Dialect
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.recipe import Recipe
 
 _OF_A_REQUEST = {"model", "api", "max_output_tokens", "temperature", "context_tokens", "extra_body"}
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from app.serving.exports.template import AS_TRANSCRIPT, exported, omission, usage, variables
-from casebook._domain.result import Result
-from casebook._domain.task import Task
-from casebook._domain.values import Row
-from casebook._prompting.expected import gold, working
-from casebook._prompting.fields import input_values
-from casebook._prompting.render import full_instruction
+from casebook.prompting.expected import gold, working
+from casebook.prompting.fields import input_values
+from casebook.prompting.render import full_instruction
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _LAYOUT = "DSPy lays the prompt out in its own way, so its score may differ from the job's."
 _TURNS = f"DSPy cannot show the examples or the input as turns. {AS_TRANSCRIPT}"

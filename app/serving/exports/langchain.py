@@ -11,9 +11,9 @@ from app.serving.exports.template import (
     usage,
     variables,
 )
-from casebook._domain.prompt import Message
-from casebook._domain.result import Result
-from casebook._domain.task import Task
+from casebook.schemas.prompt import Message
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
 
 _MESSAGE_CLASSES = {
     "system": "SystemMessage",

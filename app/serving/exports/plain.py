@@ -10,8 +10,8 @@ from app.serving.exports.template import (
     parts,
     usage,
 )
-from casebook._domain.result import Result
-from casebook._domain.task import Task
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
 
 _TURNS = (
     "The input is a conversation. Send its turns after `prompt.messages`, in place of "

@@ -10,9 +10,9 @@ from app.serving.exports.template import (
     usage,
     variables,
 )
-from casebook._domain.result import Result
-from casebook._domain.task import Task
 from casebook.promptfoo import escaped, with_texts
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
 
 _TURNS = (
     "The input is a conversation, but a prompt file cannot hold a varying number of turns. "

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from app.serving.prompts import subsets_pool
-from casebook._domain.prompt import Message, Prompt
-from casebook._domain.recipe import Recipe
-from casebook._domain.result import Result
-from casebook._domain.task import Task
-from casebook._prompting.compose import Composed, Query, compose
-from casebook._prompting.conversation import transcript
+from casebook.prompting.compose import Composed, Query, compose
+from casebook.prompting.conversation import transcript
+from casebook.schemas.prompt import Message, Prompt
+from casebook.schemas.recipe import Recipe
+from casebook.schemas.result import Result
+from casebook.schemas.task import Task
 
 _SLOT = "\0"
 """Goes around a field's name. It is refused in all users' text, so it marks slots alone."""

@@ -1,1 +1,0 @@
-"""Job specs, states, results and errors: plain typed values."""

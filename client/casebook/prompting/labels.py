@@ -1,0 +1,209 @@
+"""Which of a fixed set of labels a piece of text gives."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import regex
+
+from casebook.prompting import phrases
+from casebook.prompting.replies import SPAN
+from casebook.prompting.text import UNSPACED, canonical, fold, one_width, peelings, unwrap
+
+_SEPARATORS = re.compile(r"(?<=[^\W_])(?:\\_|[_ -])+(?=[^\W_])")
+# A label does not begin or end inside a longer word or number. Chinese has no such borders,
+# and Korean joins its endings on.
+_WORD = rf"[[\w+#]--[{UNSPACED}_]]"
+_BEFORE = rf"(?<!{_WORD}|[-−.]|\d[,:/])"
+_AFTER = rf"(?!(?!\p{{Hangul}}){_WORD}|[-'’.]\w|[,:/]\d|-(?!\S))"
+_MARKUP = " *_`\"'“”‘’«»「」[]【】$„"
+
+_IDENTIFIER = re.compile(r"[*`\"']{0,3}[\w-]+[*`\"'.]{0,4}", re.ASCII)
+_CLAUSE_BREAK = phrases.compiled(rf"[.,;:!?\n(。、—–।،؟]| - |{phrases.BECAUSE}")
+_NEGATION = phrases.compiled(phrases.NEGATION)
+_BOUND_BEFORE = phrases.compiled(rf"(?:(?<![-=\w])[<>]=?|[≤≥±]|{phrases.BOUND_BEFORE}) ?\Z")
+_BOUND_AFTER = phrases.compiled(rf" ?{phrases.BOUND_AFTER}")
+_TAG = re.compile(r"</?[a-z_]{1,20}>")
+_LIST_BREAK = phrases.compiled(rf"[,;/|&、]| (?:{phrases.AND}|{phrases.OR}) ")
+_ASIDE = re.compile(r"\w+ly|yes|no|sure|ok|okay|well|so|thus|hence|therefore|overall|hmm|indeed")
+_MOST_WORDS_AFTER = 4
+"""A verb may follow the label, as in Turkish or Hindi. More than this is talk about it."""
+_ALTERNATIVE = re.compile(
+    r"(?:\b(?:or|maybe|perhaps|possibly|also|(?:could|might|may)(?: also)? be)|^and|[/|或])$"
+)
+# These words state a label, which tells it from others that the same reply only speaks of.
+_LEAD_IN = re.compile(
+    r"(?:^[-•#\d)]*|\b(?:is|are|it['’]s|was|be|as|say|choose|pick|to|under|into|so|therefore|"
+    r"seems|sounds|looks|expresses|has)|[是为])"
+    r"(?: ?\b(?:a|an|the|about|clearly|definitely|mostly|most|likely|probably|overall|"
+    r"very|strongly|quite|like))*$"
+)
+_LEAD_OUT = re.compile(
+    r"$|[.,;:!\n()}。，；：！—–\U0001f300-\U0001faff]|- |(?:because|since|as|given|due|based|"
+    r"overall|label|category|class|intent|sentiment|tone|topic|team|department|issue|review|"
+    r"message|ticket|comment|email|headline|is (?:the|correct))\b"
+)
+
+
+@dataclass(frozen=True)
+class _Mention:
+    label: str
+    lead: str
+    """The words of its clause that come before it."""
+    before: str
+    """All the text before it."""
+    after: str
+
+    @property
+    def closes(self) -> bool:
+        """Its clause ends with it, or goes on to give reasons."""
+        return bool(_LEAD_OUT.match(self.after.lstrip(_MARKUP + ">")))
+
+    @property
+    def denied(self) -> bool:
+        """It is negated, or is only a bound, as in `over 5 years`."""
+        bound = _BOUND_BEFORE.search(self.before[-40:])
+        # "Falls under billing" is no bound.
+        is_bound = bound and (self.label[0].isdigit() or not bound[0][0].isalpha())
+        return bool(_NEGATION.search(self.lead) or is_bound or _BOUND_AFTER.match(self.after))
+
+    @property
+    def asserted(self) -> bool:
+        """It stands at or near the end of a plain statement, in whatever language."""
+        end = _CLAUSE_BREAK.search(self.after)
+        tail = self.after[: end.start() if end else None].strip(_MARKUP)
+        if (end and end[0] in "?؟") or _NEGATION.search(tail):
+            return False
+        # Such labels are also everyday words: "a hard one", "no idea".
+        if _NEGATION.fullmatch(self.label) or re.fullmatch("[A-Za-z]", self.label):
+            return not tail[:1].isascii() or not tail
+        # One more word makes another name, such as `card fee`, and no sentence.
+        others = f"{self.lead} {tail}"
+        is_sentence = len(others.split()) > 1 or not others.isascii() or bool(end)
+        return (is_sentence or self.label.isdigit()) and len(tail.split()) <= _MOST_WORDS_AFTER
+
+    @property
+    def stated(self) -> bool:
+        return self.closes and bool(_LEAD_IN.search(self.lead))
+
+    def rivals(self, first: "_Mention") -> bool:
+        """Whether it is offered as another answer, and is not just a word in an explanation."""
+        if self.label == first.label or not self.closes:
+            return False
+        between = self.before[len(first.before) + len(_loose(first.label)) :]
+        follows = len(self.before) > len(first.before) and not any(map(str.isalpha, between))
+        # After a label that opens the reply comes its explanation, which may speak of others.
+        explains = not first.before.strip(_MARKUP)
+        return follows or bool(_ALTERNATIVE.search(self.lead)) or (self.stated and not explains)
+
+
+class Labels:
+    def __init__(self, labels: Sequence[str]) -> None:
+        # From strict to loose, so that labels which differ only by a mark stay distinct.
+        keys = (str.strip, fold, canonical, _loose)
+        self._spellings = [(key, index_by(labels, key)) for key in keys]
+        self._bare = index_by(labels, _bare)
+        self._mentioned = index_by(labels, lambda label: _loose(label).rstrip(".?!"))
+        self._mentioned |= self._spellings[-1][1]
+        names = sorted(filter(None, self._mentioned), key=len, reverse=True)
+        either = "|".join(map(regex.escape, names)) or "(?!)"
+        self._pattern = regex.compile(f"{_BEFORE}(?:{either}){_AFTER}", regex.V1)
+        self._scale = _scale_pattern(labels)
+
+    def match(self, text: str) -> str | None:
+        """The label that the whole text is, in the label's own spelling."""
+        for layer in peelings(text, brackets=True):
+            for key, labels in self._spellings:
+                if label := labels.get(key(layer)):
+                    return label
+        return self._bare.get(_loose(layer))
+
+    def read(self, text: str) -> str | None:
+        """The one label that the text states. None if it denies it, or hedges between two."""
+        text = text[:SPAN]
+        if label := self.match(text):
+            return label
+        if self._scale and (label := self.match(text := self._scale.sub("", one_width(text)))):
+            return label
+        # `card_issue` is another label's name, not `card`.
+        if _IDENTIFIER.fullmatch(text) or self._is_list(text):
+            return None
+        mentions = [found for found in self._mentions(text) if not found.denied]
+        if first := next((found for found in mentions if found.stated), None):
+            return None if any(found.rivals(first) for found in mentions) else first.label
+        if len({found.label for found in mentions}) != 1 or self._has_other_number(text):
+            return None
+        return next((found.label for found in mentions if found.asserted), None)
+
+    def named_in(self, text: str) -> list[str]:
+        """Every label that the text names and does not deny."""
+        return [found.label for found in self._mentions(text[:SPAN]) if not found.denied]
+
+    def _is_list(self, text: str) -> bool:
+        """Whether it opens with a label and a second tag, be that a label or not."""
+        line = one_width(text).partition("\n")[0]
+        if self.match(line):
+            return False
+        items = [unwrap(item) for item in _LIST_BREAK.split(line) if item.strip()]
+        if not all(self.match(item) or _IDENTIFIER.fullmatch(item) for item in items):
+            return False
+        return len({fold(item) for item in items if not _ASIDE.fullmatch(fold(item))}) > 1
+
+    def _has_other_number(self, text: str) -> bool:
+        """On a scale, `3 to 7` is not 3."""
+        return bool(self._scale) and len(set(re.findall(r"\d+", text))) > 1
+
+    def _mentions(self, text: str) -> Iterator[_Mention]:
+        text = "\n".join(map(_loose, text.splitlines()))
+        text = _TAG.sub(lambda tag: tag[0] if self.match(tag[0]) else " ", text)
+        for found in self._pattern.finditer(text):
+            if label := self._mentioned[found[0]]:
+                before = text[: found.start()]
+                lead = _CLAUSE_BREAK.split(before[-200:].rstrip(_MARKUP + "("))[-1]
+                yield _Mention(label, lead.strip(_MARKUP), before, text[found.end() :])
+
+
+def label_set(labels: Sequence[str]) -> Labels:
+    return _cached(tuple(labels))
+
+
+_cached = lru_cache(maxsize=128)(Labels)
+
+
+def spaced(text: str) -> str:
+    """`card_arrival`, `card-arrival` and `Card arrival` alike."""
+    return _SEPARATORS.sub(" ", fold(text))
+
+
+def index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str | None]:
+    """Each label by its key. A key that two labels share names neither."""
+    groups = defaultdict(set)
+    for label in labels:
+        groups[key(label)].add(label)
+    return {name: group.pop() if len(group) == 1 else None for name, group in groups.items()}
+
+
+def _loose(text: str) -> str:
+    return spaced(one_width(text))
+
+
+def _bare(label: str) -> str:
+    """`A` for the label `(A)`."""
+    *_, core = peelings(label, brackets=True)
+    return _loose(core)
+
+
+def _scale_pattern(labels: Sequence[str]) -> regex.Pattern[str] | None:
+    """For labels that are ratings, the words that restate their scale: `out of 5`, `1 to 5`."""
+    points = [re.fullmatch(r"(\d{1,3})(?:\.0| [^\W\d]+)?", label) for label in labels]
+    numbers = [int(point[1]) for point in points if point]
+    if len(numbers) < max(3, len(labels)):
+        return None
+    top = rf"{max(numbers)}(?!\.?\d)"
+    return phrases.compiled(
+        rf"(?<=\d(?: \p{{L}}{{1,12}})?[* ]{{0,3}}) ?\(?{phrases.OUT_OF} ?{top}\)?"
+        rf"|\(?(?<![\d.])[01] ?(?:[\-–~到]|\p{{L}}{{1,3}}) ?{top}\)?"
+        rf"|(?<!\d){top}(?:-point|[点段分점](?:満点|階|制| 만점))|满分{top}"
+    )

@@ -1,0 +1,71 @@
+"""A job's pool: the rows that may be exemplars, with all that picking among them needs."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from casebook.prompting.own_prompt import own_prompt
+from casebook.prompting.render import renderer
+from casebook.retrieval.ranker import Ranker
+from casebook.schemas.prompt import Prompt
+from casebook.schemas.recipe import OwnPrompt
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row, Subset, Vectors
+
+Rows = Sequence[Row] | Mapping[int, Row]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Callers speak of row numbers. Strategies and rankers speak of positions in the pool.
+
+    A fixed recipe needs only the task and its own rows.
+    """
+
+    task: Task
+    rows: Rows
+    """By row number."""
+    numbers: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The row number at each position, ascending."""
+    vectors: Vectors = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    """By row number, so that the pools of one dataset share them."""
+    seed: int = 0
+    wordings: Mapping[str, str | OwnPrompt] = field(default_factory=dict)
+    """As in the job's search."""
+    ranker: Ranker | None = None
+
+    def positions(self, subset: Sequence[int]) -> Subset:
+        return tuple(np.searchsorted(self.numbers, subset).tolist())
+
+    def row_numbers(self, positions: Sequence[int] | NDArray[np.intp]) -> Subset:
+        return tuple(self.numbers[list(positions)].tolist())
+
+    def exemplars(self, subset: Sequence[int]) -> list[Row]:
+        return [self.rows[number] for number in subset]
+
+    def cosines(self, query: Vectors) -> Vectors:
+        """By position."""
+        return (self.vectors @ query)[self.numbers]
+
+    def without(self, rows: Collection[int]) -> Self:
+        """It has no ranker, since ours was fitted on those rows too."""
+        return replace(self, numbers=self.numbers[~np.isin(self.numbers, list(rows))], ranker=None)
+
+    @cached_property
+    def renderer(self) -> Callable[[Subset, str], Callable[[Row], Prompt]]:
+        """By subset and wording. Many inputs get the same few, whose text is then made once."""
+        task, rows, wordings = self.task, self.rows, self.wordings
+
+        @lru_cache(8)
+        def of(subset: Subset, wording: str) -> Callable[[Row], Prompt]:
+            words = wordings[wording] if wording else task.instruction
+            if isinstance(words, OwnPrompt):
+                return partial(own_prompt, task, words)
+            worded = task.model_copy(update={"instruction": words})
+            return renderer(worded, [rows[number] for number in subset])
+
+        return of

@@ -1,0 +1,117 @@
+"""Scores the pool's rows for an input. It needs only numpy, and its arrays say all that it learnt.
+
+A stored ranker must rank alike in every release, so a change here needs a new `VERSION`.
+"""
+
+import io
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from casebook.errors import Conflict
+from casebook.retrieval.term_index import Floats, TermIndex
+from casebook.retrieval.terms import terms
+
+VERSION = 1
+
+# Chosen by cross-validation on the pools of eight tasks. No model call or test row had a part.
+_NARROWNESS = 2.0
+_WORD_SHARE = 1 / 3
+_LABEL_SHARPNESS = 6.0
+_LABEL_WEIGHT = 30.0
+_TEXT_WEIGHT = 8.0
+
+
+def kernel(embedding_cosines: Floats, word_cosines: Floats) -> Floats:
+    """k = (1 − w) exp(γ (cos_embedding − 1)) + w cos_words, for w the word share, γ narrowness."""
+    nearness = np.exp(_NARROWNESS * (embedding_cosines - 1))
+    mixed: Floats = (1 - _WORD_SHARE) * nearness + _WORD_SHARE * word_cosines
+    return mixed
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """Each method takes the input's text, and its embedding's cosine with every pool row."""
+
+    inputs: TermIndex
+    answers: TermIndex
+    """With labels, each label is one term."""
+    landmarks: NDArray[np.int32]
+    """The positions that the regression compares an input with."""
+    weights: Floats
+    bias: Floats
+    """The guessed answer, as a value for each of its terms, is k(landmarks) · weights + bias."""
+    has_labels: bool
+    has_signal: bool
+    """Whether the guess beat chance on rows that it was not fitted on. If not, it is not used."""
+
+    def hybrid(self, text: str, cosines: Floats) -> Floats:
+        return _hybrid(cosines, self.inputs.cosines(terms(text), len(cosines)))
+
+    def learned(self, text: str, cosines: Floats) -> Floats:
+        """Rows whose answer is like the guess come first, and among them those like the input."""
+        words = self.inputs.cosines(terms(text), len(cosines))
+        likeness = _hybrid(cosines, words)
+        if not self.has_signal:
+            return likeness
+        guess = self._guess(cosines, words)
+        if self.has_labels:
+            odds = np.exp(_LABEL_SHARPNESS * (guess / guess.max() - 1))
+            return likeness + _LABEL_WEIGHT * self.answers.times(odds, len(cosines))
+        return likeness + _TEXT_WEIGHT * _standardised(self.answers.times(guess, len(cosines)))
+
+    def classify(self, text: str, cosines: Floats) -> int:
+        """The position of a row that has the likeliest label."""
+        label = self._guess(cosines, self.inputs.cosines(terms(text), len(cosines))).argmax()
+        return int(self.answers.positions[self.answers.starts[label]])
+
+    def _guess(self, cosines: Floats, words: Floats) -> Floats:
+        return kernel(cosines[self.landmarks], words[self.landmarks]) @ self.weights + self.bias
+
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, Any] = {"version": VERSION}
+        for name, value in vars(self).items():
+            if isinstance(value, TermIndex):
+                arrays |= {f"{name}.{part}": array for part, array in vars(value).items()}
+            else:
+                arrays[name] = value
+        np.savez(file := io.BytesIO(), **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        arrays = np.load(io.BytesIO(stored), allow_pickle=False)
+        if arrays["version"] != VERSION:
+            message = "A newer release of Casebook fitted this job's ranker. Upgrade every process."
+            raise Conflict("unreadable_ranker", message)
+
+        def index(name: str) -> TermIndex:
+            return TermIndex(*(arrays[f"{name}.{part.name}"] for part in fields(TermIndex)))
+
+        return cls(
+            inputs=index("inputs"),
+            answers=index("answers"),
+            landmarks=arrays["landmarks"],
+            weights=arrays["weights"],
+            bias=arrays["bias"],
+            has_labels=bool(arrays["has_labels"]),
+            has_signal=bool(arrays["has_signal"]),
+        )
+
+    @property
+    def nbytes(self) -> int:
+        indexes = (*vars(self.inputs).values(), *vars(self.answers).values())
+        return sum(array.nbytes for array in (*indexes, self.weights))
+
+
+def _hybrid(cosines: Floats, words: Floats) -> Floats:
+    """Without the root, one shared rare word would outweigh any likeness of meaning."""
+    return _standardised(cosines) + _standardised(np.sqrt(words))
+
+
+def _standardised(scores: Floats) -> Floats:
+    centred: Floats = scores - scores.mean()
+    return centred * np.float32(1 / (math.sqrt(centred @ centred / len(centred)) + 1e-6))

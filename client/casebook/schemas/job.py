@@ -1,0 +1,156 @@
+"""A job as it is stored and shown."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from casebook.schemas.llm import LlmSpec, Role, by_role
+from casebook.schemas.plan import Spend, Split
+from casebook.schemas.result import Advice
+from casebook.schemas.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
+from casebook.schemas.task import Task
+from casebook.schemas.values import Notice, Value
+
+Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
+Phase = Literal["prepare", "search", "generator", "holdout", "done"]
+
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
+AGAINST = "against"
+"""The `wording` of the calls for the job that an evaluation is against."""
+
+
+class JobSpec(Value):
+    """The request with every default and inference filled in, and without its secrets."""
+
+    name: str | None = None
+    dataset: str
+    validation: int | str
+    """The count split off the dataset, or the id of a dataset of its own."""
+    holdout: int | str
+    task: Task
+    llm: LlmSpec
+    target_llm: LlmSpec | None = None
+    judge_llm: LlmSpec | None = None
+    teacher_llm: LlmSpec | None = None
+    scorer: ScorerSpec | None = None
+    search: SearchSpec
+    budget: Budget
+    continue_from: str | None = None
+    evaluate: str | None = None
+    """The id of the job whose recipe this one scores."""
+    against: str | None = None
+    against_llm: LlmSpec | None = None
+    webhook: WebhookSpec | None = None
+
+    @property
+    def llms(self) -> dict[Role, LlmSpec]:
+        return by_role(self)
+
+    def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
+        return self.model_copy(update={str(role): llm for role, llm in llms.items()})
+
+    def without_secrets(self) -> Self:
+        blank: dict[str, Any] = {"api_key": None, "headers": {}}
+        llms = {role: llm.model_copy(update=blank) for role, llm in self.llms.items()}
+        scorer = self.scorer and self.scorer.model_copy(update={"headers": {}})
+        webhook = self.webhook and WebhookSpec(url=self.webhook.url)
+        return self.with_llms(llms).model_copy(update={"scorer": scorer, "webhook": webhook})
+
+    def playing(self, role: Role) -> Role:
+        """`llm` stands in for a model that was not given."""
+        return role if role in self.llms else "llm"
+
+    @property
+    def target(self) -> LlmSpec:
+        return self.target_llm or self.llm
+
+    @property
+    def served_task(self) -> Task:
+        """A base model is sent the text, whatever the task's format."""
+        is_base = self.target.api != "chat"
+        return self.task.model_copy(update={"format": "text"}) if is_base else self.task
+
+
+class Progress(Value):
+    round: int = 0
+    """Pulls scored so far."""
+    best_score: float | None = None
+    gap_index: float | None = None
+    """How much better the strongest challenger could still be."""
+    seconds_left: float | None = None
+    """At the recent pace, if the whole budget is spent. While rows are embedded, for those."""
+    rows_embedded: int | None = None
+    rows_to_embed: int | None = None
+    """In all. Both are null unless the job is embedding rows now."""
+
+
+class Activity(Value):
+    """What a running job's worker reports with each heartbeat."""
+
+    rows_embedded: int | None = None
+    rows_to_embed: int | None = None
+    waiting: Notice | None = None
+
+
+class Usage(Spend):
+    """`calls` counts every call that could be billed, those in flight included."""
+
+    estimated: bool = False
+    """The endpoint left out some token counts, so these include our estimates."""
+
+
+class Job(Value):
+    id: str
+    name: str | None = None
+    status: Status
+    phase: Phase
+    stop_reason: Literal["converged", "budget", "exhausted"] | None
+    """Why the search ended."""
+    progress: Progress
+    usage: Usage
+    warnings: list[Notice]
+    error: Notice | None
+    """Why the job is paused or failed."""
+    waiting: Notice | None = None
+    """Why a running job makes no progress, such as the endpoint's last error. It keeps trying."""
+    advice: Advice | None = None
+    """As in its result's holdout."""
+    spec: JobSpec
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Event(Value):
+    id: int
+    type: Literal["status", "phase", "round", "warning"]
+    at: datetime
+    data: dict[str, Any]
+    """A round has `round`, `subset`, `rows`, `score`, `calls`, `best_score` and `gap_index`."""
+
+
+class Call(Value):
+    """One stored reply, or a failure that calling again would not fix."""
+
+    split: Split
+    """`pool` is for the teacher's replies."""
+    subset: list[int]
+    """The prompt's exemplars, as row numbers. Empty for zero-shot."""
+    row: int
+    """Its number in the dataset that the split comes from."""
+    sample: int = 0
+    judge: bool = False
+    """This is the grade of the judge or the caller's scorer, and its score is the row's."""
+    wording: str = ""
+    """As in the recipe, or `against` for the job that an evaluation is against."""
+    reply: str | None = None
+    answer: str | None = None
+    score: float | None = None
+    """Null if the call failed, or if a judge or scorer grades it."""
+    error: Notice | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    inherited: bool = Field(False, description="An earlier job paid for it.")

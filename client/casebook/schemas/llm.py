@@ -1,0 +1,96 @@
+"""Where a model is, and how to call it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, SecretStr
+
+from casebook.schemas import limits
+from casebook.schemas.values import Value
+
+LOCAL = "local"
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Money = Annotated[float, Field(ge=0, le=1e9)]
+TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+OUTPUT_FIELDS = (*TOOL_FIELDS, "response_format")
+"""The fields of a request that shape its reply. They belong to the task more than to one model."""
+
+
+def is_structured(body: Mapping[str, Any]) -> bool:
+    """Whether a request lets the model call a tool, or asks for JSON."""
+    may_call = bool(body.get("tools") or body.get("functions"))
+    return may_call or body.get("response_format") not in (None, {"type": "text"})
+
+
+class Price(Value):
+    """Per million tokens, in any one currency."""
+
+    input: Money
+    output: Money
+
+
+class LlmSpec(Value):
+    """Either `base_url` and `model`, or the name of an `endpoint` that the operator set up."""
+
+    endpoint: Name | None = None
+    """`local` is always there."""
+    base_url: Annotated[str, Field(max_length=2000)] | None = None
+    """An OpenAI-compatible server, such as `http://127.0.0.1:8000/v1`."""
+    model: Name | None = None
+    api_key: Annotated[SecretStr, Field(max_length=8000)] | None = None
+    """Encrypted at rest, and never shown again."""
+    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
+    """Sent with every call. Secret, like the key."""
+    api: Literal["chat", "completions"] = "chat"
+    """`completions` is for base models."""
+    concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
+    requests_per_minute: Annotated[float, Field(ge=1, le=1e7)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=3600)] = 120
+    """Seconds that one call may take in all."""
+    max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """By default, what the task's answers need, raised if the model thinks first."""
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """By default 0, or 0.7 when several samples are voted over."""
+    context_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
+    """A prompt that would not fit, with its reply, is not sent."""
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    """Added to every request."""
+    price: Price | None = None
+
+    @property
+    def output_fields(self) -> dict[str, Any]:
+        given = self.extra_body
+        return {name: given[name] for name in OUTPUT_FIELDS if given.get(name) is not None}
+
+    def with_output_of(self, other: "LlmSpec") -> Self:
+        """With `other`'s tools and schema, unless it states its own, if only as null."""
+        taken = other.output_fields
+        if "tools" in self.extra_body:
+            taken = {name: value for name, value in taken.items() if name not in TOOL_FIELDS}
+        return self.model_copy(update={"extra_body": taken | self.extra_body})
+
+    def temperature_for(self, samples: int) -> float:
+        if self.temperature is not None:
+            return self.temperature
+        return 0.7 if samples > 1 else 0.0
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        if self.price is None:
+            return 0.0
+        return (prompt_tokens * self.price.input + completion_tokens * self.price.output) / 1e6
+
+
+class NamedEndpoint(LlmSpec):
+    """An endpoint from the operator's configuration."""
+
+    max_jobs: Annotated[int, Field(ge=1)] | None = None
+    """How many jobs may run on it at once."""
+
+
+Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def by_role(holder: object) -> dict[Role, Any]:
+    """The models that a job or a request gives."""
+    return {role: llm for role in ROLES if (llm := getattr(holder, role))}

@@ -1,0 +1,99 @@
+"""What the model is asked to do, and how its replies are scored."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from casebook.schemas import limits
+from casebook.schemas.values import Value
+
+Metric = Literal["exact", "number", "choice", "token_f1", "set", "json", "judge", "remote"]
+Format = Literal["chat", "text"]
+Reading = Literal["answer", "paragraph", "whole"]
+Version = Literal[1, 2]
+Text = Annotated[str, Field(max_length=limits.VALUE_CHARACTERS)]
+
+
+class Tool(Value):
+    name: str
+    parameters: list[str]
+
+
+class Structure(Value):
+    """What the tools or the schema in `llm.extra_body` mean for prompts and replies."""
+
+    tools: list[Tool] = Field(default_factory=list)
+    """Those that an answer may call."""
+    answer: Literal["arguments", "call", "name"] = "arguments"
+    """How much of a call the rows' answers hold. A `call` is the name and the arguments."""
+    key: str | None = None
+    """The property that holds the answer, if the rows' answers are not objects."""
+    key_type: str = "string"
+    prompt_tokens: int = 0
+    """What the tools and the schema add to every prompt."""
+    reply_tokens: int = 0
+    """The output cap that fits the longest answer."""
+
+
+class _Stated(Value):
+    """The parts of a task that are never inferred."""
+
+    extract: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    """A regular expression for the answer in a reply: its first group, or the whole match."""
+    format: Format = "chat"
+    """`chat` makes a turn pair of each exemplar. `text` makes one block of text."""
+    samples: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
+    """The number of replies to vote over. Each is a call."""
+    tolerance: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """For `number`: the relative error that still counts as right."""
+    rationales: Literal["generate"] | None = None
+    """`teacher_llm` writes the exemplars' working, which is kept if its answer is right."""
+
+
+class TaskSpec(_Stated):
+    """A task as the caller gives it. What is left out is inferred from the data."""
+
+    instruction: Text | None = None
+    input_fields: Annotated[list[Text], Field(min_length=1, max_length=100)] | None = None
+    answer_field: Text | None = None
+    rationale_field: Text | None = None
+    """A worked solution, shown before each exemplar's answer."""
+    metric: Metric | None = None
+    labels: Annotated[list[Text], Field(max_length=limits.LABELS)] | None = None
+    """Every possible answer. Inferred where answers repeat; `[]` says that there is no such set."""
+    tags: Annotated[list[Text], Field(max_length=limits.LABELS)] | None = None
+    """For `set`: everything that an answer may hold. Inferred where tags repeat."""
+    any_answer: bool | None = None
+    """The answer field lists accepted answers. Exemplars show the first."""
+    conversation: bool | None = None
+    """The input is a list of turns, and is shown as turns."""
+    reading: Reading | None = None
+    """How much of a reply is its answer. `answer` finds it among other words. `paragraph` and
+    `whole` take the first paragraph or all of the reply, as written."""
+    version: Version = 2
+    """How labels are spelt in prompts. Leave it out, unless you copy an older job's task."""
+    structure: Annotated[Structure | None, Field(exclude=True)] = None
+    """Ignored, so that a job's task can be copied. It follows from `llm.extra_body`."""
+
+
+class Task(_Stated):
+    """A task with nothing left to infer."""
+
+    instruction: str
+    input_fields: list[str]
+    answer_field: str
+    rationale_field: str | None = None
+    metric: Metric = "exact"
+    labels: list[str] = Field(default_factory=list)
+    tags: list[str] = Field(default_factory=list)
+    any_answer: bool = False
+    conversation: bool = False
+    reading: Reading = "answer"
+    structure: Structure | None = None
+    version: Version = 1
+    """A job keeps the version that it was made with, so that its prompts never change."""
+
+    @property
+    def is_set(self) -> bool:
+        """Whether an answer is several tags or options."""
+        return self.metric == "set" or (self.metric == "choice" and bool(self.tags))
