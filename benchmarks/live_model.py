@@ -11,9 +11,9 @@ from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from app.models.language_model import CallFailed
+from app.models.language_model import CallFailed, Reply
 from app.models.local import LocalModel
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
 
 CONCURRENCY = 16
 """Enough to share the reading of the weights. More only adds attention over masked tokens."""

@@ -8,9 +8,10 @@ from typing import TypeVar
 import regex
 
 from app.datasets import names
+from app.scoring.json_answers import json_fields
 from app.scoring.numbers import parse_number
-from casebook.prompting.structured import json_fields
-from casebook.prompting.text import UNSPACED, canonical, fold
+from app.scoring.text import UNSPACED, canonical
+from casebook.prompting.text import fold
 from casebook.schemas import limits
 
 T = TypeVar("T")

@@ -17,10 +17,11 @@ from app.datasets.answer_kinds import (
 )
 from app.datasets.values import quoted
 from app.scoring.choices import match_option
+from app.scoring.text import canonical
 from casebook.prompting.fields import answer_text, are_keys, find_options
 from casebook.prompting.lookup import field_value
 from casebook.prompting.tags import split_tags, string_list
-from casebook.prompting.text import canonical, fold
+from casebook.prompting.text import fold
 from casebook.schemas import limits
 from casebook.schemas.task import Task, TaskSpec
 from casebook.schemas.values import Notice, Row

@@ -25,11 +25,13 @@ from app.scoring.choices import read_option
 from app.scoring.formulas import is_algebra, is_formula
 from app.scoring.numbers import parse_number, plain
 from app.scoring.patterns import check_pattern
+from app.scoring.settling import with_instruction, with_spellings
+from app.scoring.text import normalise, words
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold, holds_working
 from casebook.prompting.fields import answer_text, find_options
 from casebook.prompting.lookup import as_text, field_value, find_field
-from casebook.prompting.text import fold, normalise, words
+from casebook.prompting.text import fold
 from casebook.schemas.task import Metric, Task, TaskSpec
 from casebook.schemas.values import Row
 
@@ -47,9 +49,7 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         check_pattern(spec.extract)
     roles = infer_roles(spec, rows)
     task = Task(
-        **spec.model_dump(
-            include={"extract", "format", "samples", "tolerance", "rationales", "version"}
-        ),
+        **spec.model_dump(include={"extract", "format", "samples", "tolerance", "rationales"}),
         instruction="",
         input_fields=roles.inputs,
         answer_field=roles.answer,
@@ -77,7 +77,7 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
     instruction = (task.instruction or None) if spec.instruction is None else spec.instruction
     if instruction is None:
         instruction = plain_instruction(task, worked=in_answer or roles.rationale is not None)
-    return task.model_copy(update={"instruction": instruction})
+    return with_instruction(task, instruction)
 
 
 def restates(spec: TaskSpec, task: Task) -> bool:
@@ -101,7 +101,7 @@ def restates(spec: TaskSpec, task: Task) -> bool:
 def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) -> Task:
     if spec.labels is not None:
         labels = cleaned(spec.labels)
-        task = task.model_copy(update={"labels": labels})
+        task = with_spellings(task.model_copy(update={"labels": labels}), rows)
         _check_given_labels(task, rows)
         return task
     if task.metric not in ("exact", "choice") or task.any_answer:
@@ -112,7 +112,7 @@ def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) 
     labels = infer_labels(answers, task.answer_field)
     if labels and spec.answer_field is None and _is_an_answer(task.answer_field, answers):
         raise _missing_header(task.answer_field)
-    return task.model_copy(update={"labels": labels})
+    return with_spellings(task.model_copy(update={"labels": labels}), rows)
 
 
 def _check_given_labels(task: Task, rows: Sequence[Row]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from app.datasets.answer_kinds import is_code, mostly, sample
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
+from app.scoring.text import canonical, normalise
 from casebook.prompting.expected import gold
 from casebook.prompting.lookup import has_field
-from casebook.prompting.text import canonical, normalise
 from casebook.schemas.task import Reading, Task
 from casebook.schemas.values import Row
 

@@ -4,9 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from app.models.language_model import Reply
 from app.scoring.thinking import opening_thoughts
 from casebook.prompting.dialect import content_text
-from casebook.schemas.prompt import Reply, estimate_tokens
+from casebook.schemas.prompt import estimate_tokens
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _MOST_TOKENS = 10**8

@@ -1,9 +1,26 @@
 """The one protocol behind which every language model stands."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """Without any thinking that came before it, and safe to store. Tool calls are JSON here."""
+    prompt_tokens: int
+    completion_tokens: int
+    estimated: bool = False
+    """The server reported no usage, so the counts are ours."""
+    cut_off: bool = False
+    """The output cap ended it."""
+    prompt_cut: bool = False
+    """The server counted so few prompt tokens that it seems to have dropped some."""
+    unmasked: str | None = field(default=None, repr=False)
+    """As the model wrote it, if `text` has a secret masked. To be scored, and never kept."""
 
 
 class Fault(StrEnum):

@@ -12,8 +12,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from app.models.language_model import CallFailed, Fault
-from casebook.schemas.prompt import Prompt, Reply
+from app.models.language_model import CallFailed, Fault, Reply
+from casebook.schemas.prompt import Prompt
 
 if TYPE_CHECKING:
     from app.models.local_decoder import Decoder, Generation

@@ -11,10 +11,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 
-from app.models.language_model import CallFailed, Fault
+from app.models.language_model import CallFailed, Fault, Reply
 from app.models.local_tree import TokenTree
 from casebook.prompting.tool_turns import without_tools
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
 
 CACHED_TOKENS = 8192
 """Bounds memory (46 kB a token for SmolLM2-135M), and with it the context."""

@@ -15,7 +15,7 @@ from app.models.address import check_address, host_fields, proxy_for, request_he
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
 from app.models.events import data_of, read_events
-from app.models.language_model import CallFailed, Fault
+from app.models.language_model import CallFailed, Fault, Reply
 from app.models.output_cap import CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber, storable
@@ -30,7 +30,7 @@ from casebook.prompting.dialect import (
 )
 from casebook.prompting.tool_turns import has_user_after_tool, said_in
 from casebook.schemas.llm import LlmSpec, is_structured
-from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, Reply, estimate_tokens
+from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, estimate_tokens
 
 _CONNECT_SECONDS = 10
 _CURES = {

@@ -5,24 +5,24 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from string import ascii_uppercase
 
+from app.scoring import replies
 from app.scoring.choices import opens_with_option, read_option
 from app.scoring.formulas import is_formula
+from app.scoring.json_answers import find_json, json_fields
+from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain
 from app.scoring.own_part import own_part
 from app.scoring.patterns import apply_pattern
 from app.scoring.results import concluding_number, stated_number
 from app.scoring.tag_reading import read_tags, tag_set
+from app.scoring.text import canonical, normalise, unwrap, words
 from app.scoring.thinking import without_thinking
-from casebook.prompting import replies
+from app.scoring.tool_replies import answer_in
 from casebook.prompting.conversation import text_of, turns_in
 from casebook.prompting.fields import find_options, input_values
-from casebook.prompting.labels import label_set
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.options import Options
-from casebook.prompting.structured import find_json, json_fields
 from casebook.prompting.tags import join_tags
-from casebook.prompting.text import canonical, normalise, unwrap, words
-from casebook.prompting.tool_calls import answer_in
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -98,9 +98,7 @@ def _read_exact(task: Task, reply: str, row: Row) -> str | None:
         reply = replies.last_line(reply)
     paragraph = replies.first_paragraph(reply)
     answer = replies.as_written(paragraph)
-    # Version 1 did not note whether answers have several lines.
-    is_whole = task.version == 1 or "```" in paragraph
-    return unwrap(answer if is_whole else answer.partition("\n")[0])
+    return unwrap(answer if "```" in paragraph else answer.partition("\n")[0])
 
 
 def _read_as_written(task: Task, reply: str) -> str:

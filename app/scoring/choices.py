@@ -2,12 +2,12 @@
 
 import re
 
+from app.scoring import phrases
+from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, same_number
 from app.scoring.results import stated_number
-from casebook.prompting import phrases
-from casebook.prompting.labels import label_set
+from app.scoring.text import one_width
 from casebook.prompting.options import Options
-from casebook.prompting.text import one_width
 
 _KEY = r"[A-Za-z0-9]"
 _OPENING_KEY = re.compile(

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from casebook.prompting.structured import json_fields
+from app.scoring.json_answers import json_fields
 from casebook.prompting.text import fold
 
 _MOST_FIELDS = 100

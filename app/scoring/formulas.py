@@ -4,7 +4,7 @@ import re
 
 from app.scoring.algebra import are_equal
 from app.scoring.numbers import NUMBER, parse_number, plain
-from casebook.prompting.text import unwrap
+from app.scoring.text import unwrap
 
 FUNCTIONS = "sqrt|pi|sin|cos|tan|log|ln|exp"
 

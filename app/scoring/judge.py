@@ -3,11 +3,11 @@
 import json
 import re
 
+from app.scoring.labels import label_set
+from app.scoring.replies import first_line, last_line
 from app.scoring.thinking import without_thinking
 from casebook.prompting.expected import accepted, gold
 from casebook.prompting.fields import input_text
-from casebook.prompting.labels import label_set
-from casebook.prompting.replies import first_line, last_line
 from casebook.schemas.prompt import Message, Prompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row

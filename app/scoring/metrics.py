@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from app.scoring.choices import read_option
 from app.scoring.formulas import same_formula
+from app.scoring.json_answers import json_fields
+from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain, same_number
+from app.scoring.replies import code_block
 from app.scoring.tag_reading import tag_set
+from app.scoring.text import canonical, normalise, peelings, words
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
-from casebook.prompting.labels import label_set
-from casebook.prompting.replies import code_block, first_line
-from casebook.prompting.structured import json_fields
-from casebook.prompting.text import canonical, normalise, peelings, words
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -35,8 +35,7 @@ def _exact(task: Task, answer: str, expected: str, row: Row) -> float:
         return label_set(task.labels).match(answer) == expected
     if task.reading != "answer":
         return canonical(answer) in (canonical(expected), canonical(code_block(expected)))
-    forms = [*peelings(answer, brackets=True), *([first_line(answer)] if task.version == 1 else [])]
-    return normalise(expected) in map(normalise, forms)
+    return normalise(expected) in map(normalise, peelings(answer, brackets=True))
 
 
 def _number_or_choice(task: Task, answer: str, expected: str, row: Row) -> float:

@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from casebook.prompting import phrases
-from casebook.prompting.text import normalise, one_width
+from app.scoring import phrases
+from app.scoring.text import normalise, one_width
 
 _SCALES = {
     "%": Fraction(1, 100),

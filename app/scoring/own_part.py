@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import regex
 
+from app.scoring import phrases, replies
 from app.scoring.thinking import names_thinking, without_thinking
-from casebook.prompting import phrases, replies
+from casebook.prompting.layouts import block_opening
 from casebook.prompting.text import fold
 from casebook.schemas.task import Task
 
@@ -33,7 +34,7 @@ def own_part(task: Task, reply: str, inputs: dict[str, str]) -> str:
         if is_short and (task.labels or task.metric != "exact"):
             reply = _without_quotations(reply, inputs.values())
     gap = "\n" if task.conversation else " "
-    reply = reply.partition(f"\n{replies.block_opening(task)}{gap}")[0]
+    reply = reply.partition(f"\n{block_opening(task)}{gap}")[0]
     return (_before_next_case(task, reply) if is_short else reply).strip()
 
 

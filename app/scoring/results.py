@@ -2,10 +2,10 @@
 
 import re
 
+from app.scoring import phrases
 from app.scoring.formulas import FUNCTIONS, is_formula
 from app.scoring.numbers import NUMBER, parse_number, plain, written
-from casebook.prompting import phrases
-from casebook.prompting.text import unwrap
+from app.scoring.text import unwrap
 
 _OPERATOR = r"[\-+*/×÷·^±∓<>≤≥≠]"
 _TERM = (

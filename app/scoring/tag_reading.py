@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from app.scoring import phrases
 from app.scoring.choices import match_option, read_option
-from casebook.prompting import phrases
+from app.scoring.labels import label_set
+from app.scoring.text import canonical, unwrap
 from casebook.prompting.fields import are_keys
-from casebook.prompting.labels import label_set
 from casebook.prompting.options import Options
 from casebook.prompting.tags import split_tags
-from casebook.prompting.text import canonical, unwrap
 
 _CONJUNCTION = phrases.compiled(rf"[&/+]|{phrases.AND}")
 _DOUBT = phrases.compiled(rf"(?<!\A){phrases.OR}(?!\Z)")

@@ -5,8 +5,8 @@ import time
 import uuid
 from dataclasses import replace
 
+from app.models.language_model import Reply
 from casebook.prompting.dialect import Body
-from casebook.schemas.prompt import Reply
 
 
 def stopped_at(reply: Reply, stop: str | list[str] | None) -> Reply:

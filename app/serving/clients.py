@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from app.models.endpoints import connect
-from app.models.language_model import Fault, LanguageModel
+from app.models.language_model import Fault, LanguageModel, Reply
 from app.models.retry import ATTEMPTS, with_retries
 from app.serving.endpoint_limits import EndpointLimits
 from app.serving.target import Target
 from app.settings import Settings
 from app.store.context import Context
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.prompt import Reply
 
 _KEPT = 64
 

@@ -12,7 +12,7 @@ from typing import Self
 
 import httpx
 
-from app.models.language_model import CallFailed, Fault
+from app.models.language_model import CallFailed, Fault, Reply
 from app.models.openai import OpenAIModel
 from app.models.retry import with_retries
 from app.serving import prompts
@@ -25,7 +25,7 @@ from app.store.context import Context
 from casebook.errors import Invalid
 from casebook.prompting.dialect import CAP_FIELDS, Body
 from casebook.schemas.llm import LlmSpec, is_structured
-from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, Reply
+from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt
 from casebook.schemas.values import Subset
 
 _OF_SETTINGS = (400, 422, 500)

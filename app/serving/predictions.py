@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from app.models.language_model import CallFailed, Fault
+from app.models.language_model import CallFailed, Fault, Reply
 from app.models.pacing import Pacer
 from app.scoring.answers import extract_answer, vote
 from app.serving.clients import Client
 from casebook.errors import Invalid
 from casebook.prompting.compose import Composed
-from casebook.schemas.prompt import Reply
 from casebook.schemas.replies import Prediction
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice, Row

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import select
 
+from app.scoring.working import with_working
 from app.store import datasets, documents
 from app.store.database import Database
 from app.store.tables import checkpoints, job_inputs
 from casebook.errors import Conflict
-from casebook.prompting.working import with_working
 from casebook.schemas.job import ACTIVE, Job
 from casebook.schemas.result import Result
 from casebook.schemas.values import Row

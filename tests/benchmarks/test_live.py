@@ -6,11 +6,12 @@ from contextlib import aclosing, closing, contextmanager
 import httpx
 import pytest
 
+from app.models.language_model import Reply
 from app.models.openai import OpenAIModel
 from benchmarks import live, live_jobs, live_model, live_report, live_tasks
 from benchmarks.live_runs import Key, Run, read_all
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
 from tests.support.service import running
 
 

@@ -6,6 +6,7 @@ from app.datasets.answer_lists import list_warnings
 from app.datasets.inference import infer_task, restates
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold
+from casebook.released.tasks import settled_task
 from casebook.schemas.task import Task, TaskSpec
 
 TEXTS = [f"Ticket number {n}" for n in range(12)]
@@ -176,7 +177,7 @@ def test_a_stored_task_is_restated_by_the_body_that_made_it():
 
 def test_only_a_stored_task_keeps_the_old_spelling_of_a_label():
     new = answers(["5 years", "never"] * 2)
-    old = Task(**new.model_dump(exclude={"version"}))
+    old = settled_task(new.model_dump() | {"version": 1}, [{"answer": "> 5 years"}])
     assert [gold(task, {"answer": "> 5 years"}) for task in (old, new)] == ["5 years", "> 5 years"]
 
 

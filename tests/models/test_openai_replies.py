@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.models.language_model import Fault
+from app.models.language_model import Fault, Reply
 from casebook.schemas.limits import MB, REPLY_BYTES
-from casebook.schemas.prompt import Reply
 from tests.support.mock_llm import Response
 from tests.support.openai_calls import KEY, attempts, chat_reply, outcome, prompt
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.scoring.settling import with_instruction, with_spellings
 from casebook.errors import Invalid
 from casebook.prompting.compose import Query, compose
 from casebook.prompting.pool import Pool
@@ -14,7 +15,8 @@ ROW = {"text": "{a}", "label": " GOOD", "why": "Because."}
 
 def task(**given):
     base = {"instruction": "good or bad?", "input_fields": ["text"], "answer_field": "label"}
-    return Task(**base | given)
+    stated = Task(**base | given)
+    return with_spellings(with_instruction(stated, stated.instruction), [ROW])
 
 
 def test_both_forms():

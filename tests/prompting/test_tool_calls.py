@@ -3,9 +3,9 @@ import re
 
 import pytest
 
+from app.datasets.output_shape import with_structure
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from casebook.prompting.output_shape import with_structure
 from casebook.prompting.render import render, shown_reply
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.task import Task

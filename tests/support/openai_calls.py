@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import aclosing
 
-from app.models.language_model import CallFailed, Fault
+from app.models.language_model import CallFailed, Fault, Reply
 from app.models.openai import OpenAIModel
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
 from tests.support.mock_llm import MockLlm, Response
 
 KEY = "sk-test/0123456789"

@@ -7,11 +7,11 @@ from functools import partial
 from app.engine.calling.ledger import Ledger, Stage
 from app.engine.calling.stop_signal import Outage, Stop, StopSignal
 from app.engine.calling.throttle import Throttle
-from app.models.language_model import CallFailed, Fault, LanguageModel
+from app.models.language_model import CallFailed, Fault, LanguageModel, Reply
 from app.models.retry import ATTEMPTS, LONGEST_WAIT, with_retries
 from casebook.schemas.job import Usage
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
 from casebook.schemas.values import Notice
 
 Attempt = Callable[[], Awaitable[Reply]]

@@ -13,7 +13,7 @@ from app.engine.calling.ledger import Ledger, OutOfBudget, Stage
 from app.engine.calling.prompt_growth import PromptGrowth
 from app.engine.calling.stop_signal import StopSignal
 from app.models.endpoints import dialect_of
-from app.models.language_model import CallFailed, Fault
+from app.models.language_model import CallFailed, Fault, Reply
 from app.scoring.answers import vote
 from app.store import calls
 from app.store.calls import CallKey, CallResult
@@ -23,7 +23,7 @@ from casebook.prompting.own_prompt import task_to_read
 from casebook.schemas.job import AGAINST, ROLE_OF, Call, Job, Usage
 from casebook.schemas.llm import Role
 from casebook.schemas.plan import Split
-from casebook.schemas.prompt import Prompt, Reply
+from casebook.schemas.prompt import Prompt
 from casebook.schemas.values import Notice
 
 UNPAID = CallResult(None, None, "budget")

@@ -3,9 +3,9 @@
 import asyncio
 
 from app.engine.stages.job_run import JobRun
+from app.scoring.working import working_in
 from app.store import calls
 from casebook.prompting.expected import holds_working
-from casebook.prompting.working import working_in
 from casebook.schemas.result import Result
 
 _MANY_SUSPECTS = 0.02

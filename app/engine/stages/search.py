@@ -14,11 +14,11 @@ from app.engine.stages.job_run import JobRun
 from app.engine.stages.setup_check import SetupCheck
 from app.evaluation.intervals import score_interval
 from app.models.language_model import Fault
+from app.scoring.labels import label_set
 from app.selection.race import PULL_ROWS
 from app.selection.strategy import Outcome, Pull, StopReason
 from app.store.calls import CallResult
 from casebook.prompting.compose import compose
-from casebook.prompting.labels import label_set
 from casebook.prompting.render import render
 from casebook.schemas.job import Progress
 from casebook.schemas.recipe import SEARCHED, Entrant, Recipe

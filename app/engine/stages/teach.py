@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.scorer import Scorer
 from app.engine.calling.stop_signal import Stop, StopSignal
+from app.scoring.working import working_in
 from app.store import calls, datasets
 from app.store.database import Database
 from casebook.prompting.compose import Query, compose
 from casebook.prompting.pool import Pool
-from casebook.prompting.working import working_in
 from casebook.schemas.job import Call, Job
 from casebook.schemas.plan import Plan
 from casebook.schemas.recipe import Recipe

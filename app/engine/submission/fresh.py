@@ -3,6 +3,7 @@
 from typing import get_args
 
 from app.datasets.notices import task_warnings
+from app.datasets.output_shape import with_structure
 from app.engine.submission.division import Divider, Wanted
 from app.engine.submission.draft import Draft, admit_models, check_budget
 from app.engine.submission.own_slots import check_slots
@@ -24,7 +25,6 @@ from app.selection.registry import minimum_budget
 from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
 from casebook.errors import Invalid
-from casebook.prompting.output_shape import with_structure
 from casebook.schemas.job import JobSpec
 from casebook.schemas.plan import Plan, Spend, Split
 from casebook.schemas.recipe import SEARCHED

@@ -7,12 +7,12 @@ from statistics import fmean
 import numpy as np
 
 from app.scoring.judge import judge_prompt
+from app.scoring.working import with_working
 from casebook.errors import Invalid
 from casebook.prompting.fields import answer_text
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.own_prompt import own_prompt
 from casebook.prompting.render import render
-from casebook.prompting.working import with_working
 from casebook.schemas.job import JobSpec
 from casebook.schemas.llm import LlmSpec, Role
 from casebook.schemas.plan import Rates, Spend

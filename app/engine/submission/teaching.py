@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from app.datasets.inference import infer_task
 from app.datasets.instruction import plain_instruction
 from app.evaluation.allocation import affordable
+from app.scoring.settling import with_instruction
 from casebook.prompting.lookup import field_value
 from casebook.schemas.plan import Spend
 from casebook.schemas.spec import Budget, SearchSpec
@@ -33,8 +34,8 @@ def task_of(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         name += "_"
     is_plain = spec.instruction is None and task.instruction == plain_instruction(task, False)
     instruction = plain_instruction(task, True) if is_plain else task.instruction
-    changes = {"rationale_field": task.rationale_field or name, "instruction": instruction}
-    return task.model_copy(update=changes)
+    task = task.model_copy(update={"rationale_field": task.rationale_field or name})
+    return with_instruction(task, instruction)
 
 
 def fewest_taught(task: Task, search: SearchSpec) -> int:

@@ -1,15 +1,15 @@
 """The answer that a row expects."""
 
-from casebook.prompting import version1
 from casebook.prompting.fields import answer_text
-from casebook.prompting.labels import label_set
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.options import literal
-from casebook.prompting.replies import FINAL_MARK
 from casebook.prompting.tags import join_tags, split_tags
 from casebook.prompting.tool_calls import plain_answer
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
+
+FINAL_MARK = "####"
+"""GSM8K's mark between the working and the answer."""
 
 
 def holds_working(task: Task, row: Row) -> bool:
@@ -35,12 +35,17 @@ def gold(task: Task, row: Row) -> str:
 
 def accepted(task: Task, row: Row) -> list[str]:
     """Every right answer to the row. A label is in the task's spelling."""
+    return [_spelt(task, answer) for answer in stated_answers(task, row)]
+
+
+def stated_answers(task: Task, row: Row) -> list[str]:
+    """Every right answer to the row, as the row writes it."""
     answer = answer_text(task, row)
     if holds_working(task, row):
         answer = answer.rpartition(FINAL_MARK)[2].strip()
     listed = literal(answer) if task.any_answer else None
     answers = [as_text(item).strip() for item in listed] if isinstance(listed, list) else [answer]
-    return [_spelt(task, answer) for answer in answers if answer]
+    return [answer for answer in answers if answer]
 
 
 def _spelt(task: Task, answer: str) -> str:
@@ -48,6 +53,4 @@ def _spelt(task: Task, answer: str) -> str:
         return join_tags(split_tags(answer))
     if not task.labels:
         return plain_answer(task, answer)
-    if task.version == 1:
-        return version1.label_of(task.labels, answer) or answer
-    return label_set(task.labels).match(answer) or answer
+    return task.spellings.get(answer, answer)

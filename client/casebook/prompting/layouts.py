@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from casebook.prompting.conversation import Turn, transcript
 from casebook.prompting.fields import input_text
-from casebook.prompting.replies import block_opening
 from casebook.prompting.turns import (
     conversation_of,
     example_conversations,
@@ -58,3 +57,10 @@ class ConversationLayout:
 
 def layout_for(task: Task) -> FieldLayout | ConversationLayout:
     return ConversationLayout(task) if task.conversation else FieldLayout(task)
+
+
+def block_opening(task: Task) -> str:
+    """How each block of a text prompt begins."""
+    if task.conversation:
+        return "Conversation:"
+    return "Input:" if len(task.input_fields) == 1 else f"{task.input_fields[0]}:"

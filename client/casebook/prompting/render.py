@@ -2,24 +2,16 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-
-import regex
 
 from casebook.prompting.expected import gold, holds_working, working
 from casebook.prompting.fields import answer_text
-from casebook.prompting.labels import index_by, spaced
-from casebook.prompting.layouts import layout_for
-from casebook.prompting.replies import block_opening
+from casebook.prompting.layouts import block_opening, layout_for
 from casebook.prompting.tool_calls import calls_for, dumped, shaped_answer
 from casebook.prompting.turns import calling
 from casebook.schemas.prompt import Message, Prompt, estimate_tokens
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
-_WORD = r"[[\w+#]--[\p{Han}\p{Hiragana}_]]"
-_BEFORE = rf"(?<!{_WORD}|[-−.]|\d[,:/])"
-_AFTER = rf"(?!{_WORD}|[-'’.]\w|[,:/]\d|-(?!\S))"
 _WORKED_ENDING = 'Work step by step, then end with a line that reads "Answer: " and {}.'
 _DIRECT_ENDING = "Reply with {}."
 _ANSWER_KINDS = {
@@ -86,21 +78,12 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
 
 
 def full_instruction(task: Task) -> str:
-    """The task's instruction, and its labels unless it names them all."""
+    """The task's instruction as it is sent, with any list of its labels."""
     labels = task.labels or task.tags
-    if not labels or _names_all(task.instruction, tuple(labels)):
+    if not (labels and task.lists_labels):
         return task.instruction
     listed = f"The possible answers are: {', '.join(map(_listed, labels))}"
     return f"{task.instruction}\n{listed}" if task.instruction else listed
-
-
-@lru_cache(maxsize=128)
-def _names_all(instruction: str, labels: tuple[str, ...]) -> bool:
-    """Stored prompts depend on this, so it shares no pattern with the reading of replies."""
-    named = index_by(labels, lambda label: spaced(label).rstrip(".?!")) | index_by(labels, spaced)
-    either = "|".join(map(regex.escape, sorted(filter(None, named), key=len, reverse=True)))
-    pattern = regex.compile(f"{_BEFORE}(?:{either or '(?!)'}){_AFTER}", regex.V1)
-    return {named[name] for name in pattern.findall(spaced(instruction))}.issuperset(labels)
 
 
 def _is_worked(task: Task, exemplars: Sequence[Row]) -> bool:

@@ -1,27 +1,12 @@
-"""JSON answers: finding one in a reply, and comparing it field by field."""
+"""Reads a JSON value that a row holds as text."""
 
 import json
 import math
 import re
-from collections.abc import Iterator
-from decimal import Decimal
-from itertools import islice
 
-from casebook.prompting.text import fold
 from casebook.schemas import limits
 
-Path = tuple[str | int, ...]
-
-_DECODER = json.JSONDecoder()
-_OPENING = re.compile(r"[{\[]")
-_DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
-_MOST_TRIES = 32
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-
-def find_json(text: str) -> str | None:
-    """The longest JSON object or list in the text, as written. Prose has the odd `[1]`."""
-    return max(islice(_values(text), _MOST_TRIES), key=len, default="") or None
 
 
 def parse_json(text: str) -> object:
@@ -33,14 +18,6 @@ def parse_json(text: str) -> object:
     return value if _is_storable(value, limits.JSON_DEPTH) else None
 
 
-def json_fields(text: str) -> dict[Path, object] | None:
-    """Each innermost value by its path, in a form that compares. None if the text is not JSON."""
-    try:
-        return dict(_leaves(json.loads(text), ()))
-    except (ValueError, RecursionError):
-        return None
-
-
 def _is_storable(value: object, depth: int) -> bool:
     if isinstance(value, dict | list):
         inner = [*value, *value.values()] if isinstance(value, dict) else value
@@ -48,31 +25,3 @@ def _is_storable(value: object, depth: int) -> bool:
     if isinstance(value, str):
         return not _UNSTORABLE.search(value)
     return not isinstance(value, float) or math.isfinite(value)
-
-
-def _values(text: str) -> Iterator[str]:
-    position = 0
-    while opening := _OPENING.search(text, position):
-        try:
-            _, position = _DECODER.raw_decode(text, opening.start())
-            yield text[opening.start() : position]
-        except json.JSONDecodeError as error:
-            # Go on from the fault: a part of a broken object is not an answer.
-            position = max(error.pos, opening.end())
-            yield ""
-        except (ValueError, RecursionError):
-            return
-
-
-def _leaves(value: object, path: Path) -> Iterator[tuple[Path, object]]:
-    if len(path) > limits.JSON_DEPTH:
-        raise ValueError("nested too deeply")
-    if isinstance(value, dict) and value:
-        for key, inner in value.items():
-            yield from _leaves(inner, (*path, fold(key)))
-    elif isinstance(value, list) and value:
-        for position, inner in enumerate(value):
-            yield from _leaves(inner, (*path, position))
-    else:
-        text = fold(value) if isinstance(value, str) else json.dumps(value)
-        yield path, Decimal(text) if _DECIMAL.fullmatch(text) else text

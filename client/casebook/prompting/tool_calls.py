@@ -1,12 +1,11 @@
-"""Answers that a tool call or a schema's object holds: as a row has them, and as a reply does."""
+"""Answers that a tool call or a schema's object holds, as a row has them."""
 
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from casebook.prompting.lookup import field_value
-from casebook.prompting.replies import unfenced
-from casebook.prompting.structured import find_json, parse_json
+from casebook.prompting.structured import parse_json
 from casebook.prompting.tags import split_tags
 from casebook.schemas.task import Structure, Task, Tool
 from casebook.schemas.values import Row
@@ -40,8 +39,8 @@ def plain_answer(task: Task, answer: str) -> str:
     """A row's answer in the one shape that replies are read in. A call's id is no part of it."""
     if task.structure is None or task.structure.key:
         return answer
-    calls = _calls_in(parse_json(answer), task.structure)
-    return _written(calls, task.structure) if calls else answer
+    calls = calls_in(parse_json(answer), task.structure)
+    return as_answer(calls, task.structure) if calls else answer
 
 
 def shaped_answer(task: Task, answer: str) -> str:
@@ -66,36 +65,20 @@ def calls_for(task: Task, row: Row, answer: str) -> list[Call]:
     chat, _, part = task.answer_field.rpartition(".")
     logged = field_value(row, f"{chat}.-1") if part == "answer" else None
     written = parse_json(shaped_answer(task, answer))
-    return named_calls(logged, task.structure.tools) or _calls_in(written, task.structure)
-
-
-def answer_in(task: Task, reply: str) -> str:
-    """What a reply's calls or object say, in the shape of the rows' answers. Or else the reply."""
-    structure = task.structure
-    if structure is None:
-        return reply
-    value = parse_json(unfenced(reply))
-    if value is None and (structure.key or task.metric == "json"):
-        value = parse_json(find_json(reply) or "")
-    calls = _calls_in(value, structure)
-    if structure.key:
-        holder = calls[0].arguments if len(calls) == 1 else value
-        if not isinstance(holder, dict) or structure.key not in holder:
-            return reply
-        found = holder[structure.key]
-        return found if isinstance(found, str) else dumped(found)
-    return _written(calls, structure) if calls else reply
+    return named_calls(logged, task.structure.tools) or calls_in(written, task.structure)
 
 
 def dumped(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _calls_in(value: object, structure: Structure) -> list[Call]:
+def calls_in(value: object, structure: Structure) -> list[Call]:
+    """The calls in a JSON value, whether it names their tools or not."""
     return named_calls(value, structure.tools) or fitting_calls(value, structure.tools)
 
 
-def _written(calls: list[Call], structure: Structure) -> str:
+def as_answer(calls: list[Call], structure: Structure) -> str:
+    """Writes calls in the shape that the rows' answers have."""
     if structure.answer == "name":
         return ", ".join(dict.fromkeys(call.name for call in calls))
     listed = [call._asdict() if structure.answer == "call" else call.arguments for call in calls]

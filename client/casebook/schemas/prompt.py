@@ -1,6 +1,6 @@
-"""What is sent to a model, and what comes back."""
+"""What is sent to a model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -48,22 +48,6 @@ class Prompt:
     def tokens(self) -> int:
         """An estimate. The labels in `text` stand in for a chat template's own tokens."""
         return estimate_tokens(self.text) + self.schema_tokens
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    """Without any thinking that came before it, and safe to store. Tool calls are JSON here."""
-    prompt_tokens: int
-    completion_tokens: int
-    estimated: bool = False
-    """The server reported no usage, so the counts are ours."""
-    cut_off: bool = False
-    """The output cap ended it."""
-    prompt_cut: bool = False
-    """The server counted so few prompt tokens that it seems to have dropped some."""
-    unmasked: str | None = field(default=None, repr=False)
-    """As the model wrote it, if `text` has a secret masked. To be scored, and never kept."""
 
 
 def estimate_tokens(text: str) -> int:

@@ -10,7 +10,6 @@ from casebook.schemas.values import Value
 Metric = Literal["exact", "number", "choice", "token_f1", "set", "json", "judge", "remote"]
 Format = Literal["chat", "text"]
 Reading = Literal["answer", "paragraph", "whole"]
-Version = Literal[1, 2]
 Text = Annotated[str, Field(max_length=limits.VALUE_CHARACTERS)]
 
 
@@ -70,14 +69,16 @@ class TaskSpec(_Stated):
     reading: Reading | None = None
     """How much of a reply is its answer. `answer` finds it among other words. `paragraph` and
     `whole` take the first paragraph or all of the reply, as written."""
-    version: Version = 2
-    """How labels are spelt in prompts. Leave it out, unless you copy an older job's task."""
     structure: Annotated[Structure | None, Field(exclude=True)] = None
     """Ignored, so that a job's task can be copied. It follows from `llm.extra_body`."""
+    lists_labels: Annotated[bool, Field(exclude=True)] = True
+    """Ignored too. It follows from `instruction`."""
+    spellings: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """Ignored too. They follow from the rows."""
 
 
 class Task(_Stated):
-    """A task with nothing left to infer."""
+    """A task with nothing left to infer. It is stored, so that a job's prompts never change."""
 
     instruction: str
     input_fields: list[str]
@@ -90,8 +91,10 @@ class Task(_Stated):
     conversation: bool = False
     reading: Reading = "answer"
     structure: Structure | None = None
-    version: Version = 1
-    """A job keeps the version that it was made with, so that its prompts never change."""
+    lists_labels: bool = True
+    """Prompts list the labels after the instruction, since it does not name them all."""
+    spellings: dict[str, str] = Field(default_factory=dict)
+    """The label for each answer that the rows spell in another way, such as `Billing.`."""
 
     @property
     def is_set(self) -> bool:

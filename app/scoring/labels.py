@@ -8,9 +8,10 @@ from functools import lru_cache
 
 import regex
 
-from casebook.prompting import phrases
-from casebook.prompting.replies import SPAN
-from casebook.prompting.text import UNSPACED, canonical, fold, one_width, peelings, unwrap
+from app.scoring import phrases
+from app.scoring.replies import SPAN
+from app.scoring.text import UNSPACED, canonical, one_width, peelings, unwrap
+from casebook.prompting.text import fold
 
 _SEPARATORS = re.compile(r"(?<=[^\W_])(?:\\_|[_ -])+(?=[^\W_])")
 # A label does not begin or end inside a longer word or number. Chinese has no such borders,
@@ -101,11 +102,12 @@ class _Mention:
 
 class Labels:
     def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
         # From strict to loose, so that labels which differ only by a mark stay distinct.
         keys = (str.strip, fold, canonical, _loose)
-        self._spellings = [(key, index_by(labels, key)) for key in keys]
-        self._bare = index_by(labels, _bare)
-        self._mentioned = index_by(labels, lambda label: _loose(label).rstrip(".?!"))
+        self._spellings = [(key, _index_by(labels, key)) for key in keys]
+        self._bare = _index_by(labels, _bare)
+        self._mentioned = _index_by(labels, lambda label: _loose(label).rstrip(".?!"))
         self._mentioned |= self._spellings[-1][1]
         names = sorted(filter(None, self._mentioned), key=len, reverse=True)
         either = "|".join(map(regex.escape, names)) or "(?!)"
@@ -141,6 +143,11 @@ class Labels:
         """Every label that the text names and does not deny."""
         return [found.label for found in self._mentions(text[:SPAN]) if not found.denied]
 
+    def are_all_in(self, text: str) -> bool:
+        """Whether the text names every label, whatever it says of them."""
+        named = {self._mentioned[name] for name in self._pattern.findall(_loose(text))}
+        return named.issuperset(self._labels)
+
     def _is_list(self, text: str) -> bool:
         """Whether it opens with a label and a second tag, be that a label or not."""
         line = one_width(text).partition("\n")[0]
@@ -172,12 +179,12 @@ def label_set(labels: Sequence[str]) -> Labels:
 _cached = lru_cache(maxsize=128)(Labels)
 
 
-def spaced(text: str) -> str:
+def _spaced(text: str) -> str:
     """`card_arrival`, `card-arrival` and `Card arrival` alike."""
     return _SEPARATORS.sub(" ", fold(text))
 
 
-def index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str | None]:
+def _index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str | None]:
     """Each label by its key. A key that two labels share names neither."""
     groups = defaultdict(set)
     for label in labels:
@@ -186,7 +193,7 @@ def index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str 
 
 
 def _loose(text: str) -> str:
-    return spaced(one_width(text))
+    return _spaced(one_width(text))
 
 
 def _bare(label: str) -> str:

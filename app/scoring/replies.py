@@ -3,13 +3,10 @@
 import re
 from collections import deque
 
-from casebook.prompting import phrases
-from casebook.schemas.task import Task
+from app.scoring import phrases
 
 SPAN = 2000
 """A short answer is looked for in this many characters around its place."""
-FINAL_MARK = "####"
-"""GSM8K's mark between the working and the answer."""
 
 _IN_BRACES = r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}+\}){0,99}+\}){0,99}+\}){1,300}+"
 MARK = phrases.compiled(
@@ -32,13 +29,6 @@ _CONCLUDING = re.compile(r"[\W_]{0,8}(?:therefore|thus|hence|so|in conclusion)\b
 _WHOLE = re.compile(r"(?:[.!。！।]|\*\*)[*\"')]{0,4}$|^\W{0,4}\w\W{0,4}$|^\(?[A-Z]\)")
 _MATHS_OPENING = re.compile(r"\A(?:\$\$|\\\[)\s{1,9}")
 _CUE = re.compile(r"\A(?:\*\*)?(?:Answer|Label):(?:\*\*)?")
-
-
-def block_opening(task: Task) -> str:
-    """How each block of a text prompt begins."""
-    if task.conversation:
-        return "Conversation:"
-    return "Input:" if len(task.input_fields) == 1 else f"{task.input_fields[0]}:"
 
 
 def marked(reply: str, *, in_prose: bool = False) -> list[str]:

@@ -1,0 +1,31 @@
+"""Settles how a task's prompts are worded, once, when its job is submitted.
+
+The outcome is stored in the task. So rendering needs no reader of replies, and a better reader
+changes no stored prompt.
+"""
+
+from collections.abc import Iterable
+
+from app.scoring.labels import label_set
+from casebook.prompting.expected import stated_answers
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
+
+
+def with_spellings(task: Task, rows: Iterable[Row]) -> Task:
+    """Adds the label for each answer that these rows spell in another way."""
+    if not task.labels:
+        return task
+    answers = {answer for row in rows for answer in stated_answers(task, row)}
+    match = label_set(task.labels).match
+    found = {
+        answer: label for answer in sorted(answers - set(task.labels)) if (label := match(answer))
+    }
+    return task.model_copy(update={"spellings": found | task.spellings})
+
+
+def with_instruction(task: Task, instruction: str) -> Task:
+    """Sets the instruction. The labels are listed after it unless it names them all."""
+    labels = task.labels or task.tags
+    lists_labels = not (labels and label_set(labels).are_all_in(instruction))
+    return task.model_copy(update={"instruction": instruction, "lists_labels": lists_labels})

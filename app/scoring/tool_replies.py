@@ -1,0 +1,25 @@
+"""Reads the answer in a reply that is a tool call or a schema's object."""
+
+from app.scoring.json_answers import find_json
+from app.scoring.replies import unfenced
+from casebook.prompting.structured import parse_json
+from casebook.prompting.tool_calls import as_answer, calls_in, dumped
+from casebook.schemas.task import Task
+
+
+def answer_in(task: Task, reply: str) -> str:
+    """What a reply's calls or object say, in the shape of the rows' answers. Or else the reply."""
+    structure = task.structure
+    if structure is None:
+        return reply
+    value = parse_json(unfenced(reply))
+    if value is None and (structure.key or task.metric == "json"):
+        value = parse_json(find_json(reply) or "")
+    calls = calls_in(value, structure)
+    if structure.key:
+        holder = calls[0].arguments if len(calls) == 1 else value
+        if not isinstance(holder, dict) or structure.key not in holder:
+            return reply
+        found = holder[structure.key]
+        return found if isinstance(found, str) else dumped(found)
+    return as_answer(calls, structure) if calls else reply

@@ -1,0 +1,1 @@
+"""Reads what earlier releases stored. Their prompts depend on it, so it never changes."""
