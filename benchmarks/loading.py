@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from app.datasets.read import read_rows
+from app.datasets.files.read import read_rows
 from app.store.datasets import pack
 from casebook.schemas.limits import MB
 

@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import SecretStr, ValidationError
 
-from app.datasets.checks import inspect_rows
-from app.datasets.inference import infer_task
-from app.datasets.read import read_rows
+from app.datasets.checks.rows import inspect_rows
+from app.datasets.files.read import read_rows
+from app.datasets.inference.task import infer_task
 from app.models.language_model import CallFailed
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score

@@ -17,7 +17,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from app.api.tenants import current, in_thread
-from app.datasets import bodies
+from app.datasets.files import bodies
 from app.rows import Packed
 from casebook._transport import ROW_SOURCES
 from casebook.errors import CasebookError

@@ -1,1 +1,1 @@
-"""Files to rows, and checks on them."""
+"""Files to rows, the task that the rows set, and checks on both."""

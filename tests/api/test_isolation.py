@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import event
 
 from app.api import bodies
-from app.datasets.bodies import parse_json
+from app.datasets.files.bodies import parse_json
 from app.models.embeddings import Embedder
 from app.store import caches, datasets, keys
 from casebook.errors import CasebookError

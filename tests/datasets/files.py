@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.datasets.read import read_rows
+from app.datasets.files.read import read_rows
 from casebook.errors import CasebookError
 
 

@@ -1,4 +1,4 @@
-from app.datasets.checks import inspect_rows
+from app.datasets.checks.rows import inspect_rows
 from casebook.schemas.task import Task
 
 TASK = Task(instruction="", input_fields=["text"], answer_field="label", labels=["bug", "billing"])

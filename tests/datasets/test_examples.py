@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from app.datasets.checks import inspect_rows
-from app.datasets.inference import infer_task
+from app.datasets.checks.rows import inspect_rows
+from app.datasets.inference.task import infer_task
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.prompting.render import render

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.datasets.answer_lists import list_warnings
-from app.datasets.inference import infer_task, restates
+from app.datasets.inference.answer_lists import list_warnings
+from app.datasets.inference.task import infer_task, restates
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold
 from casebook.released.tasks import settled_task

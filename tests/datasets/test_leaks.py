@@ -1,8 +1,8 @@
 import pytest
 
-from app.datasets.checks import inspect_rows
-from app.datasets.inference import infer_task
-from app.datasets.leaks import chat_keys
+from app.datasets.checks.chat_groups import chat_keys
+from app.datasets.checks.rows import inspect_rows
+from app.datasets.inference.task import infer_task
 from casebook.errors import Invalid
 from casebook.schemas.task import TaskSpec
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from app.datasets.read import checked_rows
+from app.datasets.files.read import checked_rows
 from app.datasets.values import check_value
 from casebook.errors import CasebookError, Invalid, TooLarge
 from casebook.schemas import limits

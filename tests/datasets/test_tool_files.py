@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.datasets.checks import inspect_rows
-from app.datasets.inference import infer_task
-from app.datasets.notices import task_warnings
+from app.datasets.checks.notices import task_warnings
+from app.datasets.checks.rows import inspect_rows
+from app.datasets.inference.task import infer_task
 from casebook.errors import Invalid
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import input_text, row_from_text

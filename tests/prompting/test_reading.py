@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.datasets.inference import infer_task
+from app.datasets.inference.task import infer_task
 from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import read_grade
 from app.scoring.metrics import score

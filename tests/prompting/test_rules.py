@@ -7,8 +7,8 @@ from itertools import permutations
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from app.datasets.checks import inspect_rows
-from app.datasets.inference import infer_task
+from app.datasets.checks.rows import inspect_rows
+from app.datasets.inference.task import infer_task
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.errors import Invalid

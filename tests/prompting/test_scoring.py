@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.datasets.inference import infer_task
+from app.datasets.inference.task import infer_task
 from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from app.datasets.output_shape import with_structure
+from app.datasets.inference.output_shape import with_structure
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.prompting.render import render, shown_reply

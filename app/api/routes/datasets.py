@@ -11,7 +11,7 @@ from app.api.bodies import CheckedRequest
 from app.api.deps import Ctx, Paging, Who, router_for
 from app.api.examples import ROWS
 from app.api.tenants import in_thread
-from app.datasets.bodies import parse_file
+from app.datasets.files.bodies import parse_file
 from app.datasets.values import check_value
 from app.store import datasets
 from app.store.caches import forget_deleted

@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from app.datasets.inference import restates
+from app.datasets.inference.task import restates
 from app.engine.job_data import SPLITS
 from app.engine.stages.checkpoint import load_saved
 from app.engine.stages.race import inherit_race

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from app.datasets.checks import inspect_rows
-from app.datasets.leaks import chat_keys
+from app.datasets.checks.chat_groups import chat_keys
+from app.datasets.checks.rows import inspect_rows
 from app.engine.submission.sources import Source
 from app.engine.submission.subsets import excluded_rows, pinned_rows
 from app.evaluation.allocation import DEFAULT_ROWS, FEWEST_HOLDOUT_ROWS

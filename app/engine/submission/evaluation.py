@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from app.datasets.checks import input_key, inspect_rows
+from app.datasets.checks.rows import input_key, inspect_rows
 from app.datasets.values import listed
 from app.engine.submission.draft import Draft, admit_models, check_budget, unsealed
 from app.engine.submission.rates import recipe_rate

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from app.datasets.notices import task_warnings
-from app.datasets.output_shape import with_structure
+from app.datasets.checks.notices import task_warnings
+from app.datasets.inference.output_shape import with_structure
 from app.engine.submission.division import Divider, Wanted
 from app.engine.submission.draft import Draft, admit_models, check_budget
 from app.engine.submission.own_slots import check_slots

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from app.datasets.leaks import gives_away, reaches_answer_turn
+from app.datasets.inference.leaks import gives_away, reaches_answer_turn
 from app.engine.submission.sources import Source
 from casebook.errors import Invalid
 from casebook.prompting.lookup import field_value, find_field

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from app.datasets.inference import infer_task
-from app.datasets.instruction import plain_instruction
+from app.datasets.inference.instruction import plain_instruction
+from app.datasets.inference.task import infer_task
 from app.evaluation.allocation import affordable
 from app.scoring.settling import with_instruction
 from casebook.prompting.lookup import field_value

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from app.datasets import names
-from app.datasets.headerless import check_header
+from app.datasets.files.header import check_header
 from app.datasets.values import quoted
 from casebook.errors import Invalid
 from casebook.schemas.values import Row
@@ -34,6 +34,7 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
     header = [cell.strip() for cell in head[at].cells]
     named = list(filter(None, header))
     if len(set(named)) < len(named):
+        # Equal names are refused either way, so this only picks the cause to give.
         check_header(header, [line.cells for line in head[at + 1 :]])
     check_names(header, f"{head[at].where}, the header,")
     # Where the last column may be empty, a stray separator can shift a row and leave no excess.

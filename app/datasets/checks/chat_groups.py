@@ -1,39 +1,14 @@
-"""The ways in which a prompt could show the answer that it asks for."""
+"""Groups the rows that were cut from one chat."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 
-from app.datasets.answer_kinds import classes, sample, tally
-from casebook.prompting.conversation import is_turns, transcript, turns_in
-from casebook.prompting.lookup import as_text, field_value, parsed
+from casebook.prompting.conversation import transcript, turns_in
+from casebook.prompting.lookup import field_value
 from casebook.prompting.text import fold
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
-
-_OTHER_REPLY = {"role": "assistant", "content": "\0"}
-
-
-def gives_away(field: str, answer: str, rows: Sequence[Row]) -> bool:
-    """Whether the field is a copy of the answer, or has one value for each answer."""
-    pairs = [
-        (as_text(field_value(row, field)), as_text(field_value(row, answer)))
-        for row in rows[:: len(rows) // 5000 + 1]
-    ]
-    values, answers = zip(*pairs, strict=True)
-    paired = len(set(pairs)) == len(set(values)) == len(set(answers))
-    return values == answers or (paired and bool(classes(tally(answers))))
-
-
-def reaches_answer_turn(path: str, answer: str, rows: Sequence[Row]) -> bool:
-    """Whether both paths lead to a chat's last turn: both change if that is replaced."""
-    for row in sample(rows) if "." in answer else ():
-        for name, value in row.items():
-            if is_turns(turns := parsed(value)) and turns[-1]["role"] == "assistant":
-                changed = row | {name: [*turns[:-1], _OTHER_REPLY]}
-                if all(field_value(row, p) != field_value(changed, p) for p in (path, answer)):
-                    return True
-    return False
 
 
 def chat_keys(task: Task, rows: Sequence[Row], inputs: Sequence[str]) -> list[str]:

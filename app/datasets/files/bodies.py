@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, BinaryIO
 
-from app.datasets.json_cursor import Cursor, check_density
-from app.datasets.read import checked_rows, read_rows
+from app.datasets.files.json_cursor import Cursor, check_density
+from app.datasets.files.read import checked_rows, read_rows
 from app.datasets.values import check_value, too_deep
 from app.rows import Packed
 from casebook.errors import CasebookError, Invalid, TooLarge

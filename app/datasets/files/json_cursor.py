@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from app.datasets.sizes import ROW_CHARACTERS, check_row_count, row_too_long
+from app.datasets.files.sizes import ROW_CHARACTERS, check_row_count, row_too_long
 from app.datasets.values import bad_number, quoted, too_deep
 from casebook.errors import Invalid, TooLarge
 from casebook.schemas import limits

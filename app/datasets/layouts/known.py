@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.datasets import names
-from app.datasets.answer_kinds import mostly
-from app.datasets.chats import check_field, holds_chats
-from app.datasets.label_studio import annotated_answer, is_label_studio
-from app.datasets.paths import paths_in, values_of
+from app.datasets.layouts.chats import check_field, holds_chats
+from app.datasets.layouts.label_studio import annotated_answer, is_label_studio
+from app.datasets.layouts.paths import paths_in, values_of
+from app.datasets.sampling import mostly
 from casebook.errors import Invalid
 from casebook.prompting.lookup import field_value, find_field, has_field
 from casebook.schemas.task import TaskSpec

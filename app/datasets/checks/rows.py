@@ -8,8 +8,8 @@ from functools import lru_cache
 from hashlib import blake2b
 from heapq import nlargest
 
-from app.datasets.chats import check_chats
-from app.datasets.reading import reads_back
+from app.datasets.inference.reading import reads_back
+from app.datasets.layouts.chats import check_chats
 from app.scoring.metrics import is_local
 from app.scoring.tag_reading import tag_set
 from app.scoring.text import canonical

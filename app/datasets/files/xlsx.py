@@ -13,9 +13,9 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from app.datasets.table import HEAD, Line, filled, table_rows
+from app.datasets.files.table import HEAD, Line, filled, table_rows
+from app.datasets.files.xlsx_size import broken_workbook, check_workbook
 from app.datasets.values import listed, quoted
-from app.datasets.xlsx_size import broken_workbook, check_workbook
 from casebook.errors import Invalid
 from casebook.schemas.values import Row
 

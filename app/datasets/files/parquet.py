@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from app.datasets.sizes import check_bytes, check_row_count
-from app.datasets.table import check_names
+from app.datasets.files.sizes import check_bytes, check_row_count
+from app.datasets.files.table import check_names
 from casebook.errors import Invalid
 
 _UNPACKED = "Unpacked, the Parquet file"

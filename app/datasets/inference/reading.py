@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from app.datasets.answer_kinds import is_code, mostly, sample
+from app.datasets.inference.answer_kinds import is_code
+from app.datasets.sampling import mostly, sample
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from app.scoring.text import canonical, normalise

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from app.datasets.answer_kinds import sample
+from app.datasets.sampling import sample
 from casebook.prompting.lookup import field_value, parsed
 from casebook.prompting.text import fold
 from casebook.schemas.values import Row

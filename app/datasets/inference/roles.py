@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.datasets import names
-from app.datasets.answer_kinds import Tally, classes, is_prose, mostly, tally
-from app.datasets.asides import is_aside
-from app.datasets.headerless import check_header
-from app.datasets.layouts import inner_answer, known_layout
-from app.datasets.leaks import gives_away, reaches_answer_turn
-from app.datasets.misshapen import (
+from app.datasets.files.header import MOST_COLUMNS, check_header
+from app.datasets.inference.answer_kinds import Tally, classes, tally
+from app.datasets.inference.leaks import gives_away, reaches_answer_turn
+from app.datasets.inference.metadata import is_metadata
+from app.datasets.layouts.known import inner_answer, known_layout
+from app.datasets.layouts.paths import field_names, with_paths
+from app.datasets.layouts.unsupported import (
     check_flat,
     check_not_label_columns,
     check_not_scores,
     check_one_split,
 )
-from app.datasets.paths import field_names, with_paths
-from app.datasets.table import HEAD
+from app.datasets.prose import is_prose
+from app.datasets.sampling import mostly, sample
 from app.datasets.values import listed, quoted
 from app.rows import Mapped
 from app.scoring.numbers import parse_number
@@ -41,7 +42,8 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
     fields, whole_rows = field_names(rows), rows
     stated = [spec.answer_field] if spec.answer_field else spec.input_fields or []
     if not any(find_field(fields, name) for name in stated):
-        check_header(fields, [[_text(row, name) for name in fields[:HEAD]] for row in rows[:HEAD]])
+        columns = fields[:MOST_COLUMNS]
+        check_header(fields, [[_text(row, name) for name in columns] for row in sample(rows)])
     inputs = [_given(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
     answer = rationale = None
     if spec.answer_field is not None:
@@ -102,7 +104,7 @@ def _check_filled(
 ) -> None:
     """A column of notes must not stand in for one that was left empty."""
     is_filled = any(_text(row, field).strip() for field in expected for row in rows)
-    if expected and not is_filled and all(is_aside(field, rows) for field in chosen):
+    if expected and not is_filled and all(is_metadata(field, rows) for field in chosen):
         raise empty_field(expected[0], param)
 
 
@@ -239,7 +241,8 @@ def _inputs(fields: list[str], answer: str, rows: Sequence[Row]) -> list[str]:
     needed = [
         field
         for field in fields[:_MOST_FIELDS]
-        if not is_aside(field, rows) or (names.is_class(field) and gives_away(field, answer, rows))
+        if not is_metadata(field, rows)
+        or (names.is_class(field) and gives_away(field, answer, rows))
     ] + fields[_MOST_FIELDS:]
     # What is left must look like an input, or the input may be among the notes.
     is_input = names.named(needed, names.INPUTS | names.CONTEXTS) or any(

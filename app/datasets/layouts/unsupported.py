@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from app.datasets import names
-from app.datasets.answer_kinds import mostly
-from app.datasets.json_shapes import several_splits
-from app.datasets.paths import values_of
+from app.datasets.files.json_shapes import several_splits
+from app.datasets.layouts.paths import values_of
+from app.datasets.sampling import mostly
 from app.datasets.values import listed, quoted
 from casebook.errors import Invalid
 from casebook.prompting.lookup import as_text, field_value, parsed

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from app.datasets import names
-from app.datasets.answer_kinds import classes, is_prose, mostly, sample, tally
-from app.datasets.paths import values_of
+from app.datasets.inference.answer_kinds import classes, tally
+from app.datasets.layouts.paths import values_of
+from app.datasets.prose import is_prose
+from app.datasets.sampling import mostly, sample
 from casebook.prompting.lookup import as_text
 from casebook.schemas.values import Row
 
 _PARTS = names.INPUTS | names.CONTEXTS | names.ANSWERS | names.RATIONALES
 
 
-def is_aside(field: str, rows: Sequence[Row]) -> bool:
-    """Whether it is named as a note, is seldom filled, or holds tags, flags or the like.
+def is_metadata(field: str, rows: Sequence[Row]) -> bool:
+    """Whether the field is named as a note, is seldom filled, or holds tags, flags or the like.
 
     Text that differs from row to row may be a second input, and so may a shared passage.
     """

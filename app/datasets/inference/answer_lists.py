@@ -5,16 +5,9 @@ from collections.abc import Sequence
 from itertools import chain
 
 from app.datasets import names
-from app.datasets.answer_kinds import (
-    classes,
-    cleaned,
-    is_code,
-    is_json,
-    is_prose,
-    mostly,
-    sample,
-    tally,
-)
+from app.datasets.inference.answer_kinds import classes, cleaned, is_code, is_json, tally
+from app.datasets.prose import is_prose
+from app.datasets.sampling import mostly, sample
 from app.datasets.values import quoted
 from app.scoring.choices import match_option
 from app.scoring.text import canonical

@@ -3,8 +3,8 @@
 import re
 
 from app.datasets import names
-from app.datasets.json_cursor import Cursor
-from app.datasets.json_shapes import Placed, from_lists, several_splits, unnested
+from app.datasets.files.json_cursor import Cursor
+from app.datasets.files.json_shapes import Placed, from_lists, several_splits, unnested
 from app.datasets.values import listed, quoted
 from casebook.errors import Invalid
 

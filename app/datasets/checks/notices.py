@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from app.datasets import names
-from app.datasets.answer_kinds import sample
-from app.datasets.answer_lists import list_warnings
-from app.datasets.label_studio import is_label_studio
-from app.datasets.paths import field_names, is_empty, paths_in
+from app.datasets.inference.answer_lists import list_warnings
+from app.datasets.layouts.label_studio import is_label_studio
+from app.datasets.layouts.paths import field_names, is_empty, paths_in
+from app.datasets.sampling import sample
 from app.datasets.values import listed
 from casebook.prompting.lookup import as_text, field_value
 from casebook.schemas.task import Task, TaskSpec

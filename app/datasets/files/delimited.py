@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 
 from app.datasets import names
-from app.datasets.sizes import ROW_CHARACTERS, row_too_long
-from app.datasets.table import HEAD, Line, filled, find_header, table_rows
+from app.datasets.files.sizes import ROW_CHARACTERS, row_too_long
+from app.datasets.files.table import HEAD, Line, filled, find_header, table_rows
 from casebook.errors import Invalid, TooLarge
 from casebook.schemas import limits
 from casebook.schemas.values import Row

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from app.datasets.paths import paths_in
+from app.datasets.layouts.paths import paths_in
 from app.datasets.values import listed
 from casebook.errors import Invalid
 from casebook.prompting.lookup import as_text, field_value, has_field, parsed

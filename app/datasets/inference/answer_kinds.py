@@ -2,31 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable
 
 import regex
 
 from app.datasets import names
+from app.datasets.prose import OPENING, PROSE_WORDS, is_prose
+from app.datasets.sampling import mostly
 from app.scoring.json_answers import json_fields
 from app.scoring.numbers import parse_number
-from app.scoring.text import UNSPACED, canonical
+from app.scoring.text import canonical
 from casebook.prompting.text import fold
 from casebook.schemas import limits
-
-T = TypeVar("T")
 
 Tally = Counter[str]
 """How many rows hold each text."""
 
-_SAMPLE = 500
 _LABEL_CHARACTERS = 120
 _SCALE_POINTS = 11
 """A rating from 0 to 10 is the longest scale in common use."""
 _SCALE_POINT = re.compile(r"-?\d\d?(\.0)?")
-_PROSE_WORDS = 5
-_OPENING = 1000
-_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _CODE = re.compile(
     r"\w\((?!s\))|\w\[|\w_\w|[{}|\\]|[=!<>]=|\s[<>=]\s|\w=\S|&&|\s--?[A-Za-z]|\$[A-Za-z(]"
     r"|\s[.~]?/\w|\(\s?[a-z_.]+ \(|;\s*$"
@@ -49,38 +44,20 @@ def cleaned(labels: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, labels))))
 
 
-def sample(items: Sequence[T]) -> Sequence[T]:
-    """Evenly spaced, since files are often sorted."""
-    return items[:: len(items) // _SAMPLE + 1]
-
-
-def mostly(items: Sequence[T], holds: Callable[[T], object]) -> bool:
-    """Whether it holds for at least half of the sample."""
-    some = sample(items)
-    return 2 * sum(bool(holds(item)) for item in some) >= max(1, len(some))
-
-
 def is_json(text: str) -> bool:
     return text.startswith(("{", "[")) and json_fields(text) is not None
 
 
-def is_prose(text: str) -> bool:
-    """Too long for a model to match word for word. Without spaces, a word is two characters."""
-    opening = text[:_OPENING]
-    unspaced = len(_UNSPACED.findall(opening))
-    return len(_UNSPACED.sub(" ", opening).split()) + unspaced / 2 >= _PROSE_WORDS
-
-
 def is_code(text: str) -> bool:
     """A command, query or program, in which one sign changes everything."""
-    return bool(_CODE.search(text[:_OPENING])) and not re.search(r"[^\W\d]{2}[.!?。]$", text[-3:])
+    return bool(_CODE.search(text[:OPENING])) and not re.search(r"[^\W\d]{2}[.!?。]$", text[-3:])
 
 
 def is_sentence(text: str) -> bool:
     """Prose that other words could say as well: not code, nor a sequence such as a sorted list."""
-    items = fold(text[:_OPENING]).split()
-    is_sorted = len(items) >= _PROSE_WORDS and items == sorted(items) and text[-1:].isalpha()
-    is_worded = is_prose(text) and bool(_SENTENCE.search(text[:_OPENING]))
+    items = fold(text[:OPENING]).split()
+    is_sorted = len(items) >= PROSE_WORDS and items == sorted(items) and text[-1:].isalpha()
+    is_worded = is_prose(text) and bool(_SENTENCE.search(text[:OPENING]))
     return is_worded and not is_sorted and not is_code(text)
 
 

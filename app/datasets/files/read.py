@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 from bs4.dammit import UnicodeDammit
 
-from app.datasets.delimited import read_delimited
-from app.datasets.json_rows import read_json
-from app.datasets.sizes import check_bytes, check_row_count
+from app.datasets.files.delimited import read_delimited
+from app.datasets.files.json_rows import read_json
+from app.datasets.files.sizes import check_bytes, check_row_count
+from app.datasets.files.xlsx import read_xlsx
 from app.datasets.values import inside, measure, too_long
-from app.datasets.xlsx import read_xlsx
 from casebook.errors import Invalid
 from casebook.schemas import limits
 from casebook.schemas.values import Row
@@ -48,7 +48,7 @@ def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
     if magic.startswith(b"PK\x03\x04"):
         return read_xlsx(file)
     if magic == b"PAR1\x15":
-        from app.datasets.parquet import read_parquet
+        from app.datasets.files.parquet import read_parquet
 
         return read_parquet(file)
     for start, what in _OTHER_FILES.items():

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 
-from app.datasets import names
-from app.datasets.answer_kinds import (
-    Tally,
+from app.datasets.inference.answer_kinds import (
     cleaned,
     infer_labels,
     is_json,
-    is_prose,
     is_sentence,
-    mostly,
-    sample,
     tally,
 )
-from app.datasets.answer_lists import with_lists
-from app.datasets.chats import check_chats, with_chat
-from app.datasets.instruction import plain_instruction
-from app.datasets.reading import infer_reading
-from app.datasets.roles import empty_field, infer_roles
+from app.datasets.inference.answer_lists import with_lists
+from app.datasets.inference.conversation import with_chat
+from app.datasets.inference.instruction import plain_instruction
+from app.datasets.inference.reading import infer_reading
+from app.datasets.inference.roles import empty_field, infer_roles
+from app.datasets.layouts.chats import check_chats
+from app.datasets.prose import is_prose
+from app.datasets.sampling import mostly, sample
 from app.datasets.values import listed, quoted
 from app.rows import Mapped
 from app.scoring.choices import read_option
@@ -30,7 +28,7 @@ from app.scoring.text import normalise, words
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold, holds_working
 from casebook.prompting.fields import answer_text, find_options
-from casebook.prompting.lookup import as_text, field_value, find_field
+from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.text import fold
 from casebook.schemas.task import Metric, Task, TaskSpec
 from casebook.schemas.values import Row
@@ -64,9 +62,6 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
     answered = Mapped(rows.__getitem__, [n for n, row in enumerate(rows) if answer_text(task, row)])
     if not answered:
         raise empty_field(roles.answer, "answer_field")
-    # A data frame's default names, 0 and 1, are all numbers.
-    if spec.answer_field is None and roles.answer.isdigit() and not roles.inputs[0].isdigit():
-        raise _missing_header(roles.answer)
     in_answer = mostly(answered, lambda row: holds_working(task, row))
     task = with_lists(task, spec, answered)
     if not task.is_set:
@@ -110,8 +105,6 @@ def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) 
         return task
     answers = tally(gold(task, row) for row in rows)
     labels = infer_labels(answers, task.answer_field)
-    if labels and spec.answer_field is None and _is_an_answer(task.answer_field, answers):
-        raise _missing_header(task.answer_field)
     return with_spellings(task.model_copy(update={"labels": labels}), rows)
 
 
@@ -126,20 +119,6 @@ def _check_given_labels(task: Task, rows: Sequence[Row]) -> None:
             "List every answer as the data spells it, or leave task.labels out.",
             "task.labels",
         )
-
-
-def _is_an_answer(field: str, answers: Tally) -> bool:
-    is_conventional = names.named([field], names.ANSWERS | names.LIKELY_ANSWERS)
-    return not is_conventional and find_field(answers, field) is not None
-
-
-def _missing_header(field: str) -> Invalid:
-    return Invalid(
-        "missing_header",
-        f"The field {quoted(field)} is named like one of its own answers, so the file seems "
-        "to have no header. Add a first line such as 'text,label', or set task.answer_field.",
-        "task.answer_field",
-    )
 
 
 def _with_metric(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:

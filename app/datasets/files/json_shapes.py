@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from app.datasets import names
-from app.datasets.table import check_names
+from app.datasets.files.table import check_names
 from app.datasets.values import listed
 from casebook.errors import Invalid
 from casebook.prompting.conversation import is_turns

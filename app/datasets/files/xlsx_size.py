@@ -10,7 +10,7 @@ import zlib
 from typing import BinaryIO
 from xml.parsers import expat
 
-from app.datasets.sizes import check_bytes
+from app.datasets.files.sizes import check_bytes
 from casebook.errors import Invalid, TooLarge
 from casebook.schemas import limits
 

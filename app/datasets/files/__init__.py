@@ -1,0 +1,1 @@
+"""Reads a file or a request's body into rows, within the stated limits."""

@@ -1,0 +1,1 @@
+"""Works out from the rows what the caller left out of a task."""

@@ -1,0 +1,1 @@
+"""Where other tools' exports keep their inputs and answers."""

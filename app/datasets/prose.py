@@ -1,0 +1,17 @@
+"""Tells running text from a name, a label or a number."""
+
+import regex
+
+from app.scoring.text import UNSPACED
+
+PROSE_WORDS = 5
+OPENING = 1000
+"""A text is judged by this many characters."""
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+def is_prose(text: str) -> bool:
+    """Whether it has five words or more. In a script without spaces, a word is two characters."""
+    opening = text[:OPENING]
+    unspaced = len(_UNSPACED.findall(opening))
+    return len(_UNSPACED.sub(" ", opening).split()) + unspaced / 2 >= PROSE_WORDS
