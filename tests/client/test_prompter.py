@@ -183,7 +183,7 @@ def test_a_pickle_in_a_bundle_is_not_run(bundle, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", ["1-best", "1-learned-pool-5"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in RELEASED.glob("*.casebook")))
 def test_a_released_bundle_gives_the_prompts_that_it_gave(name):
     prompter = Prompter.load(RELEASED / f"{name}.casebook")
     for text, request in json.loads((RELEASED / f"{name}.json").read_text()).items():

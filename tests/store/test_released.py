@@ -3,105 +3,273 @@
 import gzip
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
 
 import psycopg
 import pytest
 from sqlalchemy import select
 
 from app.store import tables
-from tests.store.release import FOLDER, MODEL_KEY, MODEL_URL, PHASES, SETTINGS, model, read
-from tests.support.service import Api, ok, running
+from tests.store.release import (
+    FOLDER,
+    MODEL_URL,
+    OTHER_TEXTS,
+    SCORER_URL,
+    SETTINGS,
+    TEXT,
+    WEBHOOK_URL,
+    read,
+)
+from tests.store.released_jobs import MODEL_KEY, SCORER_KEY, model, score
+from tests.support.mock_llm import MockLlm
+from tests.support.receiver import Receiver
+from tests.support.servers import wait_until
+from tests.support.service import Api, Service, ok, running
 from tests.support.tickets import LABELS
 
-RELEASES = ["1", "1-phases"]
-"""`1-phases` is format 1 too, with routed results, other models and a pause in each phase."""
-CHECKPOINTS = json.loads(gzip.decompress((FOLDER / "1-checkpoints.json.gz").read_bytes()))
-"""By job, what commit 3dde239 answers to `GET /checkpoint` on `1`, which holds only `round`."""
+PAUSED_JOBS = {"1": 1, "1-phases": 4, "2": 11}
+"""By fixture. `1-phases` is format 1 too, with other generators, models and pauses."""
+CONTINUED_TOO = {"generated working", "own prompt", "remote scorer", "odd labels raced"}
+LATER_REPLIES = ("1-checkpoints", "1-recipes")
+"""By job, what later commits answer about format 1, where its own fixtures hold no such reply.
+
+Commit 3dde239 gave the checkpoints of `1`, and 8b1e9ad each recipe's prompts and exports.
+"""
+
+# The only ways in which a reply may differ from the one that its release gave.
+RETIRED = {
+    "result": ("generator", "routed_subsets", "generator_trials"),
+    "holdout": ("verdict", "against", "rows_needed"),
+    "task": ("version",),
+}
+"""Fields that 0.2.0 retired or redefined."""
+OF_THE_OTHER_KIND = {
+    "evaluate": ("search", "validation", "teacher_llm", "continue_from"),
+    "optimize": ("evaluate", "against", "against_llm"),
+}
+"""Each kind of job has a `spec` of its own, without these."""
+RECOMPUTED = ("alpha", "v_inv")
+"""A checkpoint's estimates follow today's priors."""
 
 
-@pytest.fixture(params=RELEASES)
-def released(request, database_url, llm, tmp_path):
-    """A client of today's service on an old database, and the replies that its release gave."""
-    path = FOLDER / f"{request.param}-{'postgres' if database_url else 'sqlite'}.json.gz"
-    stored = json.loads(gzip.decompress(path.read_bytes()).decode().replace(MODEL_URL, llm.url))
-    if database_url:
-        with psycopg.connect(database_url) as connection:
-            connection.execute(stored["sql"])
-    else:
-        with closing(sqlite3.connect(tmp_path / "casebook.db")) as connection:
-            connection.executescript(stored["sql"])
-    llm.behaviour = model
-    with running(home=tmp_path, database_url=database_url, **SETTINGS) as service:
-        jobs = {name: each for name, each in stored.items() if name not in ("key", "sql")}
-        for each in jobs.values():
-            if "round" in each and "checkpoint" not in each:
-                each["checkpoint"] = CHECKPOINTS[each["job"]["id"]]
-        with service.context.db.reading() as connection:
-            blocks = connection.scalars(select(tables.row_blocks.c.rows))
-            counted = connection.scalars(select(tables.datasets.c.bytes))
-            assert sum(counted) == sum(len(block.encode()) for block in blocks) > 0
-        yield Api(service.url, stored["key"]), jobs
+def _drop(reply, names):
+    for name in names:
+        (reply or {}).pop(name, None)
+
+
+def _drop_retired(result):
+    """Also for a `json` export, which is a result with its task."""
+    _drop(result, RETIRED["result"])
+    _drop(result.get("holdout"), RETIRED["holdout"])
+    _drop(result.get("task"), RETIRED["task"])
+
+
+def expected_calls(before, jobs):
+    """A call for the job that an evaluation is against says so, and has that recipe's wording."""
+    by_id = {each["job"]["id"]: each for each in jobs.values()}
+    rival = by_id.get(before["job"]["spec"].get("against"))
+    return [
+        call | {"against": True, "wording": rival["result"]["recipe"]["wording"]}
+        if call.get("wording") == "against"
+        else call
+        for call in before["calls"]
+    ]
+
+
+def expected_replies(before, jobs):
+    """What `read` must still give for a job."""
+    replies = deepcopy(before) | {"calls": expected_calls(before, jobs)}
+    spec = replies["job"]["spec"]
+    _drop(spec, OF_THE_OTHER_KIND["evaluate" if spec.get("evaluate") else "optimize"])
+    _drop(spec["task"], RETIRED["task"])
+    _drop(replies.get("checkpoint"), RECOMPUTED)
+    _drop_retired(replies.get("result", {}))
+    # Format 1 has it beside the checkpoint, which holds it too.
+    _drop(replies, ["round"])
+    # A recipe that picks for each input was exported as its top subset, and is now refused.
+    if "exports" in replies and replies["exports"]["json"].get("omission"):
+        del replies["exports"]
+    for exports in [replies.get("exports"), *replies.get("exports_by_recipe", {}).values()]:
+        if exports:
+            _drop_retired(exports["json"])
+    return replies
 
 
 def assert_holds(new, old, where="the reply"):
     """A later release may add fields, and another processor may round otherwise."""
     if isinstance(old, dict):
         for name, value in old.items():
+            assert name in (new or {}), f"{where} has no {name}: {str(new)[:300]}"
             assert_holds(new[name], value, f"{where}.{name}")
     elif isinstance(old, list):
-        for number, pair in enumerate(zip(new, old, strict=True)):
-            assert_holds(*pair, f"{where}[{number}]")
+        assert len(new) == len(old), where
+        for number, items in enumerate(zip(new, old, strict=True)):
+            assert_holds(*items, f"{where}[{number}]")
     else:
         assert new == (pytest.approx(old, abs=1e-4) if isinstance(old, float) else old), where
 
 
-def test_jobs_read_as_they_did(released):
-    api, stored = released
-
-    for name, before in stored.items():
-        assert_holds(read(api, before["job"]["id"]), before, name)
-
-
-def test_an_alias_serves_with_the_stored_key(released, llm):
-    api, _ = released
-    body = {"model": "tickets", "messages": [{"role": "user", "content": "Where is it?"}]}
-
-    reply = ok(api.post("/v1/chat/completions", json=body))
-
-    assert reply["choices"][0]["message"]["content"] in LABELS
-    assert llm.requests[0].headers["authorization"] == f"Bearer {MODEL_KEY}"
+def assert_none_repeats(calls):
+    fields = ("split", "row", "sample", "judge", "wording", "against")
+    keys = Counter((*map(call.get, fields), *call["subset"]) for call in calls)
+    assert [key for key, count in keys.items() if count > 1] == []
 
 
-def test_paused_jobs_go_on_without_paying_again(released, llm):
-    api, stored = released
-    paused = [each for each in stored.values() if each["job"]["status"] == "paused"]
-    assert [each["job"]["phase"] for each in paused] in (["search"], list(PHASES))
-    # The same job, as its release ran it without a pause.
-    whole = stored.get("targeted")
+@dataclass
+class Released:
+    """Today's service on an old database, and the replies that its release gave."""
 
-    for before in paused:
-        job_id, sent = before["job"]["id"], len(llm.requests)
-        ok(api.post(f"/v1/jobs/{job_id}/resume", json={}))
+    name: str
+    service: Service
+    api: Api
+    llm: MockLlm
+    scorer: MockLlm
+    receiver: Receiver
+    jobs: dict[str, dict]
+    aliases: list[dict]
+    webhook: list | None
+    """The id and the message of the attempt that its release made."""
+
+    def calls(self, job_id):
+        return self.api.every(f"/v1/jobs/{job_id}/calls")
+
+
+def _text_of(name):
+    return gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()).decode()
+
+
+def _restore(sql, database_url, home):
+    if database_url:
+        with psycopg.connect(database_url) as connection:
+            connection.execute(sql)
+    else:
+        with closing(sqlite3.connect(home / "casebook.db")) as connection:
+            connection.executescript(sql)
+
+
+def _add_later_replies(jobs):
+    checkpoints, recipes = (json.loads(_text_of(name)) for name in LATER_REPLIES)
+    for replies in jobs.values():
+        job_id = replies["job"]["id"]
+        replies |= recipes.get(job_id, {})
+        if job_id in checkpoints:
+            replies["checkpoint"] = checkpoints[job_id]
+
+
+@pytest.fixture(
+    scope="class",
+    params=[f"{name}-{kind}" for name in PAUSED_JOBS for kind in ("sqlite", "postgres")],
+)
+def released(request, tmp_path_factory):
+    """One for each class, so the tests that change jobs stand apart from those that read them."""
+    name, kind = request.param.rsplit("-", 1)
+    url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else None
+    home = tmp_path_factory.mktemp("released")
+    with MockLlm(model) as llm, MockLlm(score) as scorer, Receiver() as receiver:
+        text = _text_of(request.param).replace(MODEL_URL, llm.url).replace(SCORER_URL, scorer.url)
+        jobs = json.loads(text.replace(WEBHOOK_URL, receiver.spec["url"]))
+        _restore(jobs.pop("sql"), url, home)
+        key, webhook = jobs.pop("key"), jobs.pop("webhook", None)
+        aliases = jobs.pop("aliases", [{"name": "tickets", "job": jobs["finished"]["job"]["id"]}])
+        _add_later_replies(jobs)
+        with (
+            running(home=home, database_url=url, **SETTINGS) as service,
+            Api(service.url, key) as api,
+        ):
+            yield Released(name, service, api, llm, scorer, receiver, jobs, aliases, webhook)
+
+
+class TestReading:
+    def test_jobs_read_and_render_as_they_did(self, released, subtests):
+        for name, before in released.jobs.items():
+            with subtests.test(name):
+                replies = read(released.api, before["job"]["id"])
+                assert_holds(replies, expected_replies(before, released.jobs), name)
+
+    def test_datasets_count_their_bytes(self, released):
+        with released.service.context.db.reading() as connection:
+            blocks = connection.scalars(select(tables.row_blocks.c.rows))
+            counted = connection.scalars(select(tables.datasets.c.bytes))
+            assert sum(counted) == sum(len(block.encode()) for block in blocks) > 0
+
+    def test_aliases_serve_their_recipes_with_the_stored_key(self, released):
+        by_id = {each["job"]["id"]: each for each in released.jobs.values()}
+        assert_holds(released.api.every("/v1/aliases"), released.aliases)
+
+        for alias in released.aliases:
+            before, recipe = by_id[alias["job"]], alias.get("recipe")
+            text = OTHER_TEXTS[0] if recipe else TEXT
+            prompts = before["prompts_by_recipe"][recipe] if recipe else before["prompts"]
+            body = {"model": alias["name"], "messages": [{"role": "user", "content": text}]}
+
+            reply = ok(released.api.post("/v1/chat/completions", json=body))
+
+            sent = released.llm.requests[-1]
+            assert reply["choices"][0]["message"]["content"] in LABELS
+            assert sent.body["messages"] == prompts["prompts"][0]["messages"], alias["name"]
+            assert sent.headers["authorization"] == f"Bearer {MODEL_KEY}"
+
+    def test_a_due_webhook_is_delivered_and_no_other(self, released):
+        due = [released.webhook] if released.webhook else []
+        received = released.receiver.received
+
+        wait_until(lambda: len(received) >= len(due), what="the webhook")
+
+        assert_holds(received, due)
+
+
+class TestRunning:
+    def test_paused_jobs_go_on_without_paying_again(self, released, subtests):
+        jobs = released.jobs
+        paused = [name for name, each in jobs.items() if each["job"]["status"] == "paused"]
+        assert len(paused) == PAUSED_JOBS[released.name]
+
+        for name in paused:
+            with subtests.test(name), MockLlm(score) as moved:
+                self.resume(released, jobs[name], moved)
+
+    def resume(self, released, before, moved):
+        """A job's scorer, if it has one, is now at the address of `moved`."""
+        api, job_id = released.api, before["job"]["id"]
+        has_scorer = bool(before["job"]["spec"].get("scorer"))
+        change = {"scorer": {"url": f"{moved.url}/completions"}} if has_scorer else {}
+        sent = len(released.llm.requests)
+
+        ok(api.post(f"/v1/jobs/{job_id}/resume", json=change))
         job = api.wait(job_id)
 
-        calls, result = api.every(f"/v1/jobs/{job_id}/calls"), api.result(job_id)
-        assert_holds(calls[: len(before["calls"])], before["calls"])
-        assert len(llm.requests) - sent == len(calls) - len(before["calls"]) > 0
+        calls, kept = released.calls(job_id), len(before["calls"])
+        assert_holds(calls[:kept], expected_calls(before, released.jobs))
+        assert_none_repeats(calls)
+        assert len(released.llm.requests) - sent + len(moved.requests) == len(calls) - kept > 0
+        assert bool(moved.requests) == has_scorer
         assert job["usage"]["calls"] <= job["spec"]["budget"]["max_calls"]
-        assert result["holdout"]["verdict"]
-        if whole:
-            assert_holds(result["subsets"], whole["result"]["subsets"])
+        assert api.result(job_id)["holdout"]["advice"]["outcome"]
 
+    def test_finished_jobs_can_be_continued_without_paying_again(self, released, subtests):
+        before = released.jobs["finished"]
 
-def test_a_finished_job_can_be_continued_without_paying_again(released, llm):
-    api, stored = released
-    before = stored["finished"]
+        job = self.continued(released, before)
 
-    job = api.run({"continue_from": before["job"]["id"], "budget": {"max_calls": 100}})
+        assert job["progress"]["round"] > before["job"]["progress"]["round"]
+        for name in sorted(CONTINUED_TOO & released.jobs.keys()):
+            with subtests.test(name):
+                self.continued(released, released.jobs[name])
+        assert all(each.headers["x-key"] == SCORER_KEY for each in released.scorer.requests)
 
-    calls = api.every(f"/v1/jobs/{job['id']}/calls")
-    assert sum(call["inherited"] for call in calls) == len(before["calls"])
-    assert len(llm.requests) == len(calls) - len(before["calls"]) > 0
-    assert len({(c["split"], tuple(c["subset"]), c["row"]) for c in calls}) == len(calls)
-    assert job["progress"]["round"] > before["round"]
+    def continued(self, released, before):
+        def sent():
+            return len(released.llm.requests) + len(released.scorer.requests)
+
+        sent_before, kept = sent(), len(before["calls"])
+
+        job = released.api.run({"continue_from": before["job"]["id"], "budget": {"max_calls": 100}})
+
+        calls = released.calls(job["id"])
+        assert sum(call["inherited"] for call in calls) == kept
+        assert sent() - sent_before == len(calls) - kept > 0
+        assert_none_repeats(calls)
+        return job
