@@ -2,25 +2,21 @@
 
 import inspect
 import io
-import json
-import os
-import pickle
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import wraps
-from typing import IO, Any, TypeVar
+from typing import IO, Any, BinaryIO, TypeVar
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from app.api.tenants import current, in_thread
-from app.datasets.files import bodies
+from app.datasets.files.bodies import parse_file, parse_json
+from app.datasets.files.bounded import parse_in_child
+from app.datasets.files.read import is_packed
 from app.rows import Packed
 from casebook._transport import ROW_SOURCES
-from casebook.errors import CasebookError
 from casebook.schemas import limits
 
 T = TypeVar("T")
@@ -55,32 +51,33 @@ class CheckedRequest(Request):
         await self.body()
         assert self._file
         row_lists = ROW_LISTS.get(self.scope["path"], ())
-        document, self.rows = await self.parsed(bodies.parse_json, self._file, *row_lists)
+        size = _size_of(self._file)
+        if size < _SMALL_BYTES:
+            document, self.rows = parse_json(self._file, *row_lists)
+        elif size > _LARGE_BYTES and row_lists:
+            document, self.rows = await self._in_child(parse_json, self._file, *row_lists)
+        else:
+            document, self.rows = await in_thread(parse_json, self._file, *row_lists)
         return document
 
-    async def parsed(self, parse: Callable[..., T], file: IO[bytes], *arguments: str) -> T:
-        """A large dataset waits for its turn, and keeps that until its request ends."""
-        size = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        if size > _LARGE_BYTES and self.scope["path"] in ROW_LISTS:
-            await self._cleanup.enter_async_context(current.get().large_upload())
-            return await in_thread(_in_child, parse, file, arguments)
-        if size < _SMALL_BYTES and parse is bodies.parse_json:
-            return parse(file, *arguments)
-        return await in_thread(parse, file, *arguments)
+    async def file_rows(self, file: BinaryIO, filename: str) -> Packed:
+        if is_packed(file) or _size_of(file) > _LARGE_BYTES:
+            return await self._in_child(parse_file, file, filename)
+        return await in_thread(parse_file, file, filename)
+
+    async def _in_child(self, parse: Callable[..., T], file: IO[bytes], *arguments: object) -> T:
+        """Waits for its turn, and keeps that until the request ends, as it holds the rows.
+
+        In this process, parsing would hold the interpreter for seconds, and keep its memory.
+        """
+        await self._cleanup.enter_async_context(current.get().large_upload())
+        return await in_thread(parse_in_child, parse, file, *arguments)
 
 
-def _in_child(parse: Callable[..., T], file: IO[bytes], arguments: tuple[str, ...]) -> T:
-    """Here, parsing would hold the interpreter for seconds, and its memory would stay with us."""
-    command = [sys.executable, "-P", "-m", bodies.__name__, parse.__name__, json.dumps(arguments)]
-    # The child shares the position of the file itself, which a buffered seek may not have moved.
-    os.lseek(file.fileno(), 0, os.SEEK_SET)
-    with subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE) as child:
-        assert child.stdout
-        outcome: T = pickle.load(child.stdout)
-    if isinstance(outcome, CasebookError):
-        raise outcome
-    return outcome
+def _size_of(file: IO[bytes]) -> int:
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    return size
 
 
 class CheckedRoute(APIRoute):

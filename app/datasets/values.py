@@ -12,7 +12,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def check_value(value: object, where: str) -> None:
-    """Refuses NUL, lone surrogates, NaN, deep nesting and long text, anywhere in `value`."""
+    """Refuses NUL, lone surrogates, NaN and what is past a limit, anywhere in `value`."""
     measure(value, where)
 
 
@@ -29,12 +29,20 @@ def measure(value: object, where: str, depth: int = 0) -> int:
     if isinstance(value, list):
         parts = (measure(item, f"{where}[{i}]", depth + 1) for i, item in enumerate(value))
     else:
+        check_field_count(len(value), where)
         parts = (
             measure(name, f"A field name in {where}")
             + measure(item, inside(where, name), depth + 1)
             for name, item in value.items()
         )
     return len(value) + sum(parts)
+
+
+def check_field_count(count: int, where: str) -> None:
+    if count > limits.FIELDS:
+        raise TooLarge(
+            "too_many_fields", f"{where} has more than {limits.FIELDS:,} fields. Send fewer."
+        )
 
 
 def inside(where: str, name: str) -> str:

@@ -6,7 +6,6 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 from sqlalchemy import event
@@ -41,22 +40,24 @@ def many(item, megabytes=3):
 @pytest.mark.parametrize(("path", "name"), [("/v1/datasets", "rows"), ("/v1/jobs", "holdout")])
 def test_a_body_is_refused_at_its_first_bad_row(api, path, name):
     for rest in ("0", many("0")):
-        reply = api.post(path, content=f'{{"{name}": [{{"a": 1}}, {rest}, not JSON', headers=JSON)
+        reply = api.post(path, content=f'{{"{name}": [{{"a": 1}}, {rest}]}}', headers=JSON)
         assert refusal(reply, 422)["param"] == f"{name}.1"
 
 
-@pytest.mark.parametrize(
-    "shape",
-    ['{"rows":[%s]}', '{"rows":[{"a":[%s]}]}', '{"other":[%s]}', '{"other":{"a":[%s]}}', "[%s]"],
-)
-def test_no_body_takes_ten_times_its_size_to_parse(shape):
+@pytest.mark.parametrize("shape", ['{"other":[%s]}', '{"other":{"a":[%s]}}', "[%s]"])
+def test_no_body_takes_ten_times_its_size_in_the_api(shape):
     body = (shape % many('{"a":[[[[[[[[]]]]]]]]}')).encode()
     tracemalloc.start()
-    with suppress(CasebookError):
-        parse_json(io.BytesIO(body), "rows")
+    with pytest.raises(CasebookError, match="tiny values"):
+        parse_json(io.BytesIO(body))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * len(body) + 50 * MB
+
+
+def test_a_child_does_not_hand_the_api_a_body_of_tiny_values(api):
+    reply = api.post("/v1/jobs", content=f'{{"other":[{many("{}")}]}}', headers=JSON)
+    assert refusal(reply, 413)["code"] == "too_many_values"
 
 
 def test_marks_in_strings_and_the_longest_lists_are_not_too_many_values():
@@ -65,7 +66,7 @@ def test_marks_in_strings_and_the_longest_lists_are_not_too_many_values():
 
 
 def test_large_uploads_take_turns_and_read_the_same(api, monkeypatch):
-    inside, most, parse = [], [], bodies._in_child
+    inside, most, parse = [], [], bodies.parse_in_child
 
     def counted(*arguments):
         inside.append(1)
@@ -75,7 +76,7 @@ def test_large_uploads_take_turns_and_read_the_same(api, monkeypatch):
         finally:
             inside.pop()
 
-    monkeypatch.setattr(bodies, "_in_child", counted)
+    monkeypatch.setattr(bodies, "parse_in_child", counted)
     file = ("a.jsonl", "\n".join(map(json.dumps, LARGE)))
     forms = [{"json": {"rows": LARGE}}, {"files": {"file": file}}, {"files": {"file": file}}]
     with ThreadPoolExecutor() as threads:

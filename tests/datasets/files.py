@@ -1,4 +1,5 @@
 import io
+import zipfile
 
 import openpyxl
 import pyarrow as pa
@@ -33,6 +34,15 @@ def workbook(*sheets, cells=None):
     return file.getvalue()
 
 
-def parquet(columns):
-    pq.write_table(pa.table(columns), file := io.BytesIO(), store_schema=False)
+def with_parts(book, parts):
+    with zipfile.ZipFile(io.BytesIO(book)) as old:
+        parts = {name: old.read(name) for name in old.namelist()} | parts
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
+        for name, content in parts.items():
+            new.writestr(name, content)
+    return file.getvalue()
+
+
+def parquet(columns, **options):
+    pq.write_table(pa.table(columns), file := io.BytesIO(), store_schema=False, **options)
     return file.getvalue()

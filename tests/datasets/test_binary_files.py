@@ -1,6 +1,4 @@
-import io
 import random
-import zipfile
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -12,15 +10,6 @@ from casebook.schemas import limits
 from tests.datasets.files import parquet, read, refusal, workbook
 
 TABLE = [["text", "label"], ["a", "b"]]
-
-
-def with_parts(book, parts):
-    with zipfile.ZipFile(io.BytesIO(book)) as old:
-        parts = {name: old.read(name) for name in old.namelist()} | parts
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
-        for name, content in parts.items():
-            new.writestr(name, content)
-    return file.getvalue()
 
 
 def test_a_sheet_reads_like_its_csv():
@@ -40,30 +29,6 @@ def test_a_message_names_the_row_that_excel_shows():
     assert refusal(workbook([[], [], ["a", "a"], [1, 2]])).message.startswith("Row 3 ")
 
 
-def test_a_far_away_cell_is_refused_before_the_sheet_is_laid_out():
-    error = refusal(workbook(TABLE, cells={"XFD1048576": "stray"}))
-    assert error.code == "sheet_too_large"
-    assert "row 1,048,576" in error.message
-
-
-@pytest.mark.parametrize(
-    "parts",
-    [
-        {"padding.bin": "0" * 2_000_000},
-        {
-            "xl/sharedStrings.xml": f"<sst><si><t>{'a' * 30_000}</t></si></sst>",
-            "xl/worksheets/sheet1.xml": "<worksheet><sheetData>"
-            + '<row><c t="s"><v>0</v></c></row>' * 50
-            + "</sheetData></worksheet>",
-        },
-    ],
-    ids=["zipped", "shared strings"],
-)
-def test_a_workbook_is_measured_unpacked(monkeypatch, parts):
-    monkeypatch.setattr(limits, "DATASET_BYTES", limits.MB)
-    assert "Unpacked, the workbook" in refusal(with_parts(workbook(TABLE), parts)).message
-
-
 def test_parquet_values_become_json():
     columns = {"n": [7], "day": [date(2024, 2, 1)], "price": [Decimal("1.10")]}
     columns |= {"options": [["a", "b"]], "more": [{"x": "y", "z": None}]}
@@ -75,13 +40,18 @@ def test_parquet_values_become_json():
     assert refusal(parquet({"a": [b"\xff"]})).code == "invalid_value"
 
 
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY", "PLAIN"])
+def test_parquet_text_is_read_in_any_encoding(encoding):
+    file = parquet({"a": ["tea", "team"]}, use_dictionary=False, column_encoding=encoding)
+    assert read(file) == [{"a": "tea"}, {"a": "team"}]
+
+
 @pytest.mark.parametrize(
-    "column",
-    [["a" * 30_000] * 50, [["a" * 30_000] * 50], [{"a": "a" * 30_000}] * 50, [[0] * 200_000]],
+    "cell", ["a" * 30_000, ["a" * 30_000], {"a": "a" * 30_000}], ids=["text", "list", "struct"]
 )
-def test_parquet_is_measured_unpacked(monkeypatch, column):
+def test_parquet_is_measured_unpacked(monkeypatch, cell):
     monkeypatch.setattr(limits, "DATASET_BYTES", limits.MB)
-    assert "Unpacked, the Parquet" in refusal(parquet({"a": column})).message
+    assert refusal(parquet({"a": [cell] * 50})).code == "dataset_too_large"
 
 
 def test_parquet_rows_are_counted_first():

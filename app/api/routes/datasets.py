@@ -11,7 +11,6 @@ from app.api.bodies import CheckedRequest
 from app.api.deps import Ctx, Paging, Who, router_for
 from app.api.examples import ROWS
 from app.api.tenants import in_thread
-from app.datasets.files.bodies import parse_file
 from app.datasets.values import check_value
 from app.store import datasets
 from app.store.caches import forget_deleted
@@ -67,7 +66,7 @@ async def _from_file(
     filename = file.filename or "file"
     name = name if name and isinstance(name, str) else filename
     check_value(name, "The dataset's name")
-    rows = await request.parsed(parse_file, file.file, filename[-_NAME_LENGTH:])
+    rows = await request.file_rows(file.file, filename[-_NAME_LENGTH:])
     return datasets.NewDataset(name[:_NAME_LENGTH], rows)
 
 

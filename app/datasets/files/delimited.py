@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 
 from app.datasets import names
-from app.datasets.files.sizes import ROW_CHARACTERS, row_too_long
+from app.datasets.files.sizes import row_too_long
 from app.datasets.files.table import HEAD, Line, filled, find_header, table_rows
 from casebook.errors import Invalid, TooLarge
 from casebook.schemas import limits
@@ -82,7 +82,7 @@ def _lines(text: str, start: int, dialect: _Dialect) -> Iterator[Line]:
         nonlocal length
         for found in _LINE.finditer(text, start):
             length += found.end() - found.start()
-            if length > ROW_CHARACTERS:
+            if length > limits.ROW_CHARACTERS:
                 raise row_too_long(f"Line {first}")
             yield found[0]
 

@@ -4,15 +4,15 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from bs4.dammit import UnicodeDammit
 
 from app.datasets.files.delimited import read_delimited
 from app.datasets.files.json_rows import read_json
-from app.datasets.files.sizes import check_bytes, check_row_count
+from app.datasets.files.sizes import check_bytes, check_row_count, row_too_long
 from app.datasets.files.xlsx import read_xlsx
-from app.datasets.values import inside, measure, too_long
+from app.datasets.values import check_field_count, inside, measure, too_long
 from casebook.errors import Invalid
 from casebook.schemas import limits
 from casebook.schemas.values import Row
@@ -20,6 +20,7 @@ from casebook.schemas.values import Row
 _FORMATS = "CSV, TSV, JSON, JSONL, XLSX or Parquet"
 _ENCODINGS = (None, "utf-8", "utf-16le", "utf-16be", "cp1252")
 _NO_TEXT = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1\x15"
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
     b"\x1f\x8b": "packed with gzip",
@@ -41,13 +42,23 @@ def checked_rows(rows: Iterable[object]) -> Iterator[Row]:
     return _checked((f"Row {number}", row) for number, row in enumerate(rows))
 
 
-def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
+def is_packed(file: IO[bytes]) -> bool:
+    """Whether it is compressed, so that its size says nothing of the memory that it takes."""
+    return _magic(file).startswith((_ZIP, _PARQUET))
+
+
+def _magic(file: IO[bytes]) -> bytes:
     file.seek(0)
     magic = file.read(5)
     file.seek(0)
-    if magic.startswith(b"PK\x03\x04"):
+    return magic
+
+
+def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
+    magic = _magic(file)
+    if magic.startswith(_ZIP):
         return read_xlsx(file)
-    if magic == b"PAR1\x15":
+    if magic == _PARQUET:
         from app.datasets.files.parquet import read_parquet
 
         return read_parquet(file)
@@ -84,6 +95,7 @@ def _unfenced(text: str) -> str:
 
 def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
     count = value_size = name_size = 0
+    fields: set[str] = set()
     for count, (where, row) in enumerate(rows, 1):
         check_row_count(count)
         if not isinstance(row, dict):
@@ -91,12 +103,14 @@ def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
                 "invalid_row",
                 f'{where} is not an object. Write each row as {{"field": "value", ...}}.',
             )
-        for name, value in row.items():
-            name_size += measure(name, f"A field name in {where}") + 1
-            size = measure(value, inside(where, name), depth=1)
-            if size > limits.VALUE_CHARACTERS:
-                raise too_long(inside(where, name))
-            value_size += size
+        check_field_count(len(row), where)
+        if not fields.issuperset(row):
+            for name in row:
+                measure(name, f"A field name in {where}")
+            fields.update(row)
+            check_field_count(len(fields), f"{where}, with the rows before it,")
+        name_size += sum(map(len, row)) + len(row)
+        value_size += _row_size(row, where)
         # A table names its fields once, but each stored row repeats them.
         check_bytes(max(value_size, name_size), "Unpacked into rows, the dataset")
         yield row
@@ -105,3 +119,16 @@ def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
             "empty_dataset",
             "The dataset has no rows. A table needs a header, and at least one row below it.",
         )
+
+
+def _row_size(row: Row, where: str) -> int:
+    """Checks the row's values, and counts the characters in them."""
+    total = 0
+    for name, value in row.items():
+        size = measure(value, inside(where, name), depth=1)
+        if size > limits.VALUE_CHARACTERS:
+            raise too_long(inside(where, name))
+        total += size
+    if total > limits.ROW_CHARACTERS:
+        raise row_too_long(where)
+    return total

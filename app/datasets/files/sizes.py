@@ -3,9 +3,6 @@
 from casebook.errors import TooLarge
 from casebook.schemas import limits
 
-ROW_CHARACTERS = 100 * limits.VALUE_CHARACTERS
-"""A parser builds a whole row at once, so a row has a limit of its own."""
-
 
 def check_bytes(count: int, what: str) -> None:
     if count > limits.DATASET_BYTES:
@@ -27,6 +24,6 @@ def check_row_count(count: int) -> None:
 def row_too_long(where: str) -> TooLarge:
     return TooLarge(
         "row_too_long",
-        f"{where} is longer than {ROW_CHARACTERS:,} characters, and a value may have "
+        f"{where} is longer than {limits.ROW_CHARACTERS:,} characters, and a value may have "
         f"{limits.VALUE_CHARACTERS:,}. Shorten it.",
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.datasets import names
 from app.datasets.files.header import check_header
-from app.datasets.values import quoted
+from app.datasets.values import check_field_count, quoted
 from casebook.errors import Invalid
 from casebook.schemas.values import Row
 
@@ -33,6 +33,7 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
     at = find_header(head)
     header = [cell.strip() for cell in head[at].cells]
     named = list(filter(None, header))
+    check_field_count(len(named), f"{head[at].where}, the header,")
     if len(set(named)) < len(named):
         # Equal names are refused either way, so this only picks the cause to give.
         check_header(header, [line.cells for line in head[at + 1 :]])
@@ -66,7 +67,8 @@ def find_header(head: Sequence[Line]) -> int:
     usual = max(counts, key=lambda width: (counts[width], width))
     # A data frame leaves its index column unnamed.
     spans = [
-        width + (cells[0] == "" and width > 1) for cells, width in zip(rows, widths, strict=True)
+        width + 1 if width > 1 and not cells[0] else width
+        for cells, width in zip(rows, widths, strict=True)
     ]
     at = next(at for at, span in enumerate(spans) if span >= usual)
     # If that line is data already, the line above is a header that lacks a name.
@@ -92,7 +94,7 @@ def check_names(header: Sequence[str], where: str) -> None:
 
 def _row(header: Sequence[str], line: Line, strict: bool) -> Row:
     cells = line.cells + [""] * (len(header) - len(line.cells))
-    if len(cells) > len(header) and any(map(str.strip, cells[_last_named(header) + 1 - strict :])):
+    if len(cells) > len(header) and _overflows(header, cells, strict):
         raise Invalid(
             "ragged_row",
             f"{line.where} has {len(cells)} values, but the header has {len(header)}. "
@@ -107,8 +109,10 @@ def _row(header: Sequence[str], line: Line, strict: bool) -> Row:
     return row
 
 
-def _last_named(header: Sequence[str]) -> int:
-    return max(column for column, name in enumerate(header) if name)
+def _overflows(header: Sequence[str], cells: list[str], strict: bool) -> bool:
+    """Whether a value lies past the last named column or, if `strict`, in it."""
+    last = max(column for column, name in enumerate(header) if name)
+    return any(map(str.strip, cells[last if strict else last + 1 :]))
 
 
 def _unnamed(header: Sequence[str], column: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time
 from itertools import islice
 from typing import BinaryIO
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import (
     CalamineError,
@@ -14,21 +15,33 @@ from python_calamine import (
 )
 
 from app.datasets.files.table import HEAD, Line, filled, table_rows
-from app.datasets.files.xlsx_size import broken_workbook, check_workbook
 from app.datasets.values import listed, quoted
 from casebook.errors import Invalid
 from casebook.schemas.values import Row
 
 
 def read_xlsx(file: BinaryIO) -> Iterator[tuple[str, Row]]:
-    check_workbook(file)
-    file.seek(0)
     try:
+        _check_is_workbook(file)
         with CalamineWorkbook.from_filelike(file) as workbook:
             if name := _data_sheet(workbook):
                 yield from table_rows(_lines(workbook.get_sheet_by_name(name)))
-    except CalamineError as error:
-        raise broken_workbook(error) from None
+    except (CalamineError, BadZipFile, NotImplementedError, OSError, ValueError) as error:
+        raise Invalid(
+            "broken_file",
+            f"The workbook cannot be read ({error!s:.200}). Delete any stray cell far from the "
+            "table, and save it again, or as CSV.",
+        ) from None
+
+
+def _check_is_workbook(file: BinaryIO) -> None:
+    with ZipFile(file) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise Invalid(
+                "unsupported_file",
+                "The file is a zip archive, but no XLSX workbook. Unpack it, or save it as XLSX.",
+            )
+    file.seek(0)
 
 
 def _data_sheet(workbook: CalamineWorkbook) -> str | None:

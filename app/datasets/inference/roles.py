@@ -162,7 +162,7 @@ def _candidates(
     fields: list[str], rows: Sequence[Row], needs_input: bool, needs_answer: bool
 ) -> list[str]:
     """Leaves out ids and empty columns, as long as the task can do without them."""
-    needed = needs_input + needs_answer
+    needed = [needs_input, needs_answer].count(True)
     if not needed:
         return fields
     kept = [field for field in fields if not names.is_row_id(field)]
@@ -187,7 +187,7 @@ def _candidates(
 
 
 def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> str:
-    if len(fields) < 2 - inputs_known:
+    if len(fields) < (1 if inputs_known else 2):
         raise Invalid(
             "too_few_fields",
             f"A task needs an input and an answer, but the fields are: "

@@ -4,6 +4,9 @@ MB = 1024 * 1024
 
 DATASET_BYTES = 256 * MB
 DATASET_ROWS = 500_000
+ROW_CHARACTERS = 10_000_000
+FIELDS = 10_000
+"""In a row, in all the rows of a dataset together, and in any other JSON object."""
 VALUE_CHARACTERS = 100_000
 JSON_DEPTH = 32
 JOB_CALLS = 100_000
@@ -11,6 +14,10 @@ PROMPT_INPUTS = 256
 REPLY_BYTES = MB
 REQUEST_BYTES = 32 * MB
 """For a request that cannot hold a dataset."""
+READING_BYTES = 512 * MB
+READING_BYTES_PER_BYTE = 8
+"""Reading a file may take `READING_BYTES` of memory, and this much more for each of its bytes."""
+READING_SECONDS = 300
 
 SHOTS = 32
 SHOT_COUNTS = 6
