@@ -1,8 +1,9 @@
 """Datasets, stored as numbered blocks of rows. They never change, so reads are cached."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from sqlalchemy import Connection, delete, insert, select
@@ -20,6 +21,7 @@ from casebook.schemas.dataset import Dataset
 from casebook.schemas.replies import Page
 from casebook.schemas.values import Row
 
+_KEY_DIGITS = 16
 _SHOWN = select(*datasets.c[*Dataset.model_fields])
 _rows: Cache[Packed] = Cache(512, lambda rows: rows.nbytes + 4 * len(rows))
 
@@ -51,11 +53,30 @@ def write(db: Database, connection: Connection, tenant: str, new: NewDataset, in
         connection.execute(insert(row_blocks), values)
 
 
-def create(db: Database, tenant: str, new: NewDataset, quota: Quota) -> Dataset:
+def create(
+    db: Database, tenant: str, new: NewDataset, quota: Quota, key: str | None = None
+) -> Dataset:
+    """Stores a dataset, unless a request with the same Idempotency-Key, `key`, has done so."""
     with db.writing() as connection:
-        quotas.check(db, connection, tenant, quota, more_bytes=new.rows.nbytes)
-        write(db, connection, tenant, new, inline=False)
-    return get(db, tenant, new.id)
+        earlier_id = None
+        if key:
+            # The id starts with the time, as lists need, and ends with a digest of the key.
+            ending = hashlib.sha256(key.encode()).hexdigest()[:_KEY_DIGITS]
+            new = replace(new, id=new.id + ending)
+            quotas.lock(db, connection, tenant)
+            earlier_id = connection.scalar(
+                select(datasets.c.id).where(
+                    datasets.c.tenant == tenant, datasets.c.id.endswith(ending)
+                )
+            )
+        if earlier_id is None:
+            quotas.check(db, connection, tenant, quota, more_bytes=new.rows.nbytes)
+            write(db, connection, tenant, new, inline=False)
+    stored = get(db, tenant, earlier_id or new.id)
+    if earlier_id and (stored.name != new.name or all_rows(db, earlier_id) != new.rows):
+        message = f"This Idempotency-Key made {earlier_id} from a different body. Use a new key."
+        raise Conflict("idempotency_key_reused", message, "Idempotency-Key")
+    return stored
 
 
 def get(db: Database, tenant: str, dataset_id: str, param: str | None = None) -> Dataset:

@@ -11,6 +11,14 @@ from casebook.errors import OverQuota, TooLarge
 from casebook.schemas.job import ACTIVE
 
 
+def lock(db: Database, connection: Connection, tenant: str) -> None:
+    """Makes the tenant's other writers wait for this transaction. SQLite has only one anyway."""
+    if not db.is_sqlite:
+        connection.execute(
+            select(func.pg_advisory_xact_lock(0xCA5E, zlib.crc32(tenant.encode()) >> 1))
+        )
+
+
 def check(
     db: Database,
     connection: Connection,
@@ -21,10 +29,7 @@ def check(
     more_bytes: int = 0,
 ) -> None:
     """In the transaction that adds them, so that requests at the same moment cannot all pass."""
-    if not db.is_sqlite:
-        connection.execute(
-            select(func.pg_advisory_xact_lock(0xCA5E, zlib.crc32(tenant.encode()) >> 1))
-        )
+    lock(db, connection, tenant)
     active = select(func.count()).where(jobs.c.tenant == tenant, jobs.c.status.in_(ACTIVE))
     if more_jobs and connection.execute(active).scalar_one() + more_jobs > quota.active_jobs:
         raise OverQuota(

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import Depends, Header
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 from starlette.datastructures import UploadFile
@@ -47,15 +47,23 @@ OwnDataset = Annotated[Dataset, Depends(_own_dataset)]
 @router.post(
     "", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _BODIES}}
 )
-async def create_dataset(request: CheckedRequest, context: Ctx, who: Who) -> Dataset:
-    """Upload a CSV, TSV, JSON, JSONL, XLSX or Parquet `file`, or post rows. It never changes."""
+async def create_dataset(
+    request: CheckedRequest,
+    context: Ctx,
+    who: Who,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Dataset:
+    """Upload a CSV, TSV, JSON, JSONL, XLSX or Parquet `file`, or post rows. It never changes.
+
+    The same `Idempotency-Key` with the same name and rows answers with the first dataset.
+    """
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form(max_files=1, max_fields=4) as form:
             new = await _from_file(request, form.get("file"), form.get("name"))
     else:
         new = datasets.NewDataset(_name_in(await request.json()), request.rows["rows"])
     quota = context.settings.quota_of(who.tenant)
-    return await in_thread(datasets.create, context.db, who.tenant, new, quota)
+    return await in_thread(datasets.create, context.db, who.tenant, new, quota, idempotency_key)
 
 
 async def _from_file(
