@@ -16,8 +16,8 @@ from app.datasets.files.bodies import parse_file, parse_json
 from app.datasets.files.bounded import parse_in_child
 from app.datasets.files.read import is_packed
 from app.rows import Packed
-from casebook._transport import ROW_SOURCES
 from casebook.schemas import limits
+from casebook.schemas.spec import ROW_SOURCES
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """Finds the service that a command talks to."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 import httpx
@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from app.cli.processes import DEFAULT_HOST, DEFAULT_PORT
 from app.cli.startup import open_context, read_settings, read_variables
 from app.cli.terminal import note
-from casebook._transport import Transport
+from casebook import Client
 
 Url = Annotated[
     str | None,
@@ -36,8 +36,8 @@ class _Variables(BaseSettings):
 
 
 @contextmanager
-def connect(url: str | None) -> Iterator[Transport]:
-    """The service at `url`, or else the one at the default address, or else an embedded one."""
+def connect(url: str | None) -> Iterator[Client]:
+    """Opens a client of the service at `url`, or the default address, or else an embedded one."""
     variables = read_variables(_Variables)
     key = variables.api_key
     with ExitStack() as stack:
@@ -48,12 +48,12 @@ def connect(url: str | None) -> Iterator[Transport]:
             from app.cli.embedded import embedded_service
 
             address = stack.enter_context(embedded_service(context))
-        transport = Transport(address, key.get_secret_value() if key else None, announce=note)
-        yield stack.enter_context(closing(transport))
+        api_key = key.get_secret_value() if key else None
+        yield stack.enter_context(Client(address, api_key, on_outage=note))
 
 
 def _is_casebook(address: str) -> bool:
-    """Model servers like the same port, so this asks without the key."""
+    """Whether Casebook answers there. It asks without the key, since model servers use the port."""
     try:
         response = httpx.get(f"{address}/openapi.json", timeout=10, trust_env=False)
         return (

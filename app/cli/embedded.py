@@ -16,7 +16,7 @@ from casebook.errors import Unavailable
 
 @contextmanager
 def embedded_service(context: Context) -> Iterator[str]:
-    """Gives its URL. On leaving, it waits until the replies in flight are stored."""
+    """Starts a service and gives its URL. Leaving waits until the replies in flight are stored."""
     server = build_server(context, DEFAULT_HOST, 0, _runner_of_woken_jobs(context))
     thread = threading.Thread(target=server.run)
     with closing(context.db):
@@ -34,7 +34,7 @@ def embedded_service(context: Context) -> Iterator[str]:
 
 @contextmanager
 def _runner_of_woken_jobs(context: Context) -> Iterator[Wake]:
-    """Only a job that this command submits or resumes is run: others in the queue cost money."""
+    """Runs only the jobs that this command submits or resumes: others in the queue cost money."""
     runner = Runner(context)
     threads: list[threading.Thread] = []
 

@@ -8,15 +8,15 @@ import typer
 from app.cli import views
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
-from app.cli.hosted_scorer import FLAG, hosted
-from app.cli.job_file import source, with_files_checked
+from app.cli.job_file import Json, check_files, source
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
 from app.cli.run import flag
+from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note
-from casebook._scorer import is_hosted
-from casebook._transport import Json
 from casebook.errors import Invalid
+from casebook.schemas.result import Holdout
+from casebook.scorer import check_not_hosted
 
 _CHECK_FAILED = 3
 _LEAST_SCORED = 0.9
@@ -52,39 +52,39 @@ def evaluate(
         raise Invalid("invalid_field", "--min-score takes a share from 0 to 1, such as 0.85.")
     body = _given(evaluate=job, holdout=source(file, Path()), against=against, name=name)
     body |= _given(budget=_given(max_calls=max_calls) or None)
+    check_files(body)
     with (
-        hosted(metric, url) as scorer,
+        scorer_for(metric) as scorer,
         connect(url) as client,
-        client.files_uploaded(with_files_checked(body)) as body,
+        client.draft(body, metric=scorer) as draft,
     ):
         if llm := _given(base_url=base_url, model=model, endpoint=endpoint):
             if not (base_url or endpoint):
-                own = client.post("/v1/jobs/estimate", body)["spec"]["llm"]
-                llm |= _given(base_url=own["base_url"], endpoint=own["endpoint"], api=own["api"])
-            body["target_llm"] = llm | _given(api_key=keys_for({"llm": llm}).get("llm"))
-        body |= scorer(body)
-        planned = client.post("/v1/jobs/estimate", body)
-        if is_hosted(planned["spec"]) and not metric:
-            raise Invalid("no_scorer", f"The job's scorer ended with its command. Add {FLAG}.")
+                own = draft.estimate().spec.llm
+                llm |= _given(base_url=own.base_url, endpoint=own.endpoint, api=own.api)
+            draft.body["target_llm"] = llm | _given(api_key=keys_for({"llm": llm}).get("llm"))
+        planned = draft.estimate()
+        if not scorer:
+            check_not_hosted(planned.spec)
         note(views.estimate(planned))
-        ended = follow(client, lambda: client.submit(body), planned["warnings"])
-        holdout = conclude(client, ended, as_json)["result"]["holdout"]
-    _check(holdout, planned["rows"]["holdout"], min_score)
+        ended = follow(client, draft.run, planned.warnings)
+        conclude(ended, as_json)
+        _check(ended.job.result.holdout, planned.rows["holdout"], min_score)
 
 
 def _given(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _check(holdout: Json | None, rows: int, min_score: float | None) -> None:
-    scored = holdout["rows"] if holdout else 0
+def _check(holdout: Holdout | None, rows: int, min_score: float | None) -> None:
+    scored = holdout.rows if holdout else 0
     if holdout is None or scored < _LEAST_SCORED * rows:
         message = f"Only {scored} of the {rows} rows could be scored, which is too few to judge by."
         raise Invalid("holdout_incomplete", message)
-    score, failures = holdout["selected"]["score"], []
+    score, failures = holdout.selected.score, []
     if min_score is not None and score < min_score:
         failures.append(f"the score, {score:.4g}, is under --min-score {min_score:g}")
-    if holdout["advice"] and holdout["advice"]["outcome"] == "behind":
+    if holdout.advice and holdout.advice.outcome == "behind":
         failures.append("it is behind the job in --against")
     if failures:
         note(f"Failed: {', and '.join(failures)}.")

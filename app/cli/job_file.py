@@ -3,18 +3,22 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from casebook._transport import DATASET_ID, ROW_SOURCES, Json
 from casebook.errors import Invalid, TooLarge
 from casebook.schemas import limits
+from casebook.schemas.dataset import DATASET_ID
 from casebook.schemas.llm import ROLES
+from casebook.schemas.spec import ROW_SOURCES
+
+Json = dict[str, Any]
 
 _SECTIONS = ("task", *ROLES, "scorer", "webhook", "search", "budget")
 _MARKS_OF_A_JOB = {"dataset", "llm", "continue_from"}
 
 
 def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> Json:
-    """`flags` are by their place in the body, such as `search.shots`."""
+    """Builds the body. `flags` are by their place in the body, such as `search.shots`."""
     if job_file is None and _is_job_file(file):
         body = _read_job(file)
         if not body.keys() & {"dataset", "continue_from"}:
@@ -43,13 +47,15 @@ def job_body(file: Path, job_file: Path | None, flags: Mapping[str, object]) -> 
     return body
 
 
-def with_files_checked(body: Json) -> Json:
-    """Before a service is started, or a file is sent in vain."""
-    return body | {name: _checked(given) for name, given in body.items() if isinstance(given, Path)}
+def check_files(body: Json) -> None:
+    """Refuses a file that is unreadable or too large, before a service is started for it."""
+    for given in body.values():
+        if isinstance(given, Path):
+            _checked(given)
 
 
 def read_prompt(file: Path) -> object:
-    """`search.current`, from JSON messages, a request that holds them, or one message as text."""
+    """Reads `search.current`: JSON messages, a request that holds them, or one message as text."""
     if file.suffix.lower() != ".json":
         try:
             text = _checked(file).read_text(encoding="utf-8-sig")

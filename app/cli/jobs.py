@@ -1,25 +1,25 @@
 """The commands on jobs that exist."""
 
-import io
+import json
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from app.cli import views
+from app.cli import result_views, views
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
-from app.cli.hosted_scorer import FLAG, hosted
-from app.cli.inputs import input_row, prompts_for
+from app.cli.inputs import input_row
+from app.cli.job_file import Json
 from app.cli.model_keys import OWN_KEY, keys_for
-from app.cli.outcome import AsJson, conclude, with_result
+from app.cli.outcome import AsJson, conclude, result_of
+from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note, say, say_json
-from casebook._job import save_export
-from casebook._scorer import is_hosted
-from casebook._transport import Json, job_path
 from casebook.errors import Invalid
-from casebook.schemas.job import ACTIVE
+from casebook.schemas.replies import ExportFormat
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 
@@ -33,26 +33,27 @@ def jobs(
 ) -> None:
     """List the jobs, newest first."""
     with connect(url) as client:
-        listed = list(client.every("/v1/jobs", q=words))
+        listed = list(client.jobs(words))
     say_json(listed) if as_json else say(views.jobs(listed))
 
 
 def show(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
     """Show a job's state, its advice and its examples."""
     with connect(url) as client:
-        job = with_result(client, client.get(job_path(job_id)))
+        job = client.job(job_id)
+        result = result_of(job)
     if as_json:
-        say_json(job)
+        say_json(job.model_dump(mode="json") | {"result": result})
         return
-    say("\n".join([views.state(job), *map(views.warning, job["warnings"])]))
-    if job["result"]:
-        say(f"\n{views.result(job)}")
+    say("\n".join([views.state(job), *map(views.warning, job.warnings)]))
+    if result:
+        say(f"\n{result_views.result(job, result)}")
 
 
 def cancel(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
     """Stop a job for good. The best so far stays readable."""
     with connect(url) as client:
-        job = client.post(job_path(job_id, "/cancel"), {})
+        job = client.job(job_id).cancel()
     say_json(job) if as_json else say(views.state(job))
 
 
@@ -72,24 +73,14 @@ def resume(
 ) -> None:
     """Go on with a paused job, or follow a running one."""
     changes: Json = {} if max_calls is None else {"budget": {"max_calls": max_calls}}
-    with hosted(metric, url) as scorer, connect(url) as client:
-        job = client.get(job_path(job_id))
-        if metric:
-            changes |= scorer(job["spec"])
-            # A command that was killed leaves its job running, with a scorer that is gone.
-            if job["status"] in ACTIVE:
-                client.post(job_path(job_id, "/pause"), {})
-        elif job["status"] == "paused" and is_hosted(job["spec"]):
-            raise Invalid("no_scorer", f"The job's scorer ended with its command. Add {FLAG}.")
+    with scorer_for(metric) as scorer, connect(url) as client:
+        job = client.job(job_id)
         if new_key:
-            keys = keys_for(job["spec"])
+            keys = keys_for(job.spec.model_dump())
             if not keys:
                 raise Invalid("no_key", f"--new-key needs {OWN_KEY}, and a job with a base URL.")
             changes |= {role: {"api_key": key} for role, key in keys.items()}
-        # It may have finished while nobody followed it.
-        if changes or job["status"] != "succeeded":
-            job = follow(client, lambda: client.post(job_path(job_id, "/resume"), changes))
-        conclude(client, job, as_json)
+        conclude(follow(client, partial(job.resume, metric=scorer, **changes)), as_json)
 
 
 def prompt(
@@ -100,40 +91,44 @@ def prompt(
 ) -> None:
     """Print the prompt for a new input. Calls no model."""
     with connect(url) as client:
-        job = client.get(job_path(job_id))
-        [built] = prompts_for(client, job, [input_row(job["spec"], text)])
-    say_json(built) if as_json else say(views.prompt(job["spec"], built))
+        job = client.job(job_id)
+        [built] = job.prompts([input_row(job.spec.task, text)])
+    say_json(built) if as_json else say(views.prompt(job.spec, built))
 
 
 def export(
     job_id: JobId,
     format: Annotated[
         str, typer.Option(metavar="NAME", help="bundle, json, dspy, langchain or promptfoo.")
-    ] = "json",
+    ] = "bundle",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
     ] = None,
     recipe: Annotated[str | None, typer.Option(metavar="ID", help="Not the chosen one.")] = None,
     url: Url = None,
-    _as_json: Annotated[bool, typer.Option("--json", help="All but a bundle are JSON.")] = False,
 ) -> None:
     """Export the prompt as a file that needs no service. Only a bundle holds every kind."""
     if format == "bundle" and not output and sys.stdout.isatty():
         raise Invalid("no_output", "A bundle is not text. Give --output FILE.")
-    path = job_path(job_id, "/export")
-    with connect(url) as client:
-        if output:
-            try:
-                save_export(client, job_id, output, format, recipe)
-            except OSError as error:
-                raise Invalid(
-                    "unwritable_file", f"{output} cannot be written: {error.strerror}."
-                ) from error
-        elif format == "bundle":
-            client.download(path, held := io.BytesIO(), format=format, recipe=recipe)
-            typer.echo(held.getvalue(), nl=False)
-        else:
-            say_json(client.get(path, format=format, recipe=recipe))
-        # Some formats have no place for this.
-        if format != "bundle" and (omission := client.get(path, recipe=recipe)["omission"]):
-            note(f"Warning: {omission} `--format bundle` holds the recipe whole.")
+    with connect(url) as client, tempfile.TemporaryDirectory() as folder:
+        job = client.job(job_id)
+        file = output or Path(folder, "export")
+        try:
+            job.export(file, cast(ExportFormat, format), recipe=recipe)
+        except OSError as error:
+            message = f"{file} cannot be written: {error.strerror}."
+            raise Invalid("unwritable_file", message) from error
+        if not output:
+            _print_export(file, format)
+        if format != "bundle":
+            # Only the format `json` has a place to say what it leaves out.
+            described = job.export(Path(folder, "json"), "json", recipe=recipe)
+            if omission := json.loads(described.read_bytes()).get("omission"):
+                note(f"Warning: {omission} `--format bundle` holds the recipe whole.")
+
+
+def _print_export(file: Path, format: str) -> None:
+    if format == "bundle":
+        typer.echo(file.read_bytes(), nl=False)
+    else:
+        say_json(json.loads(file.read_bytes()))

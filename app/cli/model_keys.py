@@ -3,8 +3,8 @@
 import os
 from urllib.parse import urlsplit
 
+from app.cli.job_file import Json
 from app.cli.terminal import note
-from casebook._transport import Json
 from casebook.schemas.llm import ROLES
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
@@ -13,7 +13,7 @@ _OPENAI_URL = "https://api.openai.com/v1"
 
 
 def keys_for(spec: Json) -> dict[str, str]:
-    """By role, a key for `llm` and for the job's other models on the same server."""
+    """Finds a key, by role, for `llm` and for the job's other models on the same server."""
     origins = {role: _origin((spec.get(role) or {}).get("base_url")) for role in ROLES}
     origin = origins["llm"]
     keyless = [r for r in ROLES if origin and origins[r] == origin and not spec[r].get("api_key")]
@@ -37,7 +37,7 @@ def _variable_for(origin: str) -> str | None:
 
 
 def _origin(url: object) -> str:
-    """Empty for what is no URL, which the service then refuses."""
+    """A URL's scheme, host and port. Empty for what is no URL, which the service then refuses."""
     try:
         parts = urlsplit(str(url).strip().lower())
     except ValueError:

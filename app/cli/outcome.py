@@ -5,34 +5,38 @@ from typing import Annotated
 
 import typer
 
-from app.cli import views
-from app.cli.inputs import prompts_for
+from app.cli import result_views, views
+from app.cli.follow import Ended
 from app.cli.terminal import note, say, say_json
-from casebook._transport import Json, Transport, job_path
+from casebook import Job
 from casebook.errors import Conflict
+from casebook.schemas.result import Result
+from casebook.schemas.values import Row
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 _INTERRUPTED = 130
 
 
-def with_result(client: Transport, job: Json) -> Json:
+def result_of(job: Job) -> Result | None:
+    """The job's result, if it has one yet."""
     try:
-        return job | {"result": client.get(job_path(job["id"], "/result"))}
+        return job.result
     except Conflict:
-        return job | {"result": None}
+        return None
 
 
-def conclude(client: Transport, job: Json, as_json: bool, tries: Sequence[Json] = ()) -> Json:
-    """Shows the job, and gives it with its result. Exits with an error unless it succeeded."""
-    job, succeeded = with_result(client, job), job["status"] == "succeeded"
+def conclude(ended: Ended, as_json: bool, tries: Sequence[Row] = ()) -> None:
+    """Shows the job and the prompts for `tries`. Exits with an error unless it succeeded."""
+    job = ended.job
+    succeeded = job.status == "succeeded"
+    prompts = job.prompts(tries) if tries and succeeded else []
     if as_json:
-        say_json(job | {"prompts": prompts_for(client, job, tries) if tries and succeeded else []})
+        say_json(job.model_dump(mode="json") | {"result": result_of(job), "prompts": prompts})
     elif succeeded:
-        say(f"\n{views.state(job)}\n\n{views.result(job)}")
-        for prompt in prompts_for(client, job, tries) if tries else ():
-            say(f"\nThe prompt for a new input:\n\n{views.prompt(job['spec'], prompt)}")
+        say(f"\n{views.state(job)}\n\n{result_views.result(job, job.result)}")
+        for prompt in prompts:
+            say(f"\nThe prompt for a new input:\n\n{views.prompt(job.spec, prompt)}")
     if not succeeded:
         note(views.state(job))
-        raise typer.Exit(_INTERRUPTED if client.interrupted else 1)
-    return job
+        raise typer.Exit(_INTERRUPTED if ended.was_interrupted else 1)

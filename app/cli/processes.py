@@ -56,7 +56,7 @@ def worker(
 
 
 def _check_address(host: str, port: int) -> None:
-    """Uvicorn binds last, when the in-process runner is already at work on queued jobs."""
+    """Refuses an address that is taken. Uvicorn would find out only once jobs are running."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()

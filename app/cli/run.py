@@ -1,4 +1,4 @@
-"""`casebook run`: from a file to a verdict."""
+"""`casebook run`: from a file to advice."""
 
 import re
 from pathlib import Path
@@ -9,15 +9,16 @@ import typer
 from app.cli import views
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
-from app.cli.hosted_scorer import hosted, names_function
 from app.cli.inputs import input_row
-from app.cli.job_file import job_body, read_prompt, with_files_checked
+from app.cli.job_file import Json, check_files, job_body, read_prompt
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
+from app.cli.scorer_process import names_function, scorer_for
 from app.cli.terminal import note, say, say_json
-from casebook._transport import Json, Transport
+from casebook import Draft
 from casebook.errors import CasebookError, Invalid
 from casebook.schemas.llm import LOCAL
+from casebook.schemas.replies import Estimate
 from casebook.schemas.task import Format, Metric
 
 _PLACES = {
@@ -86,7 +87,7 @@ def run(
     exclude: Annotated[str | None, flag("N,N,…", "Rows that may not be examples.")] = None,
     max_calls: Annotated[int | None, flag("N", "A hard cap on model calls.")] = None,
     validation: Annotated[str | None, flag("N|FILE", "The rows to search on.")] = None,
-    holdout: Annotated[str | None, flag("N|FILE", "The rows behind the verdict.")] = None,
+    holdout: Annotated[str | None, flag("N|FILE", "The rows behind the advice.")] = None,
     estimate: Annotated[bool, typer.Option("--estimate", help="Stop after the estimate.")] = False,
     tries: Annotated[
         list[str] | None, flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
@@ -105,24 +106,26 @@ def run(
         if (value := context.params[each]) not in (None, (), [])
     }
     function = metric if names_function(metric) else None
-    flags |= {"task.metric": "remote"} if function else {}
-    flags |= {"search.current": read_prompt(current)} if current else {}
-    flags |= {"search.exclude": _row_numbers(exclude)} if exclude else {}
+    if function:
+        flags["task.metric"] = "remote"
+    if current:
+        flags["search.current"] = read_prompt(current)
+    if exclude:
+        flags["search.exclude"] = _row_numbers(exclude)
     body = _with_model(job_body(file, job, flags), teacher_model)
+    check_files(body)
     with (
-        hosted(function, url) as scorer,
+        scorer_for(function) as scorer,
         connect(url) as client,
-        client.files_uploaded(with_files_checked(body)) as body,
+        client.draft(body, metric=scorer) as draft,
     ):
-        body |= scorer(body)
-        planned = _estimate(client, body)
+        planned = _estimate(draft)
         if estimate:
             say_json(planned) if as_json else say(views.estimate(planned))
             return
         note(views.estimate(planned))
-        rows = [input_row(planned["spec"], text) for text in tries or ()]
-        ended = follow(client, lambda: client.submit(body), planned["warnings"])
-        conclude(client, ended, as_json, rows)
+        rows = [input_row(planned.spec.task, text) for text in tries or ()]
+        conclude(follow(client, draft.run, planned.warnings), as_json, rows)
 
 
 def _row_numbers(listed: str) -> list[int]:
@@ -148,10 +151,10 @@ def _with_model(body: Json, teacher_model: str | None) -> Json:
     return body | {role: body[role] | {"api_key": key} for role, key in keys_for(body).items()}
 
 
-def _estimate(client: Transport, body: Json) -> Json:
-    """A refusal speaks of the body's fields, so it gains the names of their flags."""
+def _estimate(draft: Draft) -> Estimate:
+    """Estimates the job. A refusal names the body's fields, so their flags are added to it."""
     try:
-        return dict(client.post("/v1/jobs/estimate", body))
+        return draft.estimate()
     except CasebookError as error:
         named = {error.param, *re.findall(r"`([\w.]+)`", error.message)}
         flags = [f"--{name.replace('_', '-')}" for name, at in _PLACES.items() if at in named]

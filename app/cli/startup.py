@@ -48,7 +48,7 @@ def read_settings() -> Settings:
 
 
 def open_context(settings: Settings, beside_others: bool = False) -> "Context":
-    """The migrated database."""
+    """Opens the database, and migrates it."""
     from app.store.context import Context
 
     try:

@@ -2,18 +2,22 @@
 
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
 from casebook._data import Data, as_source
-from casebook._job import Job, Metric, hosting, parsed, with_scorer
-from casebook._transport import PATIENCE_SECONDS, ROW_SOURCES, Json, Transport, job_path
+from casebook._draft import Draft
+from casebook._job import Job, Progress, parsed
+from casebook._transport import PATIENCE_SECONDS, Json, Transport, job_path
 from casebook.schemas.dataset import Dataset
 from casebook.schemas.job import Status
 from casebook.schemas.replies import Alias, Estimate, ServedModel
+from casebook.schemas.spec import ROW_SOURCES
 from casebook.schemas.values import Row
+from casebook.scorer import Metric, ScorerServer
 
 Part = Mapping[str, Any]
 
@@ -28,7 +32,7 @@ class _SharedFields(TypedDict, total=False):
 
 
 class JobFields(_SharedFields, total=False):
-    """As in the body of `POST /v1/jobs`."""
+    """The fields of a job, as in the body of `POST /v1/jobs`."""
 
     validation: int | Data
     holdout: int | Data
@@ -45,7 +49,10 @@ class EvaluationFields(_SharedFields, total=False):
 
 
 class Client:
-    """Every refusal is a `CasebookError`, with the API's `code`, `message` and `param`."""
+    """Calls a running service.
+
+    Every refusal is a `CasebookError`, with the API's `code`, `message` and `param`.
+    """
 
     def __init__(
         self,
@@ -53,14 +60,19 @@ class Client:
         api_key: str | None = None,
         *,
         patience: float = PATIENCE_SECONDS,
+        on_outage: Callable[[str], object] | None = None,
     ) -> None:
         """By default CASEBOOK_URL, or else this machine's port 8000, and CASEBOOK_API_KEY.
 
-        A request is repeated for up to `patience` seconds while the service is down.
+        A request is repeated for up to `patience` seconds while the service is down, and
+        `on_outage` is given a line that says so.
         """
         url = url or os.environ.get("CASEBOOK_URL") or "http://127.0.0.1:8000"
         self._transport = Transport(
-            url, api_key or os.environ.get("CASEBOOK_API_KEY"), patience=patience
+            url,
+            api_key or os.environ.get("CASEBOOK_API_KEY"),
+            patience=patience,
+            on_outage=on_outage,
         )
 
     def __enter__(self) -> Self:
@@ -72,12 +84,16 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
+    def stop_retrying(self) -> None:
+        """Stop waiting out outages, in a request that is under way too."""
+        self._transport.patience = 0
+
     def run(
         self,
         data: Data | None = None,
         *,
         metric: str | Metric | None = None,
-        progress: bool = True,
+        progress: Progress = True,
         **fields: Unpack[JobFields],
     ) -> Job:
         """Submit a job and wait for it. Raises `JobStopped` unless it succeeds. Ctrl-C pauses it.
@@ -87,7 +103,8 @@ class Client:
         body = _body(fields, dataset=data)
         if isinstance(metric, str):
             body["task"], metric = {**body.get("task", {}), "metric": metric}, None
-        return self._run(body, metric, progress)
+        with self.draft(body, metric=metric) as draft:
+            return draft.run(progress=progress)
 
     def evaluate(
         self,
@@ -95,26 +112,37 @@ class Client:
         holdout: Data,
         *,
         metric: Metric | None = None,
-        progress: bool = True,
+        progress: Progress = True,
         **fields: Unpack[EvaluationFields],
     ) -> Job:
         """Score a job or an alias on new rows, and wait. The score is in `result.holdout`."""
-        return self._run(_body(fields, evaluate=job, holdout=holdout), metric, progress)
+        with self.draft(_body(fields, evaluate=job, holdout=holdout), metric=metric) as draft:
+            return draft.run(progress=progress)
 
     def submit(self, data: Data | None = None, **fields: Unpack[JobFields]) -> Job:
         """Like `run`, without waiting. However often it is retried, it makes one job."""
-        return self._submit(_body(fields, dataset=data))
+        with self.draft(_body(fields, dataset=data)) as draft:
+            return draft.submit()
 
     def estimate(self, data: Data | None = None, **fields: Unpack[JobFields]) -> Estimate:
         """What the job would spend. Calls no model, and stores nothing."""
-        with self._transport.files_uploaded(_body(fields, dataset=data)) as body:
-            return parsed(Estimate, self._transport.post("/v1/jobs/estimate", body))
+        with self.draft(_body(fields, dataset=data)) as draft:
+            return draft.estimate()
+
+    def draft(
+        self, body: Mapping[str, Any], *, metric: Metric | ScorerServer | None = None
+    ) -> AbstractContextManager[Draft]:
+        """Prepare any body of `POST /v1/jobs`, to estimate it and then run it with one upload.
+
+        A `Path` in place of rows is uploaded, and is deleted on leaving if no job was submitted.
+        """
+        return Draft._opened(self._transport, body, metric)
 
     def job(self, id: str) -> Job:
         return Job._of(self._transport, self._transport.get(job_path(id)))
 
     def jobs(self, search: str | None = None, *, status: Status | None = None) -> Iterator[Job]:
-        """Newest first. `search` is words in a job's name, alias, id or dataset's name."""
+        """List jobs, newest first. `search` looks in names, aliases, ids and datasets' names."""
         found = self._transport.every("/v1/jobs", q=search, status=status)
         return (Job._of(self._transport, each) for each in found)
 
@@ -125,9 +153,8 @@ class Client:
             return self.dataset(source)
         if isinstance(source, Path):
             return parsed(Dataset, self._transport.upload(source, name))
-        return parsed(
-            Dataset, self._transport.post("/v1/datasets", {"name": name or "rows", "rows": source})
-        )
+        body = {"name": name or "rows", "rows": source}
+        return parsed(Dataset, self._transport.create("/v1/datasets", body))
 
     def dataset(self, id: str) -> Dataset:
         return parsed(Dataset, self._transport.get(_path("datasets", id)))
@@ -169,14 +196,14 @@ class Client:
         return [parsed(ServedModel, each) for each in self._transport.get("/v1/models")["data"]]
 
     def chat_completion(self, model: Job | str, messages: list[Any], **fields: Any) -> Json:
-        """The drop-in route. To stream, point OpenAI's own client at the service's /v1."""
+        """Ask through the drop-in route. To stream, point OpenAI's own client at /v1."""
         body = {"model": _id(model), "messages": messages, **fields, "stream": None}
-        return dict(self._transport.post("/v1/chat/completions", body, is_paid=True))
+        return dict(self._transport.post_paid("/v1/chat/completions", body))
 
     def response(self, model: Job | str, input: str | list[Any], **fields: Any) -> Json:
-        """The same, in the shape of OpenAI's Responses API."""
+        """Ask through the drop-in route that has the shape of OpenAI's Responses API."""
         body = {"model": _id(model), "input": input, **fields, "stream": None}
-        return dict(self._transport.post("/v1/responses", body, is_paid=True))
+        return dict(self._transport.post_paid("/v1/responses", body))
 
     def is_alive(self) -> bool:
         return self._transport.answers("/healthz")
@@ -185,18 +212,9 @@ class Client:
         return self._transport.answers("/readyz")
 
     def metrics(self) -> str:
-        """In Prometheus's text format."""
+        """The service's metrics, in Prometheus's text format."""
         self._transport.download("/metrics", text := io.BytesIO())
         return text.getvalue().decode()
-
-    def _submit(self, body: Json) -> Job:
-        with self._transport.files_uploaded(body) as sent:
-            return Job._of(self._transport, self._transport.submit(sent))
-
-    def _run(self, body: Json, metric: Metric | None, progress: bool) -> Job:
-        with hosting(self._transport, metric) as server:
-            job = self._submit(with_scorer(body, server) if server else body)
-            return job._follow(progress, server, pauses=True)
 
 
 def _body(fields: Mapping[str, Any], **more: Any) -> Json:

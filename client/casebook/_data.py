@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from casebook._transport import DATASET_ID
-from casebook.schemas.dataset import Dataset
+from casebook.schemas.dataset import DATASET_ID, Dataset
 
 
 class DataFrame(Protocol):
-    """Of pandas or Polars, or an Arrow table."""
+    """A data frame of pandas or Polars, or an Arrow table."""
 
     @property
     def columns(self) -> Any: ...
@@ -22,7 +21,7 @@ Data = str | os.PathLike[str] | Dataset | Iterable[Mapping[str, Any]] | DataFram
 
 
 def as_source(data: Data) -> str | Path | list[Any]:
-    """A dataset's id, a file to upload, or rows."""
+    """Turns data into a dataset's id, a file to upload, or rows."""
     if isinstance(data, Dataset):
         return data.id
     if isinstance(data, str | os.PathLike):

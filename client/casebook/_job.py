@@ -3,7 +3,6 @@
 import io
 import os
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +12,6 @@ from pydantic import BaseModel, PrivateAttr
 from tqdm.auto import tqdm
 
 from casebook._data import DataFrame, as_rows
-from casebook._scorer import ScorerServer, scorer_spec
 from casebook._transport import Json, Transport, job_path
 from casebook.errors import CasebookError, Conflict, Invalid
 from casebook.schemas import job as shown
@@ -27,17 +25,18 @@ from casebook.schemas.replies import (
     ServedPrompt,
 )
 from casebook.schemas.result import Result
+from casebook.scorer import Metric, ScorerServer, check_not_hosted, responder_for
 
 Model = TypeVar("Model", bound=BaseModel)
-Metric = Callable[..., float | bool]
-"""Takes any of `row`, `reply` and `answer`, by name, and gives a score from 0 to 1."""
+Progress = bool | Callable[["Job"], object]
+"""Whether to show a bar, or a function that is given the job each time that it is read."""
 Inputs = Iterable[Mapping[str, Any]] | DataFrame
 
 _POLL_SECONDS = 0.5
 
 
 def parsed(kind: type[Model], document: object) -> Model:
-    """A newer service may send more fields."""
+    """Reads a reply as `kind`, without the fields that only a newer service knows."""
     return kind.model_validate(document, extra="ignore")
 
 
@@ -74,8 +73,8 @@ class Job(shown.Job):
     def refresh(self) -> Self:
         return self._of(self._transport, self._transport.get(self._path()))
 
-    def wait(self, *, progress: bool = True) -> Self:
-        """Raises `JobStopped` unless it succeeds. Ctrl-C leaves it running."""
+    def wait(self, *, progress: Progress = True) -> Self:
+        """Wait for its end. Raises `JobStopped` unless it succeeds. Ctrl-C leaves it running."""
         return self._follow(progress, None)
 
     def pause(self) -> Self:
@@ -85,16 +84,24 @@ class Job(shown.Job):
         return self._act("/cancel")
 
     def resume(
-        self, *, metric: Metric | None = None, progress: bool = True, **changes: Any
+        self,
+        *,
+        metric: Metric | ScorerServer | None = None,
+        progress: Progress = True,
+        **changes: Any,
     ) -> Self:
         """Go on with a paused job, and wait for it. `changes` are such as `budget` or `llm`."""
         with hosting(self._transport, metric) as server:
+            job = self.refresh()
             if server:
-                changes = with_scorer(changes, server)
+                kept = {"timeout": job.spec.scorer.timeout} if job.spec.scorer else {}
+                changes["scorer"] = server.spec({**kept, **(changes.get("scorer") or {})})
                 # A program that was killed leaves its job running, with a scorer that is gone.
-                with suppress(Conflict):
-                    self.pause()
-            return self._act("/resume", changes)._follow(progress, server, pauses=True)
+                if job.status in ACTIVE:
+                    job = job.pause()
+            elif job.status == "paused" and not changes.get("scorer"):
+                check_not_hosted(job.spec)
+            return job._resumed(changes)._follow_or_pause(progress, server)
 
     def delete(self) -> None:
         self._transport.delete(self._path())
@@ -109,14 +116,14 @@ class Job(shown.Job):
         return parsed(Checkpoint, self._transport.get(self._path("/checkpoint")))
 
     def report(self) -> str:
-        """As HTML."""
+        """The job's report, as HTML."""
         self._transport.download(self._path("/report"), page := io.BytesIO(), refresh="false")
         return page.getvalue().decode()
 
     def prompts(
         self, inputs: Inputs, *, recipe: str | None = None, generator: str | None = None
     ) -> list[ServedPrompt]:
-        """For up to 256 inputs. Calls no model."""
+        """The prompts for up to 256 inputs. Calls no model."""
         body = {"inputs": as_rows(inputs), "recipe": recipe, "generator": generator}
         return parsed(Prompts, self._transport.post(self._path("/prompts"), body)).prompts
 
@@ -132,7 +139,7 @@ class Job(shown.Job):
         """The model's answers for up to 256 inputs. The calls are outside the job's budget."""
         options = {"recipe": recipe, "generator": generator, "llm": llm, "samples": samples}
         body = {"inputs": as_rows(inputs), **options}
-        reply = self._transport.post(self._path("/predictions"), body, is_paid=True)
+        reply = self._transport.post_paid(self._path("/predictions"), body)
         return parsed(Predictions, reply).predictions
 
     def export(
@@ -142,80 +149,88 @@ class Job(shown.Job):
         *,
         recipe: str | None = None,
     ) -> Path:
-        """Only a `bundle` holds every kind of recipe. `Prompter.load` opens it."""
-        return save_export(self._transport, self.id, Path(path), format, recipe)
+        """Save the recipe as a file. A `bundle` holds any kind, and `Prompter.load` opens it."""
+        # A download that fails leaves the file as it was.
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            partial = Path(folder, "export")
+            with partial.open("wb") as file:
+                self._transport.download(self._path("/export"), file, format=format, recipe=recipe)
+            return partial.replace(path)
 
     def _path(self, route: str = "") -> str:
         return job_path(self.id, route)
 
-    def _act(self, route: str, body: Json | None = None) -> Self:
-        return self._of(self._transport, self._transport.post(self._path(route), body or {}))
+    def _act(self, route: str) -> Self:
+        return self._of(self._transport, self._transport.post(self._path(route), {}))
 
-    def _follow(self, progress: bool, server: ScorerServer | None, pauses: bool = False) -> Self:
-        """With `pauses`, Ctrl-C pauses the job, so that it does not spend unseen."""
-        job, total = self, self.spec.budget.max_calls
-        try:
-            with tqdm(total=total, unit="call", disable=not progress) as bar:
-                while job.status in ACTIVE:
-                    bar.set_description_str(_doing(job), refresh=False)
-                    bar.update(job.usage.calls - bar.n)
-                    if server:
-                        _serve_for(server, _POLL_SECONDS)
-                    now = self._transport.get(self._path(), wait=0 if server else _POLL_SECONDS)
-                    job = self._of(self._transport, now)
-                bar.set_description_str(job.status, refresh=False)
-                bar.update(job.usage.calls - bar.n)
-        except KeyboardInterrupt as interrupt:
-            if pauses:
-                with suppress(Conflict):
-                    self.pause()
-                interrupt.add_note(
-                    f"{self.id} is paused. client.job({self.id!r}).resume() goes on."
-                )
-            raise
+    def _resumed(self, changes: Json) -> Self:
+        """Asks the service to go on with the job, which has just been read."""
+        if self.status == "succeeded" and not changes:
+            return self
+        # Where the first attempt would be refused too, a refused repeat does not show success.
+        is_allowed = self.status == "paused" or (self.status in ACTIVE and not changes)
+        done_if = "job_not_paused" if is_allowed else None
+        reply = self._transport.post(self._path("/resume"), changes, done_if=done_if)
+        return self._of(self._transport, reply) if reply else self.refresh()
+
+    def _follow(self, progress: Progress, server: ScorerServer | None) -> Self:
+        """Reads the job until it stops, and meanwhile answers its requests for scores."""
+        job = self
+        with _display(progress, self) as show:
+            show(job)
+            while job.status in ACTIVE:
+                if server:
+                    server.serve_for(_POLL_SECONDS)
+                now = self._transport.get(self._path(), wait=0 if server else _POLL_SECONDS)
+                job = self._of(self._transport, now)
+                show(job)
         if job.status != "succeeded":
             raise JobStopped(job)
         return job
 
-
-def save_export(
-    transport: Transport, job_id: str, path: Path, format: str, recipe: str | None
-) -> Path:
-    """A download that fails leaves the file as it was."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        partial = Path(folder, "export")
-        with partial.open("wb") as file:
-            transport.download(job_path(job_id, "/export"), file, format=format, recipe=recipe)
-        return partial.replace(path)
+    def _follow_or_pause(self, progress: Progress, server: ScorerServer | None) -> Self:
+        """Follows the job, and pauses it on Ctrl-C, so that it does not spend unseen."""
+        try:
+            return self._follow(progress, server)
+        except KeyboardInterrupt as interrupt:
+            with suppress(Conflict):
+                self.pause()
+            interrupt.add_note(f"{self.id} is paused. client.job({self.id!r}).resume() goes on.")
+            raise
 
 
 @contextmanager
-def hosting(transport: Transport, metric: Metric | None) -> Iterator[ScorerServer | None]:
+def hosting(
+    transport: Transport, metric: Metric | ScorerServer | None
+) -> Iterator[ScorerServer | None]:
+    """Opens the server for a scoring function, if there is one."""
     if metric is None:
         yield None
         return
-    if not transport.is_local:
-        raise Invalid(
-            "scorer_out_of_reach",
-            "A service on another machine cannot reach a function on this one. Serve the function "
-            "where it can, and give its URL as `scorer`.",
-        )
-    with ScorerServer(metric) as server:
+    server = metric if isinstance(metric, ScorerServer) else ScorerServer(responder_for(metric))
+    with server:
+        if not transport.is_local:
+            raise Invalid(
+                "scorer_out_of_reach",
+                "A service on another machine cannot reach a function on this one. Serve the "
+                "function where it can, and give its URL as the job's `scorer`.",
+            )
         yield server
 
 
-def with_scorer(body: Json, server: ScorerServer) -> Json:
-    return body | {
-        "scorer": {**(body.get("scorer") or {}), **scorer_spec(server.server_port, server.token)}
-    }
+@contextmanager
+def _display(progress: Progress, first: Job) -> Iterator[Callable[[Job], object]]:
+    """Gives the function that shows a job's progress: the caller's own, or one that moves a bar."""
+    if callable(progress):
+        yield progress
+        return
+    with tqdm(total=first.spec.budget.max_calls, unit="call", disable=not progress) as bar:
 
+        def show(job: Job) -> None:
+            bar.set_description_str(_doing(job), refresh=False)
+            bar.update(job.usage.calls - bar.n)
 
-def _serve_for(server: ScorerServer, seconds: float) -> None:
-    """On the caller's own thread, which is where a connection that it opened may be used."""
-    deadline = time.monotonic() + seconds
-    while (left := deadline - time.monotonic()) > 0:
-        server.timeout = left
-        server.handle_request()
+        yield show
 
 
 def _doing(job: Job) -> str:
@@ -223,4 +238,4 @@ def _doing(job: Job) -> str:
         return f"waiting ({job.waiting.code})"
     if job.progress.rows_to_embed:
         return f"embedding {job.progress.rows_embedded:,} of {job.progress.rows_to_embed:,} rows"
-    return "queued" if job.status == "queued" else job.phase
+    return job.phase if job.status == "running" else job.status

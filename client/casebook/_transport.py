@@ -1,10 +1,10 @@
-"""The one HTTP client, under `Client` and the command. Its replies are plain JSON."""
+"""Sends `Client`'s requests, and repeats them through an outage. Its replies are plain JSON."""
 
 import json
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,8 +18,6 @@ from casebook.errors import CasebookError, Invalid, NotFound, Unavailable
 Json = dict[str, Any]
 
 PATIENCE_SECONDS = 300
-ROW_SOURCES = ("dataset", "validation", "holdout")
-DATASET_ID = re.compile(r"ds_[0-9a-f]+")
 
 # Checking a large dataset takes a while.
 _TIMEOUT = httpx.Timeout(600, connect=10)
@@ -41,11 +39,8 @@ class Transport:
         api_key: str | None,
         *,
         patience: float = PATIENCE_SECONDS,
-        announce: Callable[[str], object] = lambda _: None,
+        on_outage: Callable[[str], object] | None = None,
     ) -> None:
-        """An outage is waited out for `patience` seconds, and `announce` is told of it."""
-        self.interrupted = False
-        """The user wants to leave, so an outage is no longer waited out."""
         base = _checked(url)
         self.is_local = base.host in ("127.0.0.1", "localhost", "::1")
         headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
@@ -56,8 +51,8 @@ class Transport:
             trust_env=not self.is_local or base.scheme == "https",
         )
         self._address = base.netloc.decode()
-        self._patience = patience
-        self._announce = announce
+        self.patience = patience
+        self._on_outage = on_outage
         self._has_answered = False
 
     def close(self) -> None:
@@ -67,13 +62,13 @@ class Transport:
         return self._send("GET", path, self._json, params=_given(query))
 
     def answers(self, path: str) -> bool:
-        """With success, at the first attempt."""
+        """Whether a GET succeeds at the first attempt."""
         with suppress(CasebookError):
             return bool(self._send_once("GET", path, self._json, {}))
         return False
 
     def every(self, path: str, **query: str | None) -> Iterator[Json]:
-        """All the pages of a list."""
+        """Reads a list, page by page."""
         page = self.get(path, **query)
         yield from page["data"]
         while page["next"]:
@@ -88,56 +83,65 @@ class Transport:
 
         self._send("GET", path, save, params=_given(query))
 
-    def post(self, path: str, body: Mapping[str, Any], *, is_paid: bool = False) -> Any:
-        """A request that `is_paid` calls a model, so it is repeated only if it surely did not."""
-        return self._send("POST", path, self._json, is_paid, **_encoded(body))
+    def post(self, path: str, body: Mapping[str, Any], *, done_if: str | None = None) -> Any:
+        """Posts a request that may be repeated.
+
+        If a repeat is refused with the code `done_if`, an earlier attempt worked: this gives None.
+        """
+
+        def is_done(error: CasebookError) -> bool:
+            return error.code == done_if
+
+        return self._send("POST", path, self._json, is_done=is_done, **_encoded(body))
+
+    def post_paid(self, path: str, body: Mapping[str, Any]) -> Any:
+        """Posts a request that calls a model. It is repeated only if it surely did not."""
+        return self._send("POST", path, self._json, is_paid=True, **_encoded(body))
 
     def put(self, path: str, body: Mapping[str, Any]) -> Any:
         return self._send("PUT", path, self._json, **_encoded(body))
 
     def delete(self, path: str) -> None:
-        self._send("DELETE", path, httpx.Response.read)
+        """Deletes a thing. A repeat that finds it gone has succeeded."""
+        self._send(
+            "DELETE", path, httpx.Response.read, is_done=lambda error: isinstance(error, NotFound)
+        )
 
-    def submit(self, body: Mapping[str, Any]) -> Any:
-        """Every attempt has the same Idempotency-Key, so they make one job between them."""
-        once = {"Idempotency-Key": uuid.uuid4().hex}
-        return self._send("POST", "/v1/jobs", self._json, **_encoded(body, once))
+    def create(self, path: str, body: Mapping[str, Any]) -> Any:
+        """Posts a job or a dataset. All attempts share an Idempotency-Key, so they make one."""
+        return self._send("POST", path, self._json, **_encoded(body, _idempotency_key()))
 
     def upload(self, path: Path, name: str | None = None) -> Any:
+        """Like `create`, for a dataset in a file."""
         filename = path.name.encode(errors="replace").decode()
         with path.open("rb") as file:
-            parts: Json = {"files": {"file": (filename, file)}, "data": _given({"name": name})}
+            parts: Json = {
+                "files": {"file": (filename, file)},
+                "data": _given({"name": name}),
+                "headers": _idempotency_key(),
+            }
             try:
                 return self._send("POST", "/v1/datasets", self._json, **parts)
             except Invalid as error:
                 error.message = f"{path}: {error.message}"
                 raise
 
-    @contextmanager
-    def files_uploaded(self, body: Json) -> Iterator[Json]:
-        """`body` with an id for each `Path`. Those that no job has come to use are removed."""
-        ids: dict[str, str] = {}
-        try:
-            for name in ROW_SOURCES:
-                if isinstance(path := body.get(name), Path):
-                    ids[name] = self.upload(path)["id"]
-            yield body | ids
-        finally:
-            for dataset_id in ids.values():
-                with suppress(CasebookError):
-                    self.delete(f"/v1/datasets/{dataset_id}")
-
     def _send(
         self,
         method: str,
         path: str,
         read: Callable[[httpx.Response], Any],
+        *,
         is_paid: bool = False,
+        is_done: Callable[[CasebookError], bool] = lambda _: False,
         **parts: Any,
     ) -> Any:
-        """A service that has answered once is waited for. One that never has is a wrong address."""
+        """Sends a request until it is answered.
 
-        def may_pass(error: BaseException) -> bool:
+        A service that has answered once is waited for. One that never has is a wrong address.
+        """
+
+        def should_repeat(error: BaseException) -> bool:
             if not isinstance(error, CasebookError):
                 return False
             is_down = isinstance(error, Unavailable) and error.code not in _LASTING
@@ -146,22 +150,27 @@ class Transport:
         def give_up(state: RetryCallState) -> bool:
             is_unknown = not self._has_answered and state.attempt_number >= _ATTEMPTS_IF_UNKNOWN
             waited = state.seconds_since_start or 0
-            return self.interrupted or is_unknown or waited >= self._patience
+            return is_unknown or waited >= self.patience
 
         def announce(state: RetryCallState) -> None:
-            if state.attempt_number == 1 and self._has_answered:
-                self._announce(
-                    f"The service is unavailable. Waiting up to {self._patience:g} s for it."
+            if self._on_outage and state.attempt_number == 1 and self._has_answered:
+                self._on_outage(
+                    f"The service is unavailable. Waiting up to {self.patience:g} s for it."
                 )
 
         retrying = Retrying(
-            retry=retry_if_exception(may_pass),
+            retry=retry_if_exception(should_repeat),
             stop=give_up,
             wait=wait_exponential(0.1, max=2),
             before_sleep=announce,
             reraise=True,
         )
-        return retrying(self._send_once, method, path, read, parts)
+        try:
+            return retrying(self._send_once, method, path, read, parts)
+        except CasebookError as error:
+            if retrying.statistics["attempt_number"] > 1 and is_done(error):
+                return None
+            raise
 
     def _send_once(
         self, method: str, path: str, read: Callable[[httpx.Response], Any], parts: Json
@@ -218,6 +227,10 @@ def _checked(url: str) -> httpx.URL:
     raise Invalid("invalid_url", "--url and CASEBOOK_URL take an address like http://HOST:8000.")
 
 
+def _idempotency_key() -> dict[str, str]:
+    return {"Idempotency-Key": uuid.uuid4().hex}
+
+
 def _given(fields: Mapping[str, Any]) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -229,5 +242,5 @@ def _encoded(body: Mapping[str, Any], headers: Mapping[str, str] | None = None) 
 
 
 def _plain(value: Any) -> Any:
-    """For what rows often hold: numpy's numbers and arrays, dates and decimals."""
+    """Makes JSON of what rows often hold: numpy's numbers and arrays, dates and decimals."""
     return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)

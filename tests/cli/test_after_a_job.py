@@ -3,10 +3,13 @@ import json
 
 import pytest
 
-from casebook import Prompter
+from app.cli import result_views
+from casebook import Client, Prompter
 from tests.support.mock_llm import MockLlm, error
 from tests.support.receiver import Receiver
-from tests.support.tickets import ALL_ROWS, label_of, shown
+from tests.support.tickets import ALL_ROWS, job_body, label_of, learner, shown
+
+pytestmark = pytest.mark.usefixtures("served")
 
 NEW = ALL_ROWS[200:240]
 
@@ -18,16 +21,31 @@ def new_rows(tmp_path):
     return tmp_path / "new.csv"
 
 
+@pytest.fixture(scope="module")
+def module_llm():
+    with MockLlm(learner) as mock:
+        yield mock
+
+
 @pytest.fixture
-def job(casebook, served, tickets, short, llm):
+def llm(module_llm):
+    """The model of `job`, as good as new."""
+    module_llm.behaviour = learner
+    module_llm.requests.clear()
+    return module_llm
+
+
+@pytest.fixture(scope="module")
+def job(api, dataset, module_llm):
+    small = {"holdout": 5, "budget": {"max_calls": 60}, "search": {"generator": "knn-pool"}}
+    return api.run(job_body(module_llm, dataset=dataset, **small))
+
+
+def test_a_job_takes_its_name_generator_and_seed_from_flags(casebook, tickets, short):
     flags = "--name", "Première \u202e", "--generator", "knn-pool", "--seed", 7, "--json"
-    ran = casebook("run", tickets, *short, *flags).json
-    llm.requests.clear()
-    return ran
+    job = casebook("run", tickets, *short, *flags).json
 
-
-def test_a_job_takes_its_name_generator_and_seed_from_flags(casebook, job):
-    assert (job["result"]["generator"], job["spec"]["search"]["seed"]) == ("knn-pool", 7)
+    assert (job["result"]["recipe"]["generator"], job["spec"]["search"]["seed"]) == ("knn-pool", 7)
     listed = casebook("jobs", "PREMIÈRE").out
     assert job["name"] == "Première \u202e"
     assert f"{job['id']} " in listed
@@ -64,16 +82,32 @@ def test_eval_passes_nothing_that_it_could_not_score(casebook, job, llm, new_row
     assert "0 to 1" in casebook("eval", job["id"], new_rows, "--min-score", 80).refusal
 
 
-def test_a_bundle_is_exported_and_other_formats_point_to_it(casebook, job, tmp_path):
-    assert (
-        casebook("export", job["id"], "--format", "bundle", "-o", tmp_path / "a.casebook").code == 0
-    )
+def test_the_default_export_is_a_bundle(casebook, job, tmp_path):
+    assert casebook("export", job["id"], "-o", tmp_path / "a.casebook").code == 0
     served = casebook("prompt", job["id"], "Hello", "--json").json
     assert Prompter.load(tmp_path / "a.casebook").messages("Hello") == served["messages"]
-    assert "--format bundle" in casebook("export", job["id"]).err
+    assert "cannot be written" in casebook("export", job["id"], "-o", tmp_path / "no/a").refusal
+    assert casebook("export", job["id"], "--json").code == 2
 
 
-def test_the_embedded_service_sends_a_webhook_before_it_leaves(casebook, tickets, short, tmp_path):
+def test_another_format_points_to_the_bundle_for_a_recipe_that_it_cannot_hold(casebook, job):
+    assert "bundle" in casebook("export", job["id"], "--format", "dspy").err
+
+
+def test_a_result_with_no_subsets_is_shown_without_examples(job, shared_service):
+    with Client(shared_service.url) as client:
+        read = client.job(job["id"])
+        shown = result_views.result(read, read.result.model_copy(update={"subsets": []}))
+        bare = read.result.model_copy(update={"subsets": [], "holdout": None})
+
+    assert "(recipe `knn-pool-" in shown and "Row " not in shown
+    assert result_views.result(read, bare).startswith("There is no advice.")
+
+
+def test_the_embedded_service_sends_a_webhook_before_it_leaves(
+    casebook, tickets, short, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("CASEBOOK_URL")
     with Receiver() as receiver:
         (tmp_path / "job.json").write_text(json.dumps({"webhook": receiver.spec}))
         assert casebook("run", tickets, *short, "--job", tmp_path / "job.json").code == 0

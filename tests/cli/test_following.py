@@ -137,7 +137,7 @@ def test_a_503_is_waited_out(started, gate, postgres, home):
 def test_giving_up_says_how_to_get_back_to_the_job(
     casebook, llm, gate, tickets, short, monkeypatch
 ):
-    monkeypatch.setattr(connection, "Transport", partial(connection.Transport, patience=0))
+    monkeypatch.setattr(connection, "Client", partial(connection.Client, patience=0))
     context, port, held = Context.open(Settings(**QUICK)), free_port(), llm.behaviour
     with serving(context, port) as server:
 

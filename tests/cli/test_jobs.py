@@ -7,10 +7,20 @@ from tests.support.tickets import job_body, learner
 pytestmark = pytest.mark.usefixtures("served")
 
 
+def finished(api, dataset, generator):
+    small = {"holdout": 5, "budget": {"max_calls": 80}, "search": {"generator": generator}}
+    with MockLlm(learner) as llm:
+        return api.run(job_body(llm, dataset=dataset, **small))["id"]
+
+
 @pytest.fixture(scope="module")
 def done(api, dataset):
-    with MockLlm(learner) as llm:
-        return api.run(job_body(llm, dataset=dataset, search={"generator": "knn"}))["id"]
+    return finished(api, dataset, "knn")
+
+
+@pytest.fixture(scope="module")
+def fixed(api, dataset):
+    return finished(api, dataset, "best")
 
 
 def test_jobs_lists_the_newest_first(casebook, api, done):
@@ -22,7 +32,7 @@ def test_jobs_lists_the_newest_first(casebook, api, done):
     assert api.result(done)["holdout"]["advice"]["outcome"] in line.split()
 
 
-def test_show_gives_the_verdict_and_says_that_examples_are_routed(casebook, api, done):
+def test_show_gives_the_advice_and_says_that_examples_are_routed(casebook, api, done):
     shown = casebook("show", done).out
 
     assert api.result(done)["holdout"]["summary"] in shown
@@ -45,11 +55,10 @@ def test_prompt_is_the_served_one(casebook, api, done):
 
 
 @pytest.mark.parametrize("format", ["json", "dspy", "langchain", "promptfoo"])
-def test_an_export_is_alone_on_standard_output(casebook, api, done, format):
-    exported = casebook("export", done, "--format", format)
+def test_an_export_is_alone_on_standard_output(casebook, api, fixed, format):
+    exported = casebook("export", fixed, "--format", format)
 
-    assert exported.json == ok(api.get(f"/v1/jobs/{done}/export", params={"format": format}))
-    assert "leaves out routing" in exported.err
+    assert exported.json == ok(api.get(f"/v1/jobs/{fixed}/export", params={"format": format}))
 
 
 def test_a_job_with_no_result_can_be_shown_and_cancelled(casebook, api, dataset, llm):

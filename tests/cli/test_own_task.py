@@ -2,9 +2,15 @@
 
 import json
 import re
+import signal
+import threading
 
 import pytest
 
+from app.settings import Settings
+from app.store.context import Context
+from app.store.jobs import totals
+from tests.support.servers import wait_until
 from tests.support.tickets import label_of, repeats
 
 pytestmark = pytest.mark.usefixtures("served")
@@ -103,33 +109,54 @@ def test_the_teacher_instructions_and_exclusions_reach_the_job(casebook, tickets
     assert (spec["search"]["exclude"], spec["search"]["instructions"]) == ([3, 7], ["One.", "Two."])
 
 
-ENDLESS = """
-import pathlib, sqlite3
+FAILS_ONCE = """
+import os, pathlib, sqlite3
 
 def score(answer):
-    mark = pathlib.Path(__file__).with_name("hung")
+    mark = pathlib.Path(__file__).with_name("failed")
     if not mark.exists():
         mark.touch()
-        forever = "WITH n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT count(*) FROM n"
-        sqlite3.connect(":memory:").execute(forever).fetchall()
+        {fault}
     return 0.5
 """
+FOREVER = "WITH n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT count(*) FROM n"
 
 
-def test_a_call_that_never_returns_costs_only_its_own_row(casebook, tickets, short, tmp_path):
-    (tmp_path / "score.py").write_text(ENDLESS)
-    (tmp_path / "job.json").write_text('{"scorer": {"timeout": 3}}')
+@pytest.mark.parametrize(
+    ("fault", "timeout", "told"),
+    [
+        (f"sqlite3.connect(':memory:').execute({FOREVER!r}).fetchall()", 3, "not return in 2 s"),
+        ("os._exit(1)", 30, "process ended"),
+    ],
+    ids=["hangs", "crashes"],
+)
+def test_a_call_that_never_returns_costs_only_its_own_row(
+    casebook, tickets, short, tmp_path, fault, timeout, told
+):
+    (tmp_path / "score.py").write_text(FAILS_ONCE.format(fault=fault))
+    (tmp_path / "job.json").write_text(json.dumps({"scorer": {"timeout": timeout}}))
+    flags = "--job", tmp_path / "job.json", "--metric", tmp_path / "score.py", "--json"
 
-    job = casebook(
-        "run",
-        tickets,
-        *short,
-        "--job",
-        tmp_path / "job.json",
-        "--metric",
-        tmp_path / "score.py",
-        "--json",
-    ).json
+    job = casebook("run", tickets, *short, *flags).json
 
     assert job["status"] == "succeeded" and job["result"]["holdout"]["rows"] == 5
-    assert any("did not return in 2 s" in warning["message"] for warning in job["warnings"])
+    assert any(told in warning["message"] for warning in job["warnings"])
+
+
+def test_an_interrupt_leaves_no_reply_unscored(casebook, tickets, short, llm, metric, monkeypatch):
+    monkeypatch.delenv("CASEBOOK_URL")
+    once, context = threading.Lock(), Context.open(Settings())
+
+    def interrupting(request):
+        if len(llm.requests) >= 20 and once.acquire(blocking=False):
+            signal.raise_signal(signal.SIGINT)
+            wait_until(lambda: "paused" in {row["status"] for row in totals(context.db)})
+        return label_of(request)
+
+    llm.behaviour = interrupting
+    paused = casebook("run", tickets, *short, "--metric", metric, "--json")
+    resumed = casebook("resume", paused.json["id"], "--metric", metric, "--json").json
+    context.db.close()
+
+    assert (paused.code, resumed["status"], repeats(llm)) == (130, "succeeded", 0)
+    assert not [each for each in resumed["warnings"] if "scorer" in each["message"]]

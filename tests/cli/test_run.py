@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.mock_llm import error
-from tests.support.tickets import ALL_ROWS, FILE, ROWS, learner
+from tests.support.tickets import ALL_ROWS, ROWS, learner
 
 pytestmark = pytest.mark.usefixtures("served")
 
@@ -14,8 +14,8 @@ def write(file, document):
     return file
 
 
-def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm):
-    done = casebook("run", FILE, "--base-url", llm.url, "--model", "mock", "--try", "Refund me")
+def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm, tickets):
+    done = casebook("run", tickets, "--base-url", llm.url, "--model", "mock", "--try", "Refund me")
 
     assert done.code == 0, done.err
     result = api.result(done.out.split()[1].rstrip(":"))
@@ -144,6 +144,7 @@ def test_a_bad_flag_is_named_and_leaves_no_dataset(casebook, api, tickets, flags
         ("[]", "must hold a JSON object"),
         ('{"llm": "local"}', "`llm` in"),
         ('{"serach": {}}', "`serach` is not a known field"),
+        ('{"metric": "exact"}', "`metric` is not a known field"),
         ('{"budget": {"max_cost": NaN}}', "`budget`"),
     ],
 )

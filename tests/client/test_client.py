@@ -2,6 +2,7 @@ import json
 import re
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +17,7 @@ from casebook import CasebookError, Client, JobStopped
 from casebook._transport import Transport
 from tests.support.mock_llm import error
 from tests.support.servers import free_port
-from tests.support.service import ok
+from tests.support.service import ok, refusal
 from tests.support.tickets import ALL_ROWS, FILE, LABELS, ROWS, learner
 
 NEW = {"text": "I was charged twice."}
@@ -46,7 +47,7 @@ def losing_replies(url, lost):
                 self.end_headers()
                 self.wfile.write(reply.content)
 
-        do_GET = do_POST
+        do_GET = do_PUT = do_DELETE = do_POST
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -172,6 +173,100 @@ def test_a_lost_reply_makes_no_second_job_and_no_second_paid_call(shared_service
             job.predict([NEW])
 
     assert (failed.value.code, len(llm.requests)) == ("reply_lost", job.usage.calls + 1)
+
+
+@pytest.fixture
+def lossy(shared_service):
+    """A client, and a list of requests whose next reply is lost on its way to that client."""
+    losses = []
+
+    def lost(method, path):
+        if (method, path) not in losses:
+            return False
+        losses.remove((method, path))
+        return True
+
+    with losing_replies(shared_service.url, lost) as url, Client(url) as client:
+        yield client, losses
+    assert losses == []
+
+
+@pytest.mark.parametrize("data", [FILE, ALL_ROWS], ids=["file", "rows"])
+def test_a_lost_reply_makes_no_second_dataset(lossy, data):
+    client, losses = lossy
+    before = list(client.datasets())
+    losses += [("POST", "/v1/datasets")] * 2
+
+    first, second = client.upload(data), client.upload(data)
+
+    assert list(client.datasets()) == [second, first, *before]
+    assert list(client.rows(first)) == ALL_ROWS
+
+
+def test_an_upload_key_stands_for_one_body_of_one_tenant(service):
+    ours, theirs = service.tenant("ours"), service.tenant("theirs")
+
+    def upload(api, rows=ROWS, name="rows"):
+        body = {"name": name, "rows": rows}
+        return api.post("/v1/datasets", json=body, headers={"Idempotency-Key": "k"})
+
+    with ThreadPoolExecutor(4) as pool:
+        [made] = {ok(each)["id"] for each in pool.map(upload, [ours] * 4)}
+
+    assert ok(upload(theirs))["id"] != made
+    for other in (upload(ours, ROWS[1:]), upload(ours, name="other")):
+        assert refusal(other, 409)["code"] == "idempotency_key_reused"
+    assert [each["id"] for each in ours.every("/v1/datasets")] == [made]
+
+
+def test_a_lost_reply_to_resume_or_delete_is_no_error(lossy, llm):
+    client, losses = lossy
+    held = threading.Event()
+    llm.behaviour = lambda request: held.wait(120) and learner(request)
+    dataset = client.upload(ROWS[:60])
+    job = client.submit(dataset, **short(llm))
+    resume = "POST", f"/v1/jobs/{job.id}/resume"
+    try:
+        # A running job takes no changes, and a lost refusal must not pass for success.
+        losses.append(resume)
+        with pytest.raises(CasebookError, match="not paused"):
+            job.resume(budget={"max_calls": 90})
+        losses.append(resume)
+        job = job.pause().resume(budget={"max_calls": 90}, progress=lambda _: held.set())
+    finally:
+        held.set()
+    assert (job.status, job.spec.budget.max_calls) == ("succeeded", 90)
+    assert job.resume(progress=False).usage == job.usage
+
+    client.promote("lossy", job)
+    paths = "aliases/lossy", f"jobs/{job.id}", f"datasets/{dataset.id}"
+    losses += [("DELETE", f"/v1/{path}") for path in paths]
+    client.delete_alias("lossy")
+    job.delete()
+    client.delete_dataset(dataset)
+    assert dataset not in client.datasets()
+    with pytest.raises(CasebookError, match="no job"):
+        job.delete()
+
+
+def test_ctrl_c_pauses_a_job_that_is_run_but_not_one_that_is_waited_for(client, llm):
+    held, seen = threading.Event(), []
+    llm.behaviour = lambda request: held.wait(120) and learner(request)
+
+    def interrupt(job):
+        seen.append(job)
+        raise KeyboardInterrupt
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            client.run(ROWS[:60], progress=interrupt, **short(llm))
+        with pytest.raises(KeyboardInterrupt):
+            client.submit(ROWS[:60], **short(llm)).wait(progress=interrupt)
+        assert [job.refresh().status == "paused" for job in seen] == [True, False]
+    finally:
+        for job in seen:
+            job.cancel()
+        held.set()
 
 
 def test_a_wrong_address_is_not_waited_for():

@@ -32,9 +32,7 @@ class Commands:
         return self._curl("/v1/chat/completions", body)
 
     def resume(self) -> str:
-        code = self.job.error.code if self.job.error else ""
-        command = resume_command(self.job.id, code, self.job.spec.model_dump())
-        return f"{command} --url {quote(self.url)}"
+        return f"{resume_command(self.job)} --url {quote(self.url)}"
 
     def go_on(self) -> str:
         return self._curl("/v1/jobs", {"continue_from": self.job.id})

@@ -1,14 +1,14 @@
 """The command that goes on with a paused job, for the terminal and the report alike."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from app.models.language_model import Fault
-from casebook._scorer import is_hosted
+from casebook.schemas.job import Job
+from casebook.scorer import is_hosted
 
 
-def resume_command(job_id: str, code: str, spec: Mapping[str, Any]) -> str:
-    """`code` is that of the job's error."""
-    command = f"casebook resume {job_id}" + " --metric FILE.py:FUNCTION" * is_hosted(spec)
-    needs_key = code in (Fault.KEY, "secret_key_mismatch") and spec["llm"]["base_url"]
-    return f"CASEBOOK_LLM_API_KEY=... {command} --new-key" if needs_key else command
+def resume_command(job: Job) -> str:
+    command = f"casebook resume {job.id}"
+    if is_hosted(job.spec):
+        command += " --metric FILE.py:FUNCTION"
+    if job.error and job.error.code in (Fault.KEY, "secret_key_mismatch") and job.spec.llm.base_url:
+        return f"CASEBOOK_LLM_API_KEY=... {command} --new-key"
+    return command

@@ -14,6 +14,7 @@ StrategyName = Literal["case", "case-paper", "halving"]
 RowNumbers = Annotated[list[StrictInt], Field(min_length=1, max_length=limits.SHOTS)]
 RowCount = Annotated[StrictInt, Field(ge=0, le=limits.SCORED_ROWS)]
 USUAL_SHOTS = 5
+ROW_SOURCES = ("dataset", "validation", "holdout")
 
 
 def _has_examples(counts: list[int]) -> list[int]:

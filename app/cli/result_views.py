@@ -1,0 +1,152 @@
+"""A job's task and result as text for people, with a view for each kind of job."""
+
+from dataclasses import dataclass
+from textwrap import indent
+
+from app.cli.terminal import one_line, table
+from app.evaluation.summary import BASELINE_NAMES, rival_names
+from casebook.prompting.lookup import as_text, field_value, has_field
+from casebook.schemas.job import Job, JobSpec
+from casebook.schemas.result import Holdout, Result
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
+
+_RECIPES_SHOWN = 8
+_SUSPECTS_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class _EvaluationView:
+    spec: JobSpec
+
+    def task(self) -> str:
+        return _task(self.spec.task)
+
+    def sections(self, job: Job, result: Result) -> list[str]:
+        if result.holdout is None:
+            return ["No row is scored."]
+        return _holdout(result.holdout, self.spec.against)
+
+
+@dataclass(frozen=True)
+class _OptimizationView:
+    spec: JobSpec
+
+    def task(self) -> str:
+        return f"{_task(self.spec.task)}, {self.spec.search.shots} shots"
+
+    def sections(self, job: Job, result: Result) -> list[str]:
+        scores = _holdout(result.holdout, None) if result.holdout else [_no_advice(result)]
+        examples = _fixed_examples(job, result)
+        return [*scores, self._served(result), _race(result), examples, _suspects(result)]
+
+    def _served(self, result: Result) -> str:
+        recipe = result.recipe
+        served = f"Each input is shown {recipe.description} (recipe `{recipe.id}`)."
+        if number := recipe.wording.partition("instruction-")[2]:
+            served += f" That is: {one_line(self.spec.search.instructions[int(number) - 1])}"
+        return served
+
+
+def view_for(spec: JobSpec) -> _EvaluationView | _OptimizationView:
+    """Chooses the view. Nothing else in the command asks which kind of job it has."""
+    return _EvaluationView(spec) if spec.evaluate else _OptimizationView(spec)
+
+
+def result(job: Job, found: Result) -> str:
+    return "\n\n".join(filter(None, view_for(job.spec).sections(job, found)))
+
+
+def _task(task: Task) -> str:
+    labels = f", {len(task.labels)} labels" if task.labels else ""
+    return f"{', '.join(task.input_fields)} -> {task.answer_field} ({task.metric}{labels})"
+
+
+def _no_advice(result: Result) -> str:
+    score, rows = result.recipe.score, result.recipe.scored_on
+    if score is None and result.recipe.generator == "best" and result.subsets:
+        score, rows = result.subsets[0].score, result.subsets[0].scored_on
+    if score is None:
+        return "There is no advice."
+    return (
+        f"There is no advice. The prompt scored {score:.0%} on the {rows} rows that it was "
+        "chosen on, so that is likely too high."
+    )
+
+
+def _holdout(holdout: Holdout, against: str | None) -> list[str]:
+    selected = holdout.selected
+    rows = [
+        ["Held out", "Score", "Tokens", "Our gain, in points (95% interval)"],
+        ["the chosen prompt", f"{selected.score:.0%}", _tokens(selected.prompt_tokens), ""],
+    ]
+    for key, name in rival_names(against, BASELINE_NAMES).items():
+        if baseline := holdout.baselines.get(key):
+            gain, low, high = (100 * x for x in (baseline.gain, *baseline.interval))
+            gained = f"{gain:+.0f} ({low:+.1f} to {high:+.1f})"
+            rows.append([name, f"{baseline.score:.0%}", _tokens(baseline.prompt_tokens), gained])
+    if holdout.classifier:
+        rows.append(["a classifier, with no model", f"{holdout.classifier.score:.0%}", "0", ""])
+    return [holdout.summary, indent(table(rows), "  "), _field_scores(selected.fields)]
+
+
+def _field_scores(scores: dict[str, float]) -> str:
+    worst_first = sorted(scores, key=lambda name: scores[name])
+    rows = [[one_line(name), f"{scores[name]:.0%}"] for name in worst_first]
+    return indent(table([["Field", "Score"], *rows]), "  ") if rows else ""
+
+
+def _race(result: Result) -> str:
+    rows = [
+        [each.id, f"{each.score:.0%}", str(each.scored_on), _tokens(each.prompt_tokens)]
+        for each in result.recipes
+        if each.score is not None
+    ]
+    heading = ["In the race", "Score", "Rows", "Tokens"]
+    return indent(table([heading, *rows[:_RECIPES_SHOWN]]), "  ") if rows else ""
+
+
+def _fixed_examples(job: Job, result: Result) -> str:
+    """Lists the top subset, under a heading that says whether it is what is served."""
+    if not result.subsets:
+        return ""
+    match result.recipe.generator:
+        case "best" if job.status == "succeeded":
+            heading = "The chosen examples"
+        case "best":
+            heading = "The best examples so far"
+        case "zero-shot":
+            heading = "No examples are served. The best fixed ones"
+        case "current":
+            heading = "The best fixed examples of the dataset"
+        case other:
+            heading = f"The generator `{other}` picks examples for each input. The best fixed ones"
+    best = result.subsets[0]
+    examples = [
+        _example(job.spec.task, number, row)
+        for number, row in zip(best.rows, best.exemplars, strict=True)
+    ]
+    return f"{heading}:\n\n" + "\n".join(examples)
+
+
+def _example(task: Task, number: int, row: Row) -> str:
+    shown = [*task.input_fields, task.rationale_field, task.answer_field]
+    names = [name for name in shown if name and has_field(row, name)]
+    lines = "\n".join(
+        f"{one_line(name)}: {one_line(as_text(field_value(row, name)))}" for name in names
+    )
+    return f"  Row {number}\n{indent(lines, '    ')}"
+
+
+def _suspects(result: Result) -> str:
+    rows = result.suspect_rows
+    if not rows:
+        return ""
+    listed = ",".join(map(str, rows[:_SUSPECTS_SHOWN]))
+    if len(rows) > _SUSPECTS_SHOWN:
+        listed += f", and {len(rows) - _SUSPECTS_SHOWN:,} more"
+    return f"Rows whose label may be wrong, for --exclude: {listed}."
+
+
+def _tokens(mean: float | None) -> str:
+    return "" if mean is None else f"{mean:,.0f}"
