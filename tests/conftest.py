@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Set before numpy loads: its threads, and torch's, would spin on cores that other tests need.
@@ -8,7 +9,10 @@ import pytest
 from tests.support.mock_llm import MockLlm
 from tests.support.servers import Postgres, Redis
 from tests.support.service import running
-from tests.support.tickets import ROWS, learner
+from tests.support.tickets import ALL_ROWS, ROWS, job_body, learner
+
+# With torch and the rest loaded, a full collection takes up to a second.
+gc.set_threshold(50_000, 20, 20)
 
 # A developer's own service must never be the one under test.
 for _name in list(os.environ):
@@ -37,7 +41,8 @@ def llm():
 @pytest.fixture(scope="session")
 def shared_service(tmp_path_factory):
     """Open, on SQLite. Tests that make keys or count what is stored take `service` instead."""
-    with running(home=tmp_path_factory.mktemp("home")) as started:
+    # It lives for the whole run, and ten sweeps a second would take a tenth of a core.
+    with running(home=tmp_path_factory.mktemp("home"), sweep_seconds=0.3) as started:
         yield started
 
 
@@ -50,6 +55,19 @@ def api(shared_service):
 def dataset(api):
     """The id of `ROWS` in the shared service, so that they are embedded only once."""
     return api.upload(ROWS)
+
+
+@pytest.fixture(scope="session")
+def whole_dataset(api):
+    """The same for `ALL_ROWS`."""
+    return api.upload(ALL_ROWS)
+
+
+@pytest.fixture(scope="session")
+def finished_job(api, dataset):
+    """`job_body`'s job once it has succeeded, for tests that only read it. Its model is gone."""
+    with MockLlm(learner) as mock:
+        return api.run(job_body(mock, dataset=dataset))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

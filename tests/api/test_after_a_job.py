@@ -8,10 +8,19 @@ from tests.support.mock_llm import MockLlm, error
 from tests.support.openai_calls import KEY
 from tests.support.servers import wait_until
 from tests.support.service import ok, refusal
-from tests.support.tickets import ALL_ROWS, ROWS, chance, job_body, label_of, learner, shown
+from tests.support.tickets import (
+    ALL_ROWS,
+    ROWS,
+    chance,
+    job_body,
+    label_of,
+    learner,
+    least_job,
+    shown,
+)
 
-NEW = ALL_ROWS[200:260]
-SHORT = {"validation": 20, "holdout": 0, "budget": {"max_calls": 60}}
+NEW = ALL_ROWS[200:230]
+SHORT = {"validation": 20, "holdout": 0, "budget": {"max_calls": 20}}
 
 
 def right(share):
@@ -43,19 +52,17 @@ def finished(api, dataset, llm):
 
 def test_an_evaluation_sends_the_served_prompt_once_for_each_row(service, llm):
     api = service.api
-    job = api.run(
-        job_body(llm, **SHORT, llm={"api_key": KEY}, search={"generator": "learned-pool"})
-    )["id"]
+    job = api.run(least_job(llm, llm={"api_key": KEY}, search={"generator": "learned-pool"}))["id"]
     served = ok(api.post(f"/v1/jobs/{job}/prompts", json={"inputs": NEW}))["prompts"]
     llm.requests.clear()
     llm.behaviour = right(0.7)
-    body = {"evaluate": job, "holdout": api.upload(NEW), "budget": {"max_calls": 60}}
-    assert ok(api.post("/v1/jobs/estimate", json=body))["calls"] == 60
+    body = {"evaluate": job, "holdout": api.upload(NEW), "budget": {"max_calls": 30}}
+    assert ok(api.post("/v1/jobs/estimate", json=body))["calls"] == 30
 
     evaluation = api.run(body)
 
     holdout = api.result(evaluation["id"])["holdout"]
-    assert (holdout["rows"], holdout["selected"]["score"]) == (60, pytest.approx(share_right(0.7)))
+    assert (holdout["rows"], holdout["selected"]["score"]) == (30, pytest.approx(share_right(0.7)))
     assert (holdout["baselines"], holdout["advice"], evaluation["advice"]) == ({}, None, None)
     assert sorted(str(r.body["messages"]) for r in llm.requests) == sorted(
         str(p["messages"]) for p in served
@@ -74,7 +81,7 @@ def test_another_model_gets_the_rows_and_not_the_old_key(api, llm, finished):
     with MockLlm(right(0.3)) as other:
         evaluation = api.run({"evaluate": job, "holdout": NEW, "target_llm": at(other)})
 
-    assert (len(llm.requests), len(other.requests)) == (0, 60)
+    assert (len(llm.requests), len(other.requests)) == (0, 30)
     assert not any("authorization" in request.headers for request in other.requests)
     score = api.result(evaluation["id"])["holdout"]["selected"]["score"]
     assert score == pytest.approx(share_right(0.3))
@@ -98,7 +105,7 @@ def test_an_alias_is_scored_with_its_recipe_and_pool_rows_are_left_out(api, llm,
 
 def test_two_jobs_are_paired_each_with_its_own_pool_and_model(api, llm, finished):
     with MockLlm(learner) as other:
-        theirs = finished(other, "knn-pool", dataset=ALL_ROWS[120:205], task={"format": "text"})
+        theirs = finished(other, "knn-pool", dataset=ALL_ROWS[165:205], task={"format": "text"})
         ours = finished(generator="best")
         llm.behaviour, other.behaviour = right(0.4), right(0.9)
         served = ok(api.post(f"/v1/jobs/{theirs}/prompts", json={"inputs": NEW[5:]}))["prompts"]
@@ -107,7 +114,7 @@ def test_two_jobs_are_paired_each_with_its_own_pool_and_model(api, llm, finished
 
     holdout = api.result(evaluation["id"])["holdout"]
     assert {request.text for request in other.requests} == {each["text"] for each in served}
-    assert (len(llm.requests), len(other.requests), evaluation["usage"]["calls"]) == (55, 55, 110)
+    assert (len(llm.requests), len(other.requests), evaluation["usage"]["calls"]) == (25, 25, 50)
     assert holdout["baselines"]["current"]["score"] == pytest.approx(share_right(0.9, NEW[5:]))
     assert (evaluation["advice"]["outcome"], evaluation["advice"]["rival"]) == ("behind", "current")
     assert f"behind {theirs}" in holdout["summary"]
@@ -121,7 +128,7 @@ def test_a_job_against_itself_costs_nothing_more_or_compares_two_models(api, llm
     assert (same["advice"]["outcome"], same["advice"]["gain"], same["usage"]["calls"]) == (
         "level",
         0,
-        60,
+        30,
     )
 
     with MockLlm(label_of) as better:
@@ -131,7 +138,7 @@ def test_a_job_against_itself_costs_nothing_more_or_compares_two_models(api, llm
 def test_a_paused_evaluation_keeps_its_replies_and_its_rival(api, llm, finished):
     ours, theirs = finished(), finished(generator="best")
     llm.behaviour = lambda r: (
-        error(402, "Insufficient credits") if len(llm.requests) > 30 else learner(r)
+        error(402, "Insufficient credits") if len(llm.requests) > 15 else learner(r)
     )
     evaluation = api.run({"evaluate": ours, "against": theirs, "holdout": NEW}, "paused")["id"]
     assert refusal(api.delete(f"/v1/jobs/{theirs}"), 409)["code"] == "job_in_use"
@@ -140,8 +147,8 @@ def test_a_paused_evaluation_keeps_its_replies_and_its_rival(api, llm, finished)
 
     ok(api.post(f"/v1/jobs/{evaluation}/resume", json={}))
 
-    assert api.wait(evaluation)["usage"]["calls"] == 120
-    assert 0 < len(llm.requests) < 120
+    assert api.wait(evaluation)["usage"]["calls"] == 60
+    assert 0 < len(llm.requests) < 60
     ok(api.delete(f"/v1/jobs/{theirs}"))
     assert api.get(f"/v1/jobs/{evaluation}/report").is_success
 
@@ -167,7 +174,7 @@ def test_what_cannot_be_evaluated_is_refused_with_its_cause(api, llm, dataset, f
         ({"evaluate": running}, 409, "evaluate", "is running"),
         ({"llm": at(llm)}, 422, "llm", "`target_llm`"),
         ({"search": {"shots": 2}}, 422, "search", "searches nothing"),
-        ({"budget": {"max_calls": 59}}, 422, "budget.max_calls", "needs 60"),
+        ({"budget": {"max_calls": 29}}, 422, "budget.max_calls", "needs 30"),
         ({"evaluate": None, "against": job}, 422, "against", "goes with `evaluate`"),
         (
             {"evaluate": None, "holdout": None, "continue_from": evaluation},

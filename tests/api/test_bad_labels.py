@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.service import ok, refusal
-from tests.support.tickets import ALL_ROWS, LABELS, job_body
+from tests.support.tickets import ALL_ROWS, LABELS, job_body, short_job
 
 SWAPPED = set(range(3, len(ALL_ROWS), 10))
 NOISY = [
@@ -20,7 +20,7 @@ def rows_of(api, job, split):
 
 
 def test_swapped_labels_are_listed_and_once_excluded_are_never_shown(api, llm):
-    body = job_body(llm, dataset=api.upload(NOISY), validation=None)
+    body = short_job(llm, dataset=api.upload(NOISY), validation=None, budget={"max_calls": 60})
 
     first = api.run(body)
 
@@ -41,8 +41,8 @@ def test_swapped_labels_are_listed_and_once_excluded_are_never_shown(api, llm):
     assert rows_of(api, second, "holdout") == rows_of(api, first, "holdout")
 
 
-def test_right_labels_raise_no_warning(api, llm):
-    job = api.run(job_body(llm, dataset=ALL_ROWS))
+def test_right_labels_raise_no_warning(api, whole_dataset, llm):
+    job = api.run(short_job(llm, dataset=whole_dataset))
 
     assert len(api.result(job["id"])["suspect_rows"]) <= 5
     assert "suspect_labels" not in {warning["code"] for warning in job["warnings"]}

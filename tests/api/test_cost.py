@@ -4,7 +4,7 @@ from tests.faults.trial import Hold
 from tests.support.mock_llm import MockLlm, Response, completion, error
 from tests.support.servers import wait_until
 from tests.support.service import ok, refusal, running
-from tests.support.tickets import ROWS, job_body, learner, repeats
+from tests.support.tickets import ROWS, job_body, learner, repeats, short_job
 
 PRICE = {"input": 1000, "output": 3000}
 
@@ -18,7 +18,7 @@ def counting(prompt_tokens):
 
 
 def test_the_estimate_is_close_to_what_the_job_spends(api, dataset, llm):
-    body = job_body(llm, dataset=dataset, llm={"price": PRICE})
+    body = job_body(llm, dataset=dataset, llm={"price": PRICE}, holdout=5, budget={"max_calls": 80})
 
     estimate, usage = ok(api.post("/v1/jobs/estimate", json=body)), api.run(body)["usage"]
 
@@ -29,31 +29,40 @@ def test_the_estimate_is_close_to_what_the_job_spends(api, dataset, llm):
     )
 
 
-@pytest.mark.parametrize("prompt_tokens", [60, 300], ids=["overestimated", "underestimated"])
+@pytest.mark.parametrize(
+    ("prompt_tokens", "tokens"),
+    [(60, 9000), (300, 24_000)],
+    ids=["overestimated", "underestimated"],
+)
 @pytest.mark.parametrize("cap", ["max_tokens", "max_cost"])
 def test_a_token_or_cost_cap_is_used_and_passed_only_by_calls_in_flight(
-    api, dataset, llm, cap, prompt_tokens
+    api, dataset, llm, cap, prompt_tokens, tokens
 ):
     llm.behaviour = counting(prompt_tokens)
-    budget = {"max_calls": 5000, cap: {"max_tokens": 24_000, "max_cost": 24}[cap]}
+    budget = {"max_calls": 5000, cap: {"max_tokens": tokens, "max_cost": tokens / 1000}[cap]}
 
     job = api.run(job_body(llm, dataset=dataset, llm={"price": PRICE}, budget=budget))
 
     spent = job["usage"]["prompt_tokens"] + job["usage"]["completion_tokens"]
     assert job["stop_reason"] == "budget"
-    assert 0.8 * 24_000 < spent <= 24_000 + 8 * (prompt_tokens + 2)
+    assert 0.8 * tokens < spent <= tokens + 8 * (prompt_tokens + 2)
     assert api.result(job["id"])["holdout"]["rows"] >= 2
 
 
 def test_missing_token_counts_are_estimated_and_labelled(api, dataset, llm):
     llm.behaviour = lambda request: Response(body=completion(request, "bug") | {"usage": None})
 
-    usage = api.run(job_body(llm, dataset=dataset))["usage"]
+    usage = api.run(short_job(llm, dataset=dataset))["usage"]
 
     assert usage["estimated"] and usage["prompt_tokens"] > 50 * usage["calls"]
 
 
-@pytest.mark.parametrize("restated", [True, False], ids=["whole body", "only the budget"])
+@pytest.mark.parametrize(
+    ("database_url", "restated"),
+    [("sqlite", True), ("postgres", False)],
+    ids=["whole body", "only the budget"],
+    indirect=["database_url"],
+)
 def test_continuing_pays_only_for_new_replies(service, llm, restated):
     api, body = service.api, job_body(llm, dataset=ROWS[:70], llm={"api_key": "first-key"})
     first = api.run(body)
@@ -65,7 +74,7 @@ def test_continuing_pays_only_for_new_replies(service, llm, restated):
     assert repeats(llm) == 0
     assert second["usage"]["calls"] == len(llm.requests) - first["usage"]["calls"] <= 100
     # A subset won, so the search gets all but the holdout's 10 and the race's quarter of the rest.
-    assert before["generator"] == "best"
+    assert before["recipe"]["generator"] == "best"
     assert api.searched_calls(second["id"]) - api.searched_calls(first["id"]) == 90 - 22
     assert api.decisions(second["id"])[0][0] == first["progress"]["round"] + 1
     assert llm.requests[-1].headers["authorization"] == "Bearer first-key"
@@ -75,8 +84,8 @@ def test_continuing_pays_only_for_new_replies(service, llm, restated):
     assert api.result(second["id"])["holdout"]["rows"] == 10
 
 
-def test_continuing_refuses_a_change_that_would_void_the_replies(api, dataset, llm):
-    parent = api.run(job_body(llm, dataset=dataset))["id"]
+def test_continuing_refuses_a_change_that_would_void_the_replies(api, finished_job, llm):
+    parent = finished_job["id"]
 
     for param, change in {
         "dataset": {"dataset": ROWS[:50]},
@@ -113,17 +122,17 @@ def test_roles_on_one_named_endpoint_share_its_concurrency(tmp_path, llm):
     llm.behaviour = lambda request: Response("correct", delay=0.02)
     team = {"base_url": llm.url, "model": "mock", "concurrency": 2}
     models = {key: {"endpoint": "team"} for key in ["llm", "target_llm", "judge_llm"]}
-    body = job_body(llm, dataset=ROWS[:40], validation=10, holdout=5, task={"metric": "judge"})
+    body = short_job(llm, task={"metric": "judge"})
 
     with running(home=tmp_path, endpoints={"team": team}) as service:
-        service.api.run(body | models | {"budget": {"max_calls": 90}})
+        service.api.run(body | models | {"budget": {"max_calls": 64}})
 
     assert llm.peak == 2
 
 
 def test_continuing_keeps_the_caps_the_price_and_the_key_for_the_same_server(api, dataset, llm):
     given = {"api_key": "first-key", "price": PRICE}
-    first = api.run(job_body(llm, dataset=dataset, llm=given, budget={"max_cost": 50}))
+    first = api.run(short_job(llm, dataset=dataset, llm=given, budget={"max_cost": 50}))
 
     second = api.run({"continue_from": first["id"], "llm": {"concurrency": 3}})
 
@@ -141,17 +150,17 @@ def test_continuing_retries_the_holdout_calls_that_failed(api, dataset, llm):
         return Response(None, finish_reason="content_filter") if len(request.turns) > 2 else "bug"
 
     with MockLlm(filtering) as target:
-        body = job_body(llm, dataset=dataset, target_llm={"base_url": target.url, "model": "big"})
+        body = short_job(llm, dataset=dataset, target_llm={"base_url": target.url, "model": "big"})
         first = api.run(body)["id"]
         target.behaviour = learner
         holdout = api.result(api.run({"continue_from": first})["id"])["holdout"]
 
-    assert (holdout["rows"], holdout["against"]) == (10, "random")
+    assert holdout["rows"] == 3 and "random" in holdout["baselines"]
 
 
 def test_continuing_tries_the_target_before_it_searches(api, dataset, llm):
     with MockLlm(learner) as target:
-        body = job_body(llm, dataset=dataset, target_llm={"base_url": target.url, "model": "big"})
+        body = short_job(llm, dataset=dataset, target_llm={"base_url": target.url, "model": "big"})
         first = api.run(body)["id"]
         target.behaviour, paid = lambda request: error(404, "No such model"), len(llm.requests)
         api.run({"continue_from": first}, "failed")
@@ -160,8 +169,8 @@ def test_continuing_tries_the_target_before_it_searches(api, dataset, llm):
 
 
 def test_continuing_waits_for_a_cancelled_jobs_replies(api, dataset, llm):
-    hold = Hold(llm, 30)
-    first = api.submit(job_body(llm, dataset=dataset))
+    hold = Hold(llm, 18)
+    first = api.submit(short_job(llm, dataset=dataset))
     hold.reached()
     ok(api.post(f"/v1/jobs/{first}/cancel"))
 
@@ -186,7 +195,7 @@ def test_resume_refuses_a_budget_too_small_to_start(api, dataset, llm):
 
 def test_a_new_key_resumes_a_job_whose_secret_key_was_lost(tmp_path, llm):
     llm.behaviour = lambda request: error(401, "Wrong key")
-    body = job_body(llm, dataset=ROWS[:60], llm={"api_key": "old"})
+    body = short_job(llm, llm={"api_key": "old"})
     with running(home=tmp_path, secret_key="lost") as service:
         job_id = service.api.run(body, "paused")["id"]
     llm.behaviour = learner

@@ -1,6 +1,6 @@
 import json
 
-from tests.support.tickets import LABEL_OF, ROWS, job_body, shown
+from tests.support.tickets import LABEL_OF, ROWS, short_job, shown
 
 
 def record(text):
@@ -18,9 +18,9 @@ def test_json_reports_the_score_of_each_field(api, llm):
         )
 
     llm.behaviour = answer
-    rows = [{"text": row["text"], "answer": record(row["text"])} for row in ROWS]
+    rows = [{"text": row["text"], "answer": record(row["text"])} for row in ROWS[:30]]
 
-    job = api.run(job_body(llm, dataset=rows, task={"metric": "json"}))
+    job = api.run(short_job(llm, dataset=rows, task={"metric": "json"}))
 
     fields = api.result(job["id"])["holdout"]["selected"]["fields"]
     assert fields == {"team": 1, "Size.ends": 1, "Size.words": 0}

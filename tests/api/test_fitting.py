@@ -8,7 +8,7 @@ from app.store import fitting
 from app.store.tables import rankers
 from tests.support.servers import wait_until
 from tests.support.service import ok
-from tests.support.tickets import job_body, repeats
+from tests.support.tickets import repeats, short_job
 
 
 def stored_folds(service, job_id):
@@ -18,7 +18,7 @@ def stored_folds(service, job_id):
 
 @pytest.fixture
 def body(llm, dataset):
-    return job_body(llm, dataset=dataset, validation=None)
+    return short_job(llm, dataset=dataset, validation=None)
 
 
 def test_the_search_opens_while_the_fit_waits_for_its_turn(shared_service, api, llm, body):

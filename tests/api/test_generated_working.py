@@ -54,7 +54,7 @@ def teacher(llm):
 
 
 def taught(llm, teacher, sums, **changes):
-    body = job_body(llm, dataset=sums, validation=None, holdout=20, budget={"max_calls": 300})
+    body = job_body(llm, dataset=sums, validation=None, holdout=3, budget={"max_calls": 120})
     teacher_llm = {"base_url": teacher.url, "model": "teacher"}
     return body | {"task": {"rationales": "generate"}, "teacher_llm": teacher_llm} | changes
 
@@ -70,7 +70,7 @@ def test_only_right_working_is_ever_shown_and_the_teacher_is_paid_once(
 
     path, lessons = f"/v1/jobs/{job['id']}", len(teacher.requests)
     assert estimate["phases"]["prepare"]["calls"] == lessons >= 20
-    assert job["usage"]["calls"] == lessons + len(llm.requests) <= estimate["calls"] <= 300
+    assert job["usage"]["calls"] == lessons + len(llm.requests) <= estimate["calls"] <= 120
     asked = {shown(request)[1] for request in teacher.requests}
     assert not asked & {shown(request)[1] for request in llm.requests}
     [served] = ok(api.post(f"{path}/prompts", json={"inputs": NEW}))["prompts"]
@@ -90,7 +90,7 @@ def test_only_right_working_is_ever_shown_and_the_teacher_is_paid_once(
     ok(api.post(f"{path}/predictions", json={"inputs": NEW}))
     ok(api.get(f"{path}/checkpoint"))
 
-    continued = api.run({"continue_from": job["id"], "budget": {"max_calls": 60}})
+    continued = api.run({"continue_from": job["id"], "budget": {"max_calls": 30}})
     assert api.result(continued["id"])["subsets"][0]["exemplars"][0]["working"]
     assert len(teacher.requests) == lessons and repeats(llm) == 0
 
@@ -104,7 +104,7 @@ def test_a_pause_while_teaching_loses_no_working(api, sums, llm, teacher):
 
     ok(api.post(f"/v1/jobs/{paused['id']}/resume", json={}))
 
-    assert paused["phase"] == "prepare" and api.wait(paused["id"])["usage"]["calls"] <= 300
+    assert paused["phase"] == "prepare" and api.wait(paused["id"])["usage"]["calls"] <= 120
     assert not paid & {request.text for request in teacher.requests[before:]}
 
 
@@ -147,7 +147,7 @@ def test_a_teacher_with_no_right_working_fails_the_job_early(api, sums, llm, tea
 def test_the_setting_is_suggested_when_zero_shot_working_wins(api, sums, llm, teacher):
     job = api.run(taught(llm, teacher, sums, task={}, teacher_llm=None))
 
-    assert api.result(job["id"])["generator"] == "zero-shot"
+    assert api.result(job["id"])["recipe"]["generator"] == "zero-shot"
     assert "working_would_help" in {warning["code"] for warning in job["warnings"]}
 
 

@@ -16,10 +16,10 @@ from app.models.embeddings import Embedder
 from app.store import caches, datasets, keys
 from casebook.errors import CasebookError
 from casebook.schemas.limits import MB
-from tests.support.mock_llm import Response
+from tests.support.mock_llm import Response, error
 from tests.support.servers import wait_until
 from tests.support.service import ok, refusal, running
-from tests.support.tickets import ROWS, job_body, learner
+from tests.support.tickets import ROWS, job_body, learner, least_job, short_job
 
 JSON = {"Content-Type": "application/json"}
 SHORT = {"dataset": ROWS[:40], "validation": 10, "holdout": 0, "budget": {"max_calls": 20}}
@@ -30,7 +30,7 @@ LARGE = [
 
 
 def retrieval_job(api, llm, **changes):
-    return api.run(job_body(llm, **SHORT | changes, search={"generator": "knn-pool"}))["id"]
+    return api.run(least_job(llm, **changes))["id"]
 
 
 def many(item, megabytes=3):
@@ -146,7 +146,7 @@ def test_what_is_deleted_leaves_the_memory_of_every_process(database_url, tmp_pa
                 for s in (one, other)
             ]
 
-        job = retrieval_job(one.api, llm, dataset=(dataset := one.api.upload(ROWS[:40])))
+        job = retrieval_job(one.api, llm, dataset=(dataset := one.api.upload(ROWS[:20])))
         for service in (one, other):
             ok(service.api.post(f"/v1/jobs/{job}/prompts", json=INPUTS))
         assert held() == [{job, dataset}] * 2
@@ -171,7 +171,7 @@ def test_a_full_disk_is_named_and_loses_no_reply(tmp_path, llm, caplog):
             return learner(request) + " " * 5000 + "."
 
         llm.behaviour = fills_it
-        job_id = api.submit(job_body(llm))
+        job_id = api.submit(short_job(llm))
         waiting = wait_until(lambda: api.job(job_id)["waiting"], 120)
 
         assert "disk is full" in waiting["message"]
@@ -241,7 +241,8 @@ def test_quotas_refuse_by_name_and_spare_other_tenants(database_url, tmp_path, l
         "big": {"active_jobs": 2},
     }
     settings = {"database_url": database_url, "home": tmp_path, "allowed_llm_hosts": ["127.0.0.1"]}
-    llm.behaviour = lambda request: Response(hang=True)
+    refuse = threading.Event()
+    llm.behaviour = lambda request: refuse.wait(120) and error(401, "Wrong key")
     with running(**settings, quotas=quotas) as service, ThreadPoolExecutor() as threads:
         small, big = service.tenant("small"), service.tenant("big")
         body = job_body(llm, **SHORT | {"dataset": big.upload(ROWS[:40])})
@@ -261,13 +262,15 @@ def test_quotas_refuse_by_name_and_spare_other_tenants(database_url, tmp_path, l
         ok(small.delete(f"/v1/datasets/{kept}"))
         job_id = small.submit(body | {"dataset": ROWS[:70]})
 
-        poll = threads.submit(wait_until, lambda: small.get(f"/v1/jobs/{job_id}?wait=3").is_success)
+        poll = threads.submit(
+            wait_until, lambda: small.get(f"/v1/jobs/{job_id}?wait=99").is_success
+        )
         refused = wait_until(lambda: (reply := small.get("/v1/jobs")).is_error and reply)
         assert "`open_requests`" in refusal(refused, 429)["message"]
         ok(big.get("/v1/jobs"))
+        refuse.set()
         poll.result()
         ok(small.get("/v1/jobs"))
-        llm.stop()
 
 
 def test_a_burst_from_one_key_does_not_queue_ahead_of_another_keys_check(service, monkeypatch):

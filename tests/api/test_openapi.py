@@ -5,7 +5,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.support.service import ok, running
-from tests.support.tickets import ROWS, job_body
+from tests.support.tickets import ROWS, short_job
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
 SHORT = settings(
@@ -29,8 +29,8 @@ def test_no_generated_request_gets_a_server_error(postgres, tmp_path, llm):
         database_url=postgres.new_database(), home=tmp_path, endpoints={"local": local}
     ) as service:
         api = service.tenant("acme")
-        dataset = api.upload(ROWS[:60])
-        job = api.run(job_body(llm, dataset=dataset) | {"llm": {"endpoint": "local"}})["id"]
+        dataset = api.upload(ROWS[:30])
+        job = api.run(short_job(llm, dataset=dataset) | {"llm": {"endpoint": "local"}})["id"]
         ok(api.put("/v1/aliases/kept", json={"job": job}))
         schema = schemathesis.openapi.from_dict(ok(api.get("/openapi.json")))
         statuses = set()

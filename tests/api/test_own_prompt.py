@@ -3,7 +3,16 @@
 import pytest
 
 from tests.support.service import ok, refusal
-from tests.support.tickets import LABEL_OF, LABELS, ROWS, chance, job_body, repeats, shown
+from tests.support.tickets import (
+    LABEL_OF,
+    LABELS,
+    ROWS,
+    chance,
+    job_body,
+    repeats,
+    short_job,
+    shown,
+)
 
 OWN = [
     {"role": "system", "content": 'Route tickets. Never answer {{"json": true}}.'},
@@ -24,26 +33,26 @@ def model(own: float, ours: float):
     return answer
 
 
-def job_with(llm, dataset, calls=400, **search):
-    return job_body(llm, dataset=dataset, holdout=30, search=search, budget={"max_calls": calls})
+def job_with(llm, dataset, calls=200, **search):
+    return job_body(llm, dataset=dataset, holdout=20, search=search, budget={"max_calls": calls})
 
 
-def test_a_worse_own_prompt_is_sent_as_it_is_and_is_the_verdicts_yardstick(api, dataset, llm):
+def test_a_worse_own_prompt_is_sent_as_it_is_and_is_a_baseline(api, dataset, llm):
     llm.behaviour = model(own=0.1, ours=0.8)
 
     job = api.run(job_with(llm, dataset, current={"messages": OWN}))
 
     holdout = api.result(job["id"])["holdout"]
-    assert (holdout["verdict"], holdout["against"]) == ("better", "current")
+    assert holdout["baselines"]["current"]["interval"][0] > 0
     assert (
         holdout["baselines"]["current"]["score"] < 0.3 < holdout["baselines"]["zero_shot"]["score"]
     )
     sent = [each.body["messages"] for each in llm.requests if each.turns[0] == OWN[0]["content"]]
-    assert len(sent) >= 30 and all(messages[:3] == OWN[:3] for messages in sent)
+    assert len(sent) >= 20 and all(messages[:3] == OWN[:3] for messages in sent)
     assert all(messages[3]["content"].removeprefix("Ticket: ") in LABEL_OF for messages in sent)
-    assert repeats(llm) == 0 and job["usage"]["calls"] == len(llm.requests) <= 400
+    assert repeats(llm) == 0 and job["usage"]["calls"] == len(llm.requests) <= 200
 
-    continued = api.run({"continue_from": job["id"], "budget": {"max_calls": 60}})
+    continued = api.run({"continue_from": job["id"], "budget": {"max_calls": 40}})
     again = api.result(continued["id"])["holdout"]["baselines"]["current"]
     assert again["score"] == holdout["baselines"]["current"]["score"] and repeats(llm) == 0
 
@@ -66,9 +75,9 @@ def test_a_better_own_prompt_wins_the_race_and_is_served_with_its_slots_filled_o
 
 def test_an_own_prompt_that_needs_more_than_the_inputs_is_a_rival_but_is_never_served(api, llm):
     llm.behaviour = model(own=1, ours=0.2)
-    rows = [row | {"tier": "gold"} for row in ROWS]
+    rows = [row | {"tier": "gold"} for row in ROWS[:80]]
     messages = [*OWN[:3], {"role": "user", "content": "{{tier}}"}, OWN[3]]
-    body = job_with(llm, rows, 300, current={"messages": messages})
+    body = job_with(llm, rows, 140, current={"messages": messages})
 
     job = api.run(body | {"task": {"input_fields": ["text"], "answer_field": "label"}})
 
@@ -143,7 +152,7 @@ def test_a_message_that_is_only_a_conversations_slot_becomes_its_turns(api, llm)
     llm.behaviour = lambda request: "billing"
     own = [OWN[0], {"role": "user", "content": "{{messages.input}}"}]
 
-    api.run(job_body(llm, dataset=CHATS, validation=20, search={"current": {"messages": own}}))
+    api.run(short_job(llm, dataset=CHATS[:30], search={"current": {"messages": own}}))
 
     sent = [each.body["messages"] for each in llm.requests if each.turns[0] == OWN[0]["content"]]
     assert sent and all(each[1:] in [chat["messages"][:3] for chat in CHATS] for each in sent)
@@ -176,11 +185,12 @@ def test_an_own_prompt_keeps_the_system_turn_that_became_the_instruction(api, ll
     llm.behaviour = lambda request: "billing"
     rows = [
         {"chat": [OWN[0], *chat["messages"][:3]], "label": chat["messages"][3]["content"]}
-        for chat in CHATS
+        for chat in CHATS[:40]
     ]
     own = {"messages": [{"role": "user", "content": "{{chat}}"}]}
+    body = short_job(llm, dataset=rows, holdout=10, search={"current": own})
 
-    api.run(job_body(llm, dataset=rows, validation=20, search={"current": own}))
+    api.run(body | {"budget": {"max_calls": 70}})
 
     sent = [request.body["messages"] for request in llm.requests]
     assert sum(row["chat"] in sent for row in rows) >= 10

@@ -12,9 +12,8 @@ from tests.support.providers import (
     vllm,
 )
 from tests.support.service import ok, running
-from tests.support.tickets import ROWS, chance, job_body, label_of, learner, shown
+from tests.support.tickets import ROWS, chance, job_body, label_of, learner, short_job, shown
 
-SHORT = {"validation": 20, "holdout": 5, "budget": {"max_calls": 60}}
 FILTERED = Response("I", finish_reason="content_filter: PROHIBITED_CONTENT")
 TOO_LONG = error(400, "This model's maximum context length is 40 tokens")
 
@@ -48,16 +47,16 @@ def served(api, job, text):
 def test_a_perfect_model_that_thinks_scores_1_and_is_served(api, dataset, llm, provider):
     llm.behaviour = provider
 
-    job = api.run(job_body(llm, dataset=dataset, **SHORT))
+    job = api.run(short_job(llm, dataset=dataset))
 
     assert {call["score"] for call in calls_of(api, job)} == {1}
-    assert len(llm.requests) <= 63
+    assert len(llm.requests) <= 43
     assert served(api, job, ROWS[0]["text"]) == (ROWS[0]["label"],) * 2
 
 
 def test_a_long_input_is_served_although_the_jobs_cap_no_longer_fits(api, dataset, llm):
     llm.behaviour = vllm(hidden_thinker(lambda request: "bug"), context=6000)
-    job = api.run(job_body(llm, dataset=dataset, **SHORT))
+    job = api.run(short_job(llm, dataset=dataset, search={"generator": "best"}))
     chat = {"model": job["id"], "messages": [{"role": "user", "content": "word " * 2400}]}
 
     [choice] = ok(api.post("/v1/chat/completions", json=chat))["choices"]
@@ -152,7 +151,7 @@ def test_a_header_that_is_also_a_label_changes_no_score_or_answer(api, dataset, 
     llm.behaviour = label_of
     text = next(row["text"] for row in ROWS if row["label"] == "shipping")
 
-    job = api.run(job_body(llm, dataset=dataset, llm={"headers": {name: "shipping"}}, **SHORT))
+    job = api.run(short_job(llm, dataset=dataset, llm={"headers": {name: "shipping"}}))
 
     calls = calls_of(api, job)
     assert {call["score"] for call in calls} == {1}
@@ -168,7 +167,7 @@ def test_a_reply_is_scored_as_written_and_stored_without_its_secrets(tmp_path, l
     task = {"extract": r"stored said (\w+)"}
 
     with running(home=tmp_path) as service:
-        job = service.api.run(job_body(llm, dataset=ROWS[:40], llm=secrets, task=task, **SHORT))
+        job = service.api.run(short_job(llm, llm=secrets, task=task))
         assert {call["score"] for call in calls_of(service.api, job)} == {1}
 
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("casebook.db*"))
@@ -184,6 +183,6 @@ def test_a_small_silent_cut_is_noticed(api, llm, context, cut):
     llm.behaviour = ollama(lambda request: "bug", context)
     rows = {"dataset": [*map(padded, ROWS[:30])], "validation": ROWS[30:50], "holdout": ROWS[50:60]}
 
-    job = api.run(job_body(llm, **rows))
+    job = api.run(job_body(llm, **rows, budget={"max_calls": 80}))
 
     assert ("prompt_cut" in codes(job)) is cut

@@ -8,14 +8,18 @@ import pytest
 from tests.support import simulated
 from tests.support.mock_llm import Response
 from tests.support.service import ok, refusal
-from tests.support.tickets import ALL_ROWS, LABELS, ROWS, job_body, label_of, repeats, shown
+from tests.support.tickets import (
+    ALL_ROWS,
+    LABELS,
+    ROWS,
+    job_body,
+    label_of,
+    repeats,
+    short_job,
+    shown,
+)
 
 INPUTS = [{"text": "I was charged twice for my March invoice."}]
-
-
-@pytest.fixture(scope="module")
-def tickets(api):
-    return api.upload(ALL_ROWS)
 
 
 def default_job(llm, dataset, calls, **changes):
@@ -25,15 +29,17 @@ def default_job(llm, dataset, calls, **changes):
     )
 
 
-def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(api, tickets, llm):
+def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(
+    api, whole_dataset, llm
+):
     llm.behaviour = lambda request: (
         simulated.LABEL_OF[shown(request)[0][-1]] if shown(request)[0] else "?"
     )
 
-    job = api.run(default_job(llm, tickets, 1000))
+    job = api.run(default_job(llm, whole_dataset, 1000))
 
     result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
-    assert result["generator"] == result["recipe"]["generator"] == "learned-pool"
+    assert result["recipe"]["generator"] == "learned-pool"
     assert result["recipe"] == result["recipes"][0]
     assert all(each["scored_on"] and each["prompt_tokens"] for each in result["recipes"])
     assert api.searched_calls(job["id"]) <= 100
@@ -53,13 +59,13 @@ def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(
     assert all(prompt["messages"] in sent for prompt in served["prompts"])
 
 
-def test_where_examples_hurt_none_are_served_and_every_export_is_whole(api, tickets, llm):
+def test_where_examples_hurt_none_are_served_and_every_export_is_whole(api, whole_dataset, llm):
     llm.behaviour = simulated.hurt_by_examples
 
-    job = api.run(default_job(llm, tickets, 200))
+    job = api.run(default_job(llm, whole_dataset, 200))
 
     result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
-    assert (result["generator"], result["recipe"]["shots"]) == ("zero-shot", 0)
+    assert (result["recipe"]["generator"], result["recipe"]["shots"]) == ("zero-shot", 0)
     assert result["subsets"][0]["scored_on"]
     assert result["holdout"]["advice"]["outcome"] == "level"
     assert result["holdout"]["summary"].startswith("Use the prompt with no examples")
@@ -78,7 +84,7 @@ def test_no_ranker_is_fitted_on_a_row_that_it_is_scored_on(api, llm):
     llm.behaviour = lambda request: labels.get(["", *shown(request)[0]][-1], "?")
     search = {"generator": "learned-pool", "shots": [1, 2]}
 
-    job = api.run(default_job(llm, rows, 400, search=search, holdout=40))
+    job = api.run(default_job(llm, rows, 260, search=search, holdout=40))
 
     result = api.result(job["id"])
     assert result["recipe"]["scored_on"] >= 40
@@ -186,7 +192,7 @@ def test_odd_data_gives_a_result(api, llm, name):
     llm.behaviour = lambda request: ODD_DATA[name][0]["label"]
     task = {"input_fields": ["text"], "answer_field": "label"}
 
-    job = api.run(default_job(llm, ODD_DATA[name], 80, task=task))
+    job = api.run(default_job(llm, ODD_DATA[name], 48, task=task))
 
     for generator in ("learned-pool", "hybrid-pool"):
         body = {"inputs": [{"text": "!"}], "generator": generator}
@@ -195,7 +201,7 @@ def test_odd_data_gives_a_result(api, llm, name):
 
 
 def test_any_entrant_can_be_served_exported_and_aliased(api, dataset, llm):
-    job = api.run(job_body(llm, dataset=dataset))
+    job = api.run(job_body(llm, dataset=dataset, holdout=3, budget={"max_calls": 40}))
     result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
 
     def rows(recipe):
@@ -240,7 +246,7 @@ def test_a_continued_job_keeps_what_the_race_found(api, dataset, llm):
     )
     unraced = api.run({"continue_from": raced["id"], "budget": {"max_calls": 8}})
 
-    assert api.result(raced["id"])["generator"] == "zero-shot"
+    assert api.result(raced["id"])["recipe"]["generator"] == "zero-shot"
     assert api.result(unraced["id"])["recipe"] == api.result(raced["id"])["recipe"]
 
 
@@ -261,7 +267,7 @@ def test_the_race_keeps_its_share_when_the_screen_runs_out_of_money(api, dataset
 
 def test_subsets_are_raced_on_other_rows_even_if_every_input_repeats(api, llm):
     search = {"generator": "best", "shots": [0, 5]}
-    job = api.run(default_job(llm, ROWS[:40] * 2, 120, search=search, holdout=0))
+    job = api.run(default_job(llm, ROWS[:40] * 2, 60, search=search, holdout=0))
 
     result, calls = api.result(job["id"]), api.every(f"/v1/jobs/{job['id']}/calls")
     top, [raced] = result["subsets"][0], [r for r in result["recipes"] if r["id"] == "best"]
@@ -287,12 +293,11 @@ def test_replies_cut_off_by_one_cap_are_not_reused_under_another(api, dataset, l
         if request.body["max_tokens"] > 20
         else Response("I", finish_reason="length")
     )
-    small = {"llm": {"max_output_tokens": 20}, "budget": {"max_calls": 70}}
-    first = api.run(job_body(llm, dataset=dataset, **small))
+    first = api.run(short_job(llm, dataset=dataset, llm={"max_output_tokens": 20}))
 
     second = api.run({"continue_from": first["id"], "llm": {"max_output_tokens": 50}})
 
     holdout = api.result(second["id"])["holdout"]
     assert [each["score"] for each in holdout["baselines"].values()] == [1, 1, 1]
-    assert holdout["verdict"] == "inconclusive"
+    assert holdout["selected"]["score"] == 1
     assert "replies_not_inherited" in {warning["code"] for warning in second["warnings"]}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.mock_llm import MockLlm, Response
 from tests.support.service import ok, refusal
-from tests.support.tickets import LABEL_OF, ROWS, job_body, repeats
+from tests.support.tickets import LABEL_OF, ROWS, job_body, repeats, short_job
 
 SECRET = "s3cr3t-of-the-scorer"
 
@@ -29,7 +29,7 @@ def url_of(scorer):
 
 def scored_by(scorer, llm, dataset, **settings):
     spec = {"url": url_of(scorer), "headers": {"X-Key": SECRET}, **settings}
-    return job_body(llm, dataset=dataset, task={"metric": "remote"}, scorer=spec)
+    return short_job(llm, dataset=dataset, task={"metric": "remote"}, scorer=spec)
 
 
 def test_the_scorer_gets_each_reply_once_and_its_scores_are_the_jobs(api, dataset, llm, scorer):
@@ -41,10 +41,10 @@ def test_the_scorer_gets_each_reply_once_and_its_scores_are_the_jobs(api, datase
     assert asked.keys() == {"row", "reply", "answer"} and asked["row"]["text"] in LABEL_OF
     calls = api.every(f"/v1/jobs/{job['id']}/calls")
     assert {call["score"] for call in calls if call["judge"]} == {0.25, 1}
-    assert api.result(job["id"])["holdout"]["rows"] == 10
+    assert api.result(job["id"])["holdout"]["rows"] == 3
     assert SECRET not in json.dumps(job)
 
-    api.run({"continue_from": job["id"], "budget": {"max_calls": 40}})
+    api.run({"continue_from": job["id"], "budget": {"max_calls": 30}})
     assert len(scorer.requests) == len(llm.requests) and repeats(llm) == 0
     assert scorer.requests[-1].headers["x-key"] == SECRET
 
@@ -66,13 +66,13 @@ def test_the_scorer_gets_each_reply_once_and_its_scores_are_the_jobs(api, datase
 def test_a_broken_scorer_pauses_the_job_and_costs_no_reply(
     api, dataset, llm, scorer, broken, cause
 ):
-    body = scored_by(scorer, llm, dataset, timeout=1)
-    scorer.behaviour = lambda request: broken if len(scorer.requests) > 30 else fair(request)
+    body = scored_by(scorer, llm, dataset, timeout=1) | {"budget": {"max_calls": 60}}
+    scorer.behaviour = lambda request: broken if len(scorer.requests) > 5 else fair(request)
 
     paused = api.run(body, "paused")
 
     assert paused["error"]["code"] == "scorer_failed" and cause in paused["error"]["message"]
-    assert paused["usage"]["calls"] < 80
+    assert paused["usage"]["calls"] < 45
     with MockLlm(fair) as fixed:
         change = {"scorer": {"url": url_of(fixed)}}
         ok(api.post(f"/v1/jobs/{paused['id']}/resume", json=change))
@@ -127,11 +127,11 @@ def test_a_shared_service_calls_no_scorer_on_a_host_that_is_not_allowed(service,
 
 
 def test_a_row_that_the_scorer_can_never_grade_does_not_stop_the_job(api, llm, scorer):
-    held = [row | {"is_broken": not n} for n, row in enumerate(ROWS[:10])]
+    held = [row | {"is_broken": not n} for n, row in enumerate(ROWS[:5])]
     scorer.behaviour = lambda request: (
         Response(status=500, body="bad") if request.body["row"].get("is_broken") else fair(request)
     )
 
-    job = api.run(scored_by(scorer, llm, ROWS[10:]) | {"holdout": held})
+    job = api.run(scored_by(scorer, llm, ROWS[10:40]) | {"holdout": held})
 
-    assert api.result(job["id"])["holdout"]["rows"] == 9
+    assert api.result(job["id"])["holdout"]["rows"] == 4

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.mock_llm import Response
 from tests.support.service import ok, refusal
-from tests.support.tickets import ROWS, job_body, label_of, learner, repeats, shown
+from tests.support.tickets import ROWS, job_body, label_of, learner, repeats, short_job, shown
 
 STRATEGIES = ["case", "case-paper", "halving"]
 
@@ -16,9 +16,10 @@ def codes(job):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_decisions_do_not_depend_on_the_order_of_replies(api, dataset, llm, strategy):
-    body = job_body(llm, dataset=dataset, search={"strategy": strategy}, budget={"max_calls": 240})
+    search = {"strategy": strategy, "generator": "best"}
+    body = job_body(llm, dataset=dataset, holdout=2, search=search, budget={"max_calls": 110})
     first = api.run(body)
-    assert first["usage"]["calls"] == len(llm.requests) <= 240
+    assert first["usage"]["calls"] == len(llm.requests) <= 110
     assert repeats(llm) == 0
 
     jitter = Random(0)
@@ -35,7 +36,7 @@ def test_only_the_candidates_are_searched_in_their_own_order(api, dataset, llm, 
     candidates = [[9, 2, 5], [0, 1, 2], [119, 3, 4]]
     search = {"strategy": strategy, "candidates": candidates, "generator": "best"}
 
-    job = api.run(job_body(llm, dataset=dataset, holdout=0, validation=20, search=search))
+    job = api.run(job_body(llm, dataset=dataset, holdout=0, validation=10, search=search))
 
     assert job["stop_reason"] in ("converged", "exhausted")
     assert sorted(subset["rows"] for subset in api.result(job["id"])["subsets"]) == sorted(
@@ -55,16 +56,18 @@ def test_a_pool_whose_subsets_run_out_ends_as_exhausted(api, llm):
     assert job["usage"]["calls"] <= 60
 
 
-def test_the_current_subset_is_tried_first_and_is_the_yardstick(api, dataset, llm):
-    job = api.run(job_body(llm, dataset=dataset, search={"current": [7, 3]}))
+def test_the_current_subset_is_tried_first_and_is_a_baseline(api, dataset, llm):
+    job = api.run(short_job(llm, dataset=dataset, search={"current": [7, 3]}))
 
     assert api.decisions(job["id"])[0][1] == [7, 3]
-    assert api.result(job["id"])["holdout"]["against"] == "current"
+    assert api.result(job["id"])["holdout"]["baselines"].keys() >= {"current", "zero_shot"}
 
 
 def test_the_top_subset_is_raced_on_rows_that_it_was_not_chosen_on(api, dataset, llm):
     search = {"generator": "best", "shots": [0, 5]}
-    job = api.run(job_body(llm, dataset=dataset, search=search, holdout=0))
+    job = api.run(
+        job_body(llm, dataset=dataset, search=search, holdout=0, budget={"max_calls": 60})
+    )
 
     result, calls = api.result(job["id"]), api.every(f"/v1/jobs/{job['id']}/calls")
     top = result["subsets"][0]
@@ -76,14 +79,14 @@ def test_the_top_subset_is_raced_on_rows_that_it_was_not_chosen_on(api, dataset,
 def test_a_job_whose_first_replies_are_all_wrong_pauses_until_resumed(api, dataset, llm):
     llm.behaviour = lambda request: "As a language model I cannot say."
 
-    job = api.run(job_body(llm, dataset=dataset, budget={"max_calls": 300}), "paused")
+    job = api.run(job_body(llm, dataset=dataset, holdout=2, budget={"max_calls": 180}), "paused")
 
     assert job["error"]["code"] == "all_replies_wrong"
     assert "As a language model" in job["error"]["message"]
     assert "task.extract" in job["error"]["message"]
     assert 100 <= job["usage"]["calls"] <= 130
     ok(api.post(f"/v1/jobs/{job['id']}/resume"))
-    assert api.wait(job["id"])["usage"]["calls"] == len(llm.requests) > 250
+    assert api.wait(job["id"])["usage"]["calls"] == len(llm.requests) > 150
     assert repeats(llm) == 0
 
 
@@ -94,14 +97,14 @@ def test_a_model_that_is_always_right_gets_a_warning_and_no_claim(api, dataset, 
 
     assert "examples_cannot_help" in codes(job)
     holdout = api.result(job["id"])["holdout"]
-    assert holdout["verdict"] == "inconclusive"
+    assert holdout["advice"]["outcome"] != "ahead" and holdout["advice"]["gain"] == 0
     assert "zero-shot prompt (100%) does as well" in holdout["summary"]
 
 
 def test_a_long_poll_ends_at_its_deadline_and_a_finished_job_cannot_be_steered(api, dataset, llm):
     gate = threading.Event()
     llm.behaviour = lambda request: gate.wait(60) and learner(request)
-    path = f"/v1/jobs/{api.submit(job_body(llm, dataset=dataset))}"
+    path = f"/v1/jobs/{api.submit(short_job(llm, dataset=dataset))}"
 
     assert ok(api.get(path, params={"wait": 0.2}))["status"] in ("queued", "running")
     for part in ("result", "checkpoint"):

@@ -35,7 +35,7 @@ def logged_call(row):
 
 
 def small_job(model, fields, answer=lambda row: row["label"], **changes):
-    rows = [{"text": row["text"], "answer": answer(row)} for row in ROWS[:50]]
+    rows = [{"text": row["text"], "answer": answer(row)} for row in ROWS[:25]]
     search = {"generator": "best", "candidates": [[0, 1]], "shots": 2}
     small = {"dataset": rows, "validation": 6, "holdout": 4, "search": search}
     return job_body(model, **small, llm={"extra_body": fields}, **changes)
@@ -133,7 +133,7 @@ def test_a_fine_tuning_file_of_chats_and_calls_is_taken_as_it_is(api, model):
 
     rows = [
         {"messages": [*asked(row), {"role": "assistant", "tool_calls": logged_call(row)}]}
-        for row in ROWS[:50]
+        for row in ROWS[:25]
     ]
     retrieving = {"dataset": rows, "search": {"generator": "knn-pool", "shots": 2}}
     job = api.run(small_job(model, TOOLS) | retrieving | {"budget": {"max_calls": 60}})["id"]

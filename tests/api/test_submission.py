@@ -115,7 +115,7 @@ def test_flawed_rows_are_reported_and_never_shown(api, llm):
     dataset = [*ROWS[:30], ROWS[3], {"text": "No answer here", "label": " "}, clash]
     validation = [*ROWS[40:60], leaked | {"text": f" {leaked['text'].upper()}"}, ROWS[60]]
 
-    job = api.run(job_body(llm, dataset=dataset, validation=validation, holdout=ROWS[60:70]))
+    job = api.run(job_body(llm, dataset=dataset, validation=validation, holdout=ROWS[60:63]))
 
     assert codes(job) >= {
         "duplicate_rows",

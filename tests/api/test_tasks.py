@@ -9,7 +9,17 @@ import pytest
 
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.service import running
-from tests.support.tickets import LABELS, ROWS, chance, job_body, label_of, learner, repeats, shown
+from tests.support.tickets import (
+    LABELS,
+    ROWS,
+    chance,
+    job_body,
+    label_of,
+    learner,
+    repeats,
+    short_job,
+    shown,
+)
 
 SUMS = [
     {"question": f"What is {a} plus {b}?", "answer": f"{a} + {b} = {a + b}\n#### {a + b}"}
@@ -33,7 +43,7 @@ def test_worked_answers_need_only_the_metric(api, llm):
 
     llm.behaviour = add
 
-    job = api.run(job_body(llm, dataset=SUMS, validation=10, task={"metric": "number"}))
+    job = api.run(short_job(llm, dataset=SUMS, task={"metric": "number"}))
 
     assert job["spec"]["task"]["labels"] == []
     assert {call["score"] for call in calls_of(api, job)} == {1}
@@ -48,9 +58,9 @@ def test_samples_are_voted_over_and_each_is_a_call(api, dataset, llm):
 
     llm.behaviour = right_two_times_in_three
 
-    job = api.run(job_body(llm, dataset=dataset, task={"samples": 3}, budget={"max_calls": 300}))
+    job = api.run(short_job(llm, dataset=dataset, task={"samples": 3}, budget={"max_calls": 90}))
 
-    assert job["usage"]["calls"] == len(llm.requests) <= 300
+    assert job["usage"]["calls"] == len(llm.requests) <= 90
     assert set(Counter(request.text for request in llm.requests).values()) == {3}
     assert {request.body["temperature"] for request in llm.requests} == {0.7}
     result = api.result(job["id"])
@@ -64,9 +74,10 @@ def test_a_judges_calls_count_in_the_budget(api, dataset, llm):
 
     with MockLlm(grade) as judge:
         judge_llm = {"base_url": judge.url, "model": "judge"}
-        job = api.run(job_body(llm, dataset=dataset, task={"metric": "judge"}, judge_llm=judge_llm))
+        body = short_job(llm, dataset=dataset, task={"metric": "judge"}, judge_llm=judge_llm)
+        job = api.run(body | {"budget": {"max_calls": 70}})
 
-    assert job["usage"]["calls"] == len(llm.requests) + len(judge.requests) <= 160
+    assert job["usage"]["calls"] == len(llm.requests) + len(judge.requests) <= 70
     assert len(llm.requests) == len(judge.requests)
     assert {(c["judge"], c["score"]) for c in calls_of(api, job)} == {
         (False, None),
@@ -78,7 +89,7 @@ def test_a_judges_calls_count_in_the_budget(api, dataset, llm):
 def test_the_search_runs_on_one_model_and_the_holdout_on_the_target(api, dataset, llm):
     with MockLlm(label_of) as target:
         target_llm = {"base_url": target.url, "model": "large", "api_key": "target-key"}
-        job = api.run(job_body(llm, dataset=dataset, target_llm=target_llm))
+        job = api.run(short_job(llm, dataset=dataset, target_llm=target_llm))
 
     by_split = Counter(call["split"] for call in calls_of(api, job))
     assert by_split == {"validation": len(llm.requests), "holdout": len(target.requests)}
@@ -116,7 +127,7 @@ def test_refused_settings_are_learnt_once_and_cost_nothing(api, dataset, llm):
 
     llm.behaviour = strict
 
-    job = api.run(job_body(llm, dataset=dataset))
+    job = api.run(short_job(llm, dataset=dataset))
 
     assert job["usage"]["calls"] == len(llm.requests) - 1 == len(calls_of(api, job))
 
@@ -128,7 +139,7 @@ def test_a_filtered_call_is_unscored_and_not_wrong(api, dataset, llm):
 
     llm.behaviour = filtering
 
-    job = api.run(job_body(llm, dataset=dataset))
+    job = api.run(job_body(llm, dataset=dataset, holdout=3, budget={"max_calls": 60}))
 
     assert "content_filtered" in codes(job)
     assert {call["score"] for call in calls_of(api, job)} == {None, 1}
@@ -184,6 +195,7 @@ def test_a_job_runs_on_the_local_model(api, dataset):
         "holdout": 0,
         "task": {"format": "text"},
         "llm": {"endpoint": "local"},
+        "search": {"shots": 2},
         "budget": {"max_calls": 20},
     }
 

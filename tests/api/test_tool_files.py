@@ -9,7 +9,7 @@ from tests.support.tickets import ROWS, job_body, label_of, shown
 
 SYSTEM = {"role": "system", "content": "Route the ticket."}
 GREETING = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Yes?"}]
-SMALL = {"validation": 10, "holdout": 0, "budget": {"max_calls": 40}}
+SMALL = {"validation": 10, "holdout": 0, "budget": {"max_calls": 20}}
 NEW = "Where is my parcel?"
 
 
@@ -23,7 +23,7 @@ def example(text, label=None):
 
 
 def upload(api, make):
-    content = "\n".join(json.dumps(make(row["text"], row["label"])) for row in ROWS[:40])
+    content = "\n".join(json.dumps(make(row["text"], row["label"])) for row in ROWS[:25])
     return ok(api.post("/v1/datasets", files={"file": ("export.jsonl", content)}))["id"]
 
 

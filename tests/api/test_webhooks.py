@@ -5,7 +5,7 @@ from tests.support.mock_llm import error
 from tests.support.receiver import SECRET, Receiver
 from tests.support.servers import wait_until
 from tests.support.service import ok, refusal, running
-from tests.support.tickets import ROWS, job_body, learner
+from tests.support.tickets import job_body, learner, short_job
 
 
 def stored(service, table):
@@ -16,9 +16,7 @@ def stored(service, table):
 def test_a_pause_and_the_end_are_told_once_each_and_retried_until_taken(service, llm):
     api, llm.behaviour = service.api, lambda request: error(401, "Wrong key")
     with Receiver(500, 302) as receiver:
-        job = api.run(
-            job_body(llm, dataset=ROWS[:70], webhook=receiver.spec, name="Told"), "paused"
-        )
+        job = api.run(short_job(llm, webhook=receiver.spec, name="Told"), "paused")
         wait_until(lambda: len(receiver.received) == 3)
         llm.behaviour = learner
         ok(api.post(f"/v1/jobs/{job['id']}/resume", json={"llm": {"api_key": "sk-new"}}))
@@ -37,7 +35,7 @@ def test_a_pause_and_the_end_are_told_once_each_and_retried_until_taken(service,
 
 def test_a_silent_receiver_holds_up_no_job_and_no_other_message(tmp_path, llm):
     with running(home=tmp_path, worker_slots=1) as service, Receiver(None) as receiver:
-        body = job_body(llm, dataset=service.api.upload(ROWS[:70]), webhook=receiver.spec)
+        body = short_job(llm, webhook=receiver.spec)
         first = service.api.run(body)["id"]
         wait_until(lambda: receiver.received)
         second = service.api.run({"continue_from": first})["id"]

@@ -1,21 +1,32 @@
 import numpy as np
 
-from tests.support.service import ok
+from tests.support.service import ok, running
 from tests.support.tickets import ALL_ROWS, FILE, is_helpful, job_body, repeats
 
 
-def test_a_default_job_finds_helpful_examples_and_proves_it(service, llm):
-    api = service.api
+def test_a_default_job_finds_helpful_examples_and_proves_it(api, llm):
     uploaded = ok(api.post("/v1/datasets", files={"file": ("tickets.csv", FILE.read_bytes())}))
     assert (uploaded["row_count"], uploaded["fields"]) == (len(ALL_ROWS), ["text", "label"])
 
     found = [default_job(api, llm, uploaded["id"], seed) for seed in range(5)]
 
-    helpful, verdicts, outcomes = zip(*found, strict=True)
+    helpful, beats_random, outcomes = zip(*found, strict=True)
     # A random subset holds 1.5 helpful examples. A hundred rows cannot prove every true gain.
     assert np.mean(helpful) >= 3
-    assert verdicts.count("better") >= 4
+    assert sum(beats_random) >= 4
     assert "behind" not in outcomes and outcomes.count("ahead") >= 3
+
+
+def test_a_job_finds_the_same_on_postgres(api, finished_job, postgres, tmp_path, llm):
+    with running(database_url=postgres.new_database(), home=tmp_path) as service:
+        job = service.api.run(job_body(llm))
+
+        assert service.api.result(job["id"]) == api.result(finished_job["id"])
+        assert service.api.decisions(job["id"]) == api.decisions(finished_job["id"])
+        calls = service.api.every(f"/v1/jobs/{job['id']}/calls", limit=70)
+    assert job["usage"] == finished_job["usage"]
+    assert len(calls) == len(llm.requests) == job["usage"]["calls"]
+    assert sum(call["prompt_tokens"] for call in calls) == job["usage"]["prompt_tokens"]
 
 
 def default_job(api, llm, dataset, seed):
@@ -32,9 +43,9 @@ def default_job(api, llm, dataset, seed):
     best = result["subsets"][0]
     assert best["exemplars"] == [ALL_ROWS[row] for row in best["rows"]]
     holdout = result["holdout"]
-    assert (holdout["rows"], holdout["against"]) == (100, "random")
+    assert holdout["rows"] == 100
     assert set(holdout["baselines"]) == {"zero_shot", "random", "knn_pool"}
-    assert len(result["generator_trials"]) == len(result["recipes"]) == 14
+    assert len(result["recipes"]) == 14
 
     calls = api.every(f"/v1/jobs/{job['id']}/calls", limit=300)
     assert len(calls) == job["usage"]["calls"]
@@ -45,24 +56,20 @@ def default_job(api, llm, dataset, seed):
     assert not exemplars & rows["holdout"]
     assert not any(call["row"] in call["subset"] for call in calls)
     helpful = sum(is_helpful(exemplar["text"]) for exemplar in best["exemplars"])
-    return helpful, holdout["verdict"], holdout["advice"]["outcome"]
+    return helpful, holdout["baselines"]["random"]["interval"][0] > 0, holdout["advice"]["outcome"]
 
 
-def test_validation_rows_that_the_caller_sets_aside_are_never_exemplars(api, dataset, llm):
-    job = api.run(job_body(llm, dataset=dataset))
-
-    calls = api.every(f"/v1/jobs/{job['id']}/calls")
+def test_validation_rows_that_the_caller_sets_aside_are_never_exemplars(api, finished_job):
+    calls = api.every(f"/v1/jobs/{finished_job['id']}/calls")
     assert not {call["row"] for call in calls} & {row for call in calls for row in call["subset"]}
 
 
-def test_the_checkpoint_shows_the_model_of_the_top_subsets(api, dataset, llm):
-    job = api.run(job_body(llm, dataset=dataset))
-
-    checkpoint = ok(api.get(f"/v1/jobs/{job['id']}/checkpoint"))
+def test_the_checkpoint_shows_the_model_of_the_top_subsets(api, finished_job):
+    checkpoint = ok(api.get(f"/v1/jobs/{finished_job['id']}/checkpoint"))
 
     size = len(checkpoint["features"])
     v_inv = np.array(checkpoint["v_inv"])
-    assert checkpoint["round"] == job["progress"]["round"] > 0
+    assert checkpoint["round"] == finished_job["progress"]["round"] > 0
     assert (len(checkpoint["alpha"]), v_inv.shape) == (size, (size, size))
     assert np.linalg.eigvalsh(v_inv).min() > -1e-9
     assert len(checkpoint["top"]) == len(checkpoint["challengers"]) == 5

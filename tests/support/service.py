@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager
 
 import httpx
+from sqlalchemy import event
 
 from app.cli.service import build_server
 from app.settings import Settings
@@ -13,6 +14,9 @@ from tests.support.servers import free_port, wait_until
 
 QUICK = {"backoff_seconds": 0.01, "sweep_seconds": 0.1}
 """Settings that shorten waits, and change nothing else."""
+
+_TLS = httpx.create_ssl_context(trust_env=False)
+"""Or every client would load the certificates again."""
 
 
 def ok(response: httpx.Response):
@@ -28,7 +32,7 @@ def refusal(response: httpx.Response, status: int) -> dict:
 class Api(httpx.Client):
     def __init__(self, url: str, key: str | None = None) -> None:
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        super().__init__(base_url=url, headers=headers, timeout=150, trust_env=False)
+        super().__init__(base_url=url, headers=headers, timeout=150, trust_env=False, verify=_TLS)
 
     def upload(self, rows: list[dict]) -> str:
         return ok(self.post("/v1/datasets", json={"name": "rows", "rows": rows}))["id"]
@@ -88,6 +92,9 @@ def running(**settings):
     """Jobs run in this process too, unless `redis_url` is set."""
     defaults = {"database_url": None, "redis_url": None, **QUICK}
     context, port = Context.open(Settings(**defaults | settings)), free_port()
+    if context.db.is_sqlite:
+        # As with our Postgres: no test cuts the power, so none need wait for the disk.
+        event.listen(context.db.engine, "connect", lambda c, _: c.execute("PRAGMA synchronous = 0"))
     server = build_server(context, "127.0.0.1", port)
     thread = threading.Thread(target=server.run)
     thread.start()

@@ -48,7 +48,10 @@ def learner(request: Request, base: float = 0.2, step: float = 0.16) -> str:
 
 
 def job_body(llm: MockLlm, /, **changes) -> dict:
-    """A short job with every phase. A change that is a dict is merged into its part."""
+    """A job of 160 calls, whose search has several rounds.
+
+    A change that is a dict is merged into its part.
+    """
     body = {
         "dataset": ROWS,
         "validation": 40,
@@ -56,6 +59,22 @@ def job_body(llm: MockLlm, /, **changes) -> dict:
         "llm": {"base_url": llm.url, "model": "mock"},
         "budget": {"max_calls": 160},
     }
+    return _changed(body, changes)
+
+
+def short_job(llm: MockLlm, /, **changes) -> dict:
+    """A job of 40 calls that still has every phase. Most tests need no more."""
+    short = {"dataset": ROWS[:30], "validation": 10, "holdout": 3, "budget": {"max_calls": 40}}
+    return _changed(job_body(llm, **short), changes)
+
+
+def least_job(llm: MockLlm, /, **changes) -> dict:
+    """The cheapest way to a finished job, for a test of what comes after. It may make no call."""
+    least = {"holdout": 0, "search": {"generator": "knn-pool"}, "budget": {"max_calls": 16}}
+    return _changed(short_job(llm, **least), changes)
+
+
+def _changed(body: dict, changes: dict) -> dict:
     for name, change in changes.items():
         body[name] = body.get(name, {}) | change if isinstance(change, dict) else change
     return body
