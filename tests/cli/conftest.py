@@ -72,3 +72,10 @@ def tickets(tmp_path):
 def short(llm):
     """The flags of a short job on the mock."""
     return ["--base-url", llm.url, "--model", "mock", "--holdout", 5, "--max-calls", 60]
+
+
+@pytest.fixture
+def tiny(llm):
+    """The flags of a job of a few calls, for a test that is not about its course."""
+    small = ["--generator", "best", "--validation", 4, "--holdout", 2, "--max-calls", 20]
+    return ["--base-url", llm.url, "--model", "mock", *small]

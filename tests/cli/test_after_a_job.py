@@ -41,9 +41,9 @@ def job(api, dataset, module_llm):
     return api.run(job_body(module_llm, dataset=dataset, **small))
 
 
-def test_a_job_takes_its_name_generator_and_seed_from_flags(casebook, tickets, short):
+def test_a_job_takes_its_name_generator_and_seed_from_flags(casebook, tickets, tiny):
     flags = "--name", "Première \u202e", "--generator", "knn-pool", "--seed", 7, "--json"
-    job = casebook("run", tickets, *short, *flags).json
+    job = casebook("run", tickets, *tiny, *flags).json
 
     assert (job["result"]["recipe"]["generator"], job["spec"]["search"]["seed"]) == ("knn-pool", 7)
     listed = casebook("jobs", "PREMIÈRE").out
@@ -105,10 +105,10 @@ def test_a_result_with_no_subsets_is_shown_without_examples(job, shared_service)
 
 
 def test_the_embedded_service_sends_a_webhook_before_it_leaves(
-    casebook, tickets, short, tmp_path, monkeypatch
+    casebook, tickets, tiny, tmp_path, monkeypatch
 ):
     monkeypatch.delenv("CASEBOOK_URL")
     with Receiver() as receiver:
         (tmp_path / "job.json").write_text(json.dumps({"webhook": receiver.spec}))
-        assert casebook("run", tickets, *short, "--job", tmp_path / "job.json").code == 0
+        assert casebook("run", tickets, *tiny, "--job", tmp_path / "job.json").code == 0
         assert [message["type"] for _, message in receiver.received] == ["job.succeeded"]

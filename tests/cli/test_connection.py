@@ -14,7 +14,7 @@ from app.store.context import Context
 from casebook.schemas.spec import JobRequest
 from tests.support.mock_llm import MockLlm
 from tests.support.service import running
-from tests.support.tickets import job_body, learner
+from tests.support.tickets import ROWS, job_body, learner
 
 
 @pytest.fixture
@@ -35,8 +35,8 @@ def stranger():
         server.shutdown()
 
 
-def test_the_embedded_service_keeps_its_jobs_for_later(casebook, home, tickets, short):
-    job = casebook("run", tickets, *short, "--json").json
+def test_the_embedded_service_keeps_its_jobs_for_later(casebook, home, tickets, tiny):
+    job = casebook("run", tickets, *tiny, "--json").json
 
     assert [listed["id"] for listed in casebook("jobs", "--json").json] == [job["id"]]
     assert casebook("prompt", job["id"], "Hello").out.endswith("user: Hello\n")
@@ -44,13 +44,16 @@ def test_the_embedded_service_keeps_its_jobs_for_later(casebook, home, tickets, 
         assert service.api.result(job["id"]) == job["result"]
 
 
-def test_the_embedded_service_runs_no_job_but_its_own(casebook, tickets, short):
+def test_the_embedded_service_runs_no_job_but_its_own(casebook, tickets, tiny):
     with MockLlm(learner) as other:
         context = Context.open(Settings())
-        waiting = submit(context, "default", JobRequest(**job_body(other)), None, any_host=True)
+        small = {"dataset": ROWS[:30], "validation": 4, "holdout": 0, "budget": {"max_calls": 20}}
+        waiting = submit(
+            context, "default", JobRequest(**job_body(other, **small)), None, any_host=True
+        )
         context.db.close()
 
-        assert casebook("run", tickets, *short).code == 0
+        assert casebook("run", tickets, *tiny).code == 0
         assert casebook("show", waiting.id, "--json").json["status"] == "queued"
         assert other.requests == []
         assert casebook("resume", waiting.id, "--json").json["status"] == "succeeded"

@@ -22,12 +22,12 @@ def keys_seen(llm):
     ],
 )
 def test_the_key_comes_from_the_environment(
-    casebook, llm, tickets, short, monkeypatch, variables, sent, told
+    casebook, llm, tickets, tiny, monkeypatch, variables, sent, told
 ):
     for name, value in {"OPENAI_API_KEY": "sk-openai", **variables}.items():
         monkeypatch.setenv(name, value.format(url=llm.url))
 
-    done = casebook("run", tickets, *short, "--json")
+    done = casebook("run", tickets, *tiny, "--json")
 
     assert keys_seen(llm) == {sent}
     assert told in done.err
@@ -42,13 +42,13 @@ def test_openais_key_is_chosen_for_openai(monkeypatch):
     assert keys_for({"llm": {"endpoint": "local"}}) == {}
 
 
-def test_a_key_goes_to_one_server_only(casebook, llm, tickets, short, monkeypatch, tmp_path):
+def test_a_key_goes_to_one_server_only(casebook, llm, tickets, tiny, monkeypatch, tmp_path):
     monkeypatch.setenv("CASEBOOK_LLM_API_KEY", "sk-own")
     with MockLlm(learner) as other:
         elsewhere = {"base_url": other.url, "model": "large"}
         job = {"llm": elsewhere | {"api_key": "sk-file"}, "target_llm": elsewhere}
         (tmp_path / "job.json").write_text(json.dumps(job))
 
-        casebook("run", tickets, "--job", tmp_path / "job.json", *short)
+        casebook("run", tickets, "--job", tmp_path / "job.json", *tiny)
 
     assert (keys_seen(llm), keys_seen(other)) == ({"Bearer sk-own"}, {None})

@@ -28,10 +28,10 @@ def test_a_key_is_created_listed_and_revoked(casebook, home):
     assert "name" in casebook("keys", "create", " ").refusal
 
 
-def test_resealing_frees_the_old_secret_key(casebook, tickets, short, monkeypatch):
+def test_resealing_frees_the_old_secret_key(casebook, tickets, tiny, monkeypatch):
     monkeypatch.setenv("CASEBOOK_LLM_API_KEY", "sk-model")
     monkeypatch.setenv("CASEBOOK_SECRET_KEY", "old")
-    job_id = casebook("run", tickets, *short, "--json").json["id"]
+    job_id = casebook("run", tickets, *tiny, "--json").json["id"]
     monkeypatch.setenv("CASEBOOK_SECRET_KEY", "new")
     assert "cannot be decrypted" in casebook("keys", "reseal").refusal
 

@@ -38,12 +38,12 @@ def metric(tmp_path):
 
 
 def test_a_function_scores_the_job_and_is_given_again_to_resume(
-    casebook, tickets, short, llm, metric, tmp_path
+    casebook, tickets, tiny, llm, metric, tmp_path
 ):
     llm.behaviour = label_of
     (tmp_path / "broken").touch()
 
-    paused = casebook("run", tickets, *short, "--metric", metric)
+    paused = casebook("run", tickets, *tiny, "--metric", metric)
 
     assert paused.code == 1 and "RuntimeError: the database is down" in paused.err
     [job] = re.findall(r"casebook resume (job_\w+) --metric", paused.err)
@@ -131,15 +131,15 @@ FOREVER = "WITH n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT count(*) FRO
     ids=["hangs", "crashes"],
 )
 def test_a_call_that_never_returns_costs_only_its_own_row(
-    casebook, tickets, short, tmp_path, fault, timeout, told
+    casebook, tickets, tiny, tmp_path, fault, timeout, told
 ):
     (tmp_path / "score.py").write_text(FAILS_ONCE.format(fault=fault))
     (tmp_path / "job.json").write_text(json.dumps({"scorer": {"timeout": timeout}}))
     flags = "--job", tmp_path / "job.json", "--metric", tmp_path / "score.py", "--json"
 
-    job = casebook("run", tickets, *short, *flags).json
+    job = casebook("run", tickets, *tiny, *flags).json
 
-    assert job["status"] == "succeeded" and job["result"]["holdout"]["rows"] == 5
+    assert job["status"] == "succeeded" and job["result"]["holdout"]["rows"] == 2
     assert any(told in warning["message"] for warning in job["warnings"])
 
 

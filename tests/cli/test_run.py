@@ -14,8 +14,10 @@ def write(file, document):
     return file
 
 
-def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm, tickets):
-    done = casebook("run", tickets, "--base-url", llm.url, "--model", "mock", "--try", "Refund me")
+def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm, tmp_path):
+    file = write(tmp_path / "rows.json", ROWS[:24])
+
+    done = casebook("run", file, "--base-url", llm.url, "--model", "mock", "--try", "Refund me")
 
     assert done.code == 0, done.err
     result = api.result(done.out.split()[1].rstrip(":"))
@@ -27,8 +29,8 @@ def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm, t
     assert " of 1,000 calls" in done.err
 
 
-def test_json_is_the_job_with_its_result_and_prompts(casebook, api, tickets, short):
-    job = casebook("run", tickets, *short, "--json", "--try", "a", "--try", "b").json
+def test_json_is_the_job_with_its_result_and_prompts(casebook, api, tickets, tiny):
+    job = casebook("run", tickets, *tiny, "--json", "--try", "a", "--try", "b").json
 
     assert job.pop("result") == api.result(job["id"])
     assert [prompt["messages"][-1]["content"] for prompt in job.pop("prompts")] == ["a", "b"]
@@ -108,8 +110,8 @@ def test_flags_override_a_job_file(casebook, llm, tmp_path):
     assert (spec["validation"], spec["holdout"]) == (30, 0)
 
 
-def test_a_job_file_continues_a_job_on_its_own_model(casebook, tickets, short, llm, tmp_path):
-    first = casebook("run", tickets, *short, "--json").json
+def test_a_job_file_continues_a_job_on_its_own_model(casebook, tickets, tiny, llm, tmp_path):
+    first = casebook("run", tickets, *tiny, "--json").json
     more = write(tmp_path / "more.json", {"continue_from": first["id"]})
 
     second = casebook("run", more, "--max-calls", 30, "--json").json
@@ -173,23 +175,21 @@ def test_a_bad_input_to_try_is_refused_before_any_call(casebook, llm, tickets, s
     assert llm.requests == []
 
 
-def test_a_failed_job_gives_the_endpoints_reason(casebook, llm, tickets, short):
+def test_a_failed_job_gives_the_endpoints_reason(casebook, llm, tickets, tiny):
     llm.behaviour = lambda request: error(404, "The model `mock` does not exist")
 
-    done = casebook("run", tickets, *short, "--json")
+    done = casebook("run", tickets, *tiny, "--json")
 
     assert (done.code, done.json["status"], done.json["result"]) == (1, "failed", None)
     assert "The model `mock` does not exist" in done.err
 
 
-def test_a_job_paused_for_its_key_resumes_with_a_new_one(
-    casebook, llm, tickets, short, monkeypatch
-):
+def test_a_job_paused_for_its_key_resumes_with_a_new_one(casebook, llm, tickets, tiny, monkeypatch):
     llm.behaviour = lambda request: (
         learner(request) if request.headers["authorization"] == "Bearer right" else error(401, "No")
     )
     monkeypatch.setenv("CASEBOOK_LLM_API_KEY", "wrong")
-    paused = casebook("run", tickets, *short, "--json")
+    paused = casebook("run", tickets, *tiny, "--json")
     job_id = paused.json["id"]
     assert paused.code == 1
     assert f"casebook resume {job_id} --new-key" in paused.err

@@ -25,7 +25,7 @@ NEW = {"text": "I was charged twice."}
 
 def short(llm, **changes):
     model = {"base_url": llm.url, "model": "mock"}
-    return {"llm": model, "validation": 20, "holdout": 5, "budget": {"max_calls": 80}} | changes
+    return {"llm": model, "validation": 10, "holdout": 3, "budget": {"max_calls": 40}} | changes
 
 
 @contextmanager
@@ -61,16 +61,16 @@ def test_every_route_is_covered(client, api, llm, tmp_path, monkeypatch, capsys)
         Transport, "_send_once", lambda self, *given: sent.add(given[:2]) or send(self, *given)
     )
 
-    dataset = client.upload(ROWS[:60], "tickets")
+    dataset = client.upload(ROWS[:30], "tickets")
     assert client.dataset(dataset.id) == dataset in client.datasets()
-    assert list(client.rows(dataset)) == ROWS[:60]
-    assert client.estimate(dataset, **short(llm)).calls <= 80
+    assert list(client.rows(dataset)) == ROWS[:30]
+    assert client.estimate(dataset, **short(llm)).calls <= 40
     held = threading.Event()
     llm.behaviour = lambda request: held.wait(120) and learner(request)
     paused = client.submit(dataset, name="Covered", **short(llm)).pause()
     held.set()
-    job = paused.resume(budget={"max_calls": 90})
-    assert (paused.status, job.status, job.spec.budget.max_calls) == ("paused", "succeeded", 90)
+    job = paused.resume(budget={"max_calls": 50})
+    assert (paused.status, job.status, job.spec.budget.max_calls) == ("paused", "succeeded", 50)
     assert "succeeded" in capsys.readouterr().err
     assert job.result.holdout.advice == job.advice == job.refresh().advice
     assert [each.id for each in client.jobs("covered")] == [client.job(job.id).id]
@@ -135,7 +135,7 @@ def test_a_function_scores_on_the_callers_thread(client, llm):
         def score(row, answer):
             return connection.execute("SELECT ? = ?", (row["label"], answer)).fetchone()[0]
 
-        job = client.run(ROWS[:60], metric=score, progress=False, **short(llm))
+        job = client.run(ROWS[:30], metric=score, progress=False, **short(llm))
         again = client.evaluate(job, ALL_ROWS[200:210], metric=score, progress=False)
 
     assert job.spec.task.metric == "remote"
@@ -146,7 +146,7 @@ def test_a_function_scores_on_the_callers_thread(client, llm):
 def test_a_job_that_stops_is_raised_and_can_be_resumed(client, llm):
     llm.behaviour = lambda request: error(401, "Wrong key")
     with pytest.raises(JobStopped, match=r"is paused.*Wrong key") as stopped:
-        client.run(ROWS[:60], metric="exact", progress=False, **short(llm))
+        client.run(ROWS[:30], metric="exact", progress=False, **short(llm))
 
     llm.behaviour = learner
     assert stopped.value.job.resume(llm={"api_key": "sk-new"}, progress=False).result.holdout
@@ -167,7 +167,7 @@ def test_a_lost_reply_makes_no_second_job_and_no_second_paid_call(shared_service
         return path.endswith("/predictions") or (path in losses and losses.pop())
 
     with losing_replies(shared_service.url, lost) as url, Client(url) as client:
-        job = client.run(ROWS[:60], name="sent thrice", progress=False, **short(llm))
+        job = client.run(ROWS[:30], name="sent thrice", progress=False, **short(llm))
         assert (losses, [each.id for each in client.jobs("sent thrice")]) == ([], [job.id])
         with pytest.raises(CasebookError) as failed:
             job.predict([NEW])
@@ -223,19 +223,19 @@ def test_a_lost_reply_to_resume_or_delete_is_no_error(lossy, llm):
     client, losses = lossy
     held = threading.Event()
     llm.behaviour = lambda request: held.wait(120) and learner(request)
-    dataset = client.upload(ROWS[:60])
+    dataset = client.upload(ROWS[:30])
     job = client.submit(dataset, **short(llm))
     resume = "POST", f"/v1/jobs/{job.id}/resume"
     try:
         # A running job takes no changes, and a lost refusal must not pass for success.
         losses.append(resume)
         with pytest.raises(CasebookError, match="not paused"):
-            job.resume(budget={"max_calls": 90})
+            job.resume(budget={"max_calls": 50})
         losses.append(resume)
-        job = job.pause().resume(budget={"max_calls": 90}, progress=lambda _: held.set())
+        job = job.pause().resume(budget={"max_calls": 50}, progress=lambda _: held.set())
     finally:
         held.set()
-    assert (job.status, job.spec.budget.max_calls) == ("succeeded", 90)
+    assert (job.status, job.spec.budget.max_calls) == ("succeeded", 50)
     assert job.resume(progress=False).usage == job.usage
 
     client.promote("lossy", job)
@@ -259,9 +259,9 @@ def test_ctrl_c_pauses_a_job_that_is_run_but_not_one_that_is_waited_for(client, 
 
     try:
         with pytest.raises(KeyboardInterrupt):
-            client.run(ROWS[:60], progress=interrupt, **short(llm))
+            client.run(ROWS[:30], progress=interrupt, **short(llm))
         with pytest.raises(KeyboardInterrupt):
-            client.submit(ROWS[:60], **short(llm)).wait(progress=interrupt)
+            client.submit(ROWS[:30], **short(llm)).wait(progress=interrupt)
         assert [job.refresh().status == "paused" for job in seen] == [True, False]
     finally:
         for job in seen:

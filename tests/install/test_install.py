@@ -78,7 +78,7 @@ def installed(git_url, tmp_path, monkeypatch):
     offline = "--no-deps", "--no-index", "--disable-pip-version-check"
     call(*PIP, "wheel", *offline, "--no-build-isolation", "--wheel-dir", "dist", git_url)
     [wheel] = tmp_path.glob("dist/*.whl")
-    call(*PIP, "--python", "env/bin/python", "install", "--no-compile", *offline, wheel)
+    call(*PIP, "--python", "env/bin/python", "install", *offline, wheel)
     assert files_under(site) == files_under(ROOT) | files_under(ROOT / "client")
     link_requirements(project(ROOT)["dependencies"], site)
     return tmp_path / "env/bin"
