@@ -41,7 +41,7 @@ def _vectors(rng: np.random.Generator, count: int) -> Vectors:
 
 
 def measure(name: StrategyName, pool: int, calls: int) -> Cost:
-    """Over the rounds that follow `calls`. A decision is a `tell` and the `ask`s after it."""
+    """Time the rounds that follow `calls`. A decision is a `tell` and the `ask`s after it."""
     rng = np.random.default_rng(0)
     worth = rng.uniform(0.2, 0.8, pool)
     row_labels = np.arange(ROWS) % LABELS
@@ -54,7 +54,7 @@ def measure(name: StrategyName, pool: int, calls: int) -> Cost:
     while strategy.spent < calls + MEASURED_CALLS:
         pull = strategy.pending[0]
         right = rng.random(len(pull.rows)) < worth[list(pull.subset)].mean()
-        errors = ~right * rng.integers(1, LABELS, len(right))
+        errors = np.where(right, 0, rng.integers(1, LABELS, len(right)))
         answers = (row_labels[list(pull.rows)] + errors) % LABELS
         began = process_time()
         strategy.tell(Outcome(tuple(right.astype(float).tolist()), tuple(answers.tolist())))

@@ -2,7 +2,7 @@
 
     python benchmarks/replay.py TABLES [TABLES ...] --plot docs/img/replay.png
 
-A trial draws 100 of a table's subsets as candidates, and halves its items into validation and
+A replay draws 100 of a table's subsets as candidates, and halves its items into validation and
 held-out rows. A method's gain is its pick's held-out accuracy less the candidates' mean. The
 figures are mean gains as shares of that of scoring every candidate on every validation row.
 """
@@ -29,7 +29,7 @@ from app.selection.strategy import Problem, Strategy
 from benchmarks.peers import ON_CANDIDATES, SEARCHES
 from benchmarks.plots import panels
 from benchmarks.simulated import MODELS, simulate
-from benchmarks.tables import Method, Shares, Table, Trial, measure, read_tables
+from benchmarks.tables import Method, Replay, Shares, Table, measure, read_tables
 from casebook.schemas.spec import StrategyName
 
 Results = dict[tuple[str, int], list[Shares]]
@@ -41,15 +41,8 @@ def product(strategy: StrategyName, problem: Problem) -> Strategy:
     return registry.start(replace(problem, search=search))
 
 
-def case_with_fixed_priors(problem: Problem) -> Strategy:
-    return product("case", replace(problem, version=1))
-
-
 RESTORABLE: dict[str, Method] = {name: partial(product, name) for name in get_args(StrategyName)}
-RESTORABLE["case-fixed"] = case_with_fixed_priors
 METHODS = RESTORABLE | {name: SEARCHES[name] for name in ON_CANDIDATES}
-RIVALS = ("case-fixed", "halving")
-"""The lead of `case` over these is reported, paired by trial."""
 
 
 def run(
@@ -65,15 +58,15 @@ def run(
 
     A search spends each of the smaller budgets in `stages` before it is given its own.
     """
-    trials = [[Trial(table, seed) for seed in range(seeds)] for table in tables]
+    replays = [[Replay(table, seed) for seed in range(seeds)] for table in tables]
     results: Results = defaultdict(list)
     for calls, name in itertools.product(budgets, methods):
         steps = [*sorted(stage for stage in stages if stage < calls), calls]
-        for table, its_trials in zip(tables, trials, strict=True):
+        for table, its_replays in zip(tables, replays, strict=True):
             settings = "-".join(map(str, [table.name, name, *steps, seeds, concurrency]))
             path = keep / f"{settings}.npz"
             if not path.exists():
-                np.savez(path, **vars(measure(its_trials, METHODS[name], steps, concurrency)))
+                np.savez(path, **vars(measure(its_replays, METHODS[name], steps, concurrency)))
             results[name, calls].append(Shares(**np.load(path)))
         mean = _mean(_gains(results[name, calls]).mean(axis=0))
         print(f"{name} at {calls}: {mean}", file=sys.stderr)
@@ -88,12 +81,11 @@ def report(results: Results, tables: list[str]) -> str:
         for method, shares in ((m, shares) for (m, c), shares in results.items() if c == calls):
             spent = np.mean([share.spent for share in shares])
             lines.append(f"| `{method}` | {_cells(_gains(shares))} | {spent:,.0f} |")
-        for rival in RIVALS:
-            if ("case", calls) in results and (rival, calls) in results:
-                lead = _gains(results["case", calls]) - _gains(results[rival, calls])
-                lines.append(f"| Lead over `{rival}` | {_cells(lead, '+.2f')} | |")
+        if ("case", calls) in results and ("halving", calls) in results:
+            lead = _gains(results["case", calls]) - _gains(results["halving", calls])
+            lines.append(f"| Lead over `halving` | {_cells(lead, '+.2f')} | |")
         lines.append("")
-    note = "± is one standard error over trials, for these tables. A lead is that of `case`."
+    note = "± is one standard error over replays, for these tables. The lead is that of `case`."
     return "\n".join([*lines, note])
 
 
@@ -134,7 +126,7 @@ def main() -> None:
     parser.add_argument(
         "--stages", type=int, nargs="+", default=[], help="smaller budgets to be restored from"
     )
-    parser.add_argument("--trials", type=int, default=100, help="seeds from 0")
+    parser.add_argument("--replays", type=int, default=100, help="seeds from 0")
     parser.add_argument("--concurrency", type=int, default=8)
     parser.add_argument(
         "--keep", type=Path, help="a folder to resume from. Empty it when a method changes"
@@ -153,7 +145,7 @@ def main() -> None:
         keep = args.keep or Path(scratch)
         keep.mkdir(parents=True, exist_ok=True)
         results = run(
-            tables, args.methods, args.calls, args.trials, args.concurrency, keep, args.stages
+            tables, args.methods, args.calls, args.replays, args.concurrency, keep, args.stages
         )
     print(report(results, names))
     if args.plot:

@@ -1,7 +1,7 @@
-"""Replay tables of simulated models, on which the usual priors of `case` are wrong.
+"""Replay tables of simulated models, which differ from the real ones in what makes a subset good.
 
 The answer of subset a to item j is the label c with the highest
-    skill(a) × ease(j) × [c is j's label] + lean(a, c) + confusion(j, c) + noise(a, j, c).
+    skill(a) × ease(j) × [c is j's label] + bias(a, c) + confusion(j, c) + noise(a, j, c).
 """
 
 from dataclasses import dataclass
@@ -25,9 +25,9 @@ class Model:
     """The deviation of the part that no feature explains."""
     skill_from_imbalance: float = 0.0
     """What a subset gains for each deviation that its labels are further from the true shares."""
-    lean_to_shown: float = 0.0
-    lean_of_subset: float = 0.0
-    lean_to_first_label: float = 0.0
+    bias_to_shown: float = 0.0
+    bias_of_subset: float = 0.0
+    bias_to_first_label: float = 0.0
     """Whatever the subset shows."""
     confusion: float = 1.0
 
@@ -37,13 +37,13 @@ MODELS = {
     "patternless": Model(skill_of_subset=0.5),
     "strong": Model(skill=3.5, skill_of_exemplars=0.5, skill_of_subset=0.5, confusion=2),
     "majority": Model(
-        (0.5, 0.2, 0.1, 0.1, 0.1), skill=0.5, skill_of_subset=0.2, lean_to_shown=5, lean_of_subset=1
+        (0.5, 0.2, 0.1, 0.1, 0.1), skill=0.5, skill_of_subset=0.2, bias_to_shown=5, bias_of_subset=1
     ),
     "lopsided": Model(
-        skill_of_subset=0.4, skill_from_imbalance=0.5, lean_to_shown=2.5, lean_of_subset=0.4
+        skill_of_subset=0.4, skill_from_imbalance=0.5, bias_to_shown=2.5, bias_of_subset=0.4
     ),
     "stuck": Model(
-        (0.5, 0.5), skill=2, skill_of_subset=0.4, lean_to_first_label=6, lean_of_subset=1.8
+        (0.5, 0.5), skill=2, skill_of_subset=0.4, bias_to_first_label=6, bias_of_subset=1.8
     ),
 }
 
@@ -64,11 +64,11 @@ def simulate(name: str, model: Model, seed: int = 0) -> Table:
     skill = model.skill + model.skill_of_subset * rng.normal(size=SUBSETS)
     skill += model.skill_of_exemplars * rng.normal(size=POOL)[subsets].sum(axis=1) / SHOTS**0.5
     skill += model.skill_from_imbalance * (imbalance - imbalance.mean()) / imbalance.std()
-    lean = model.lean_to_shown * shown
-    lean += model.lean_of_subset * rng.normal(size=lean.shape)
-    lean += model.lean_to_first_label * one_hot[0]
+    bias = model.bias_to_shown * shown
+    bias += model.bias_of_subset * rng.normal(size=bias.shape)
+    bias += model.bias_to_first_label * one_hot[0]
     ease = rng.uniform(0, 2, (ITEMS, 1))
-    logits = skill[:, None, None] * ease * one_hot[item_labels] + lean[:, None]
+    logits = skill[:, None, None] * ease * one_hot[item_labels] + bias[:, None]
     logits += model.confusion * rng.normal(size=(ITEMS, len(shares)))
     logits += rng.normal(size=logits.shape)
     answers = dict(zip(map(tuple, subsets.tolist()), logits.argmax(axis=2), strict=True))

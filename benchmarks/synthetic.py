@@ -70,8 +70,8 @@ def challenger_sampling(xs: Array, rng: np.random.Generator) -> Round:
         if means[best] > means[worst]:
             order[[worst, best]] = order[[best, worst]]
         rng.shuffle(order[held:])
-        hopefuls = order[TOP : held + CHALLENGERS]
-        hopefuls[:] = hopefuls[np.argsort(-xs[hopefuls] @ model.alpha)]
+        challengers = order[TOP : held + CHALLENGERS]
+        challengers[:] = challengers[np.argsort(-xs[challengers] @ model.alpha)]
         contest, variances = model.decide(xs[order[:held]], rule, TOP)
         return contest, int(order[variances.argmin()])
 

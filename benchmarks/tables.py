@@ -1,4 +1,4 @@
-"""Replay tables: one model's recorded answers for many subsets, and seeded trials on them."""
+"""Replay tables: one model's recorded answers for many subsets, and seeded replays on them."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -78,7 +78,7 @@ def _restored(strategy: Strategy, problem: Problem) -> Strategy:
     return registry.restore(replace(problem, search=search), state)
 
 
-class Trial:
+class Replay:
     """Some of a table's subsets as candidates, half its items to search on, and half held out."""
 
     def __init__(self, table: Table, seed: int) -> None:
@@ -140,20 +140,20 @@ class Trial:
 
 @dataclass(frozen=True)
 class Shares:
-    """One method on one table: each trial's gain, over the mean gain of exhaustive scoring."""
+    """One method on one table: each replay's gain, over the mean gain of exhaustive scoring."""
 
     best: NDArray[np.float64]
     spent: float
 
 
 def measure(
-    trials: list[Trial], method: Method, budgets: Sequence[int], concurrency: int = 8
+    replays: list[Replay], method: Method, budgets: Sequence[int], concurrency: int = 8
 ) -> Shares:
     """A search that ranks nothing gains nothing: it is left with a random subset."""
-    exhaustive = np.mean([trial.exhaustive_gain() for trial in trials])
+    exhaustive = np.mean([replay.exhaustive_gain() for replay in replays])
     taken = []
-    for trial in trials:
-        top, spent = trial.search(method, budgets, concurrency)
-        taken.append((trial.gain(top[0]) if top else 0, spent))
+    for replay in replays:
+        top, spent = replay.search(method, budgets, concurrency)
+        taken.append((replay.gain(top[0]) if top else 0, spent))
     best, spent = np.array(taken).T
     return Shares(best / exhaustive, float(spent.mean()))

@@ -8,7 +8,6 @@ that one. This covers the choice among the variants, not the design that they al
 
 import argparse
 from ast import literal_eval
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,46 +16,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.selection.case import Case
-from app.selection.strategy import NEWEST_VERSION
-from app.selection.tuning import TUNINGS, Normal
+from app.selection.tuning import Normal
 from benchmarks.simulated import MODELS, simulate
-from benchmarks.tables import Method, Trial, measure, read_tables
+from benchmarks.tables import Method, Replay, measure, read_tables
 
 FIRST_SEED = 1000
 """Clear of the seeds that replay.py reports on."""
-VARIANTS = [
-    "scores.guessing.probability=0",
-    "scores.agnostic.probability=0",
-    "lean_to_shown=0,0",
-    "first_rows=8",
-]
+VARIANTS = ["chance=0,0", "bias_to_shown=0,0", "first_rows=8"]
 
 
 def varied(variant: str) -> Method:
-    """`case` with changes such as `width=1.5`, or `scores.agnostic.priors.balance=0,0.04`.
-
-    A pair is a mean and a deviation.
-    """
-    tuning = TUNINGS[NEWEST_VERSION]
-    for path, text in (change.split("=") for change in variant.split()):
+    """`case` with changes such as `width=1.5`, or `balance=0,0.04` for a mean and a deviation."""
+    changes: dict[str, Any] = {}
+    for name, text in (change.split("=") for change in variant.split()):
         value = literal_eval(text)
-        value = Normal(*value) if isinstance(value, tuple) else value
-        tuning = _changed(tuning, path.split("."), value)
-    changed = {NEWEST_VERSION: tuning}
+        changes[name] = Normal(*value) if isinstance(value, tuple) else value
 
     class Varied(Case):
-        tunings = changed
+        tuning = replace(Case.tuning, **changes)
 
     return Varied.start
-
-
-def _changed(whole: Any, path: list[str], value: object) -> Any:
-    if not path:
-        return value
-    name, *rest = path
-    if isinstance(whole, Mapping):
-        return {**whole, name: _changed(whole[name], rest, value)}
-    return replace(whole, **{name: _changed(getattr(whole, name), rest, value)})
 
 
 def leave_one_out(shares: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -79,20 +58,20 @@ def main() -> None:
     parser.add_argument("--simulated", action="store_true", help="add tables of simulated models")
     parser.add_argument("--variants", nargs="+", default=VARIANTS)
     parser.add_argument("--calls", type=int, nargs="+", default=[240, 480])
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--replays", type=int, default=100)
     args = parser.parse_args()
     methods = {"As shipped": varied("")} | {f"`{text}`": varied(text) for text in args.variants}
     tables = read_tables(args.tables)
     if args.simulated:
         tables += [simulate(name, model, FIRST_SEED) for name, model in MODELS.items()]
-    seeds = range(FIRST_SEED, FIRST_SEED + args.trials)
-    trials = [[Trial(table, seed) for seed in seeds] for table in tables]
+    seeds = range(FIRST_SEED, FIRST_SEED + args.replays)
+    replays = [[Replay(table, seed) for seed in seeds] for table in tables]
     calls = " / ".join(map(str, args.calls))
     print(f"| {calls} calls | {' | '.join(table.name for table in tables)} | Mean |")
     print("|---" * (len(tables) + 2) + "|")
     shares = []
     for name, method in methods.items():
-        shares.append([[measure(t, method, [c]).best.mean() for c in args.calls] for t in trials])
+        shares.append([[measure(t, method, [c]).best.mean() for c in args.calls] for t in replays])
         print(_line(name, np.array(shares[-1])), flush=True)
     print(_line("Chosen on the other tables", leave_one_out(np.array(shares))))
 

@@ -111,7 +111,6 @@ class JobData:
             search=search.model_copy(update=in_pool),
             budget=budget,
             concurrency=self.concurrency,
-            version=self.plan.search_version,
         )
 
     def _label_numbers(self, rows: Iterable[Row]) -> NDArray[np.int64] | None:

@@ -13,7 +13,10 @@ _DATA = re.compile(rb"^data:(.*)", re.MULTILINE)
 
 
 async def read_events(response: httpx.Response) -> AsyncIterator[bytes]:
-    """Each as it was sent. httpx's line reader has no bound, and also splits at U+2028."""
+    """Yield each event byte for byte, so that comments and unknown fields can be relayed.
+
+    httpx's line reader has no bound, and also splits at U+2028.
+    """
     unfinished = b""
     async for piece in response.aiter_bytes():
         *events, unfinished = _AFTER_BLANK_LINE.split(unfinished + piece)

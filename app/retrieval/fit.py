@@ -34,7 +34,9 @@ _SIGNAL_ERRORS = 2.5
 
 
 class Regression:
-    """The weights W solve (DᵀD + λK) W = DᵀY. K is the kernel among the landmarks, and for each
+    """The sums over a pool that its rankers are fitted from.
+
+    The weights W solve (DᵀD + λK) W = DᵀY. K is the kernel among the landmarks, and for each
     row D holds its kernel with them and then 1, for the bias, and Y the terms of its answer.
 
     DᵀD and DᵀY are sums over rows, so one pass over the pool serves the ranker of every fold.
@@ -69,7 +71,7 @@ class Regression:
         self._add(self._rows, 1, self._left, self._right)
 
     def ranker(self, without: Sequence[int] = ()) -> Ranker:
-        """For the pool `without` those positions, which then lend only their counts of terms."""
+        """Fit a ranker on the pool `without` those positions. They still count in the IDF."""
         kept = np.setdiff1d(np.arange(len(self._numbers)), without)
         is_kept = np.isin(self._landmarks, kept)
         left, right = self._left.copy("F"), self._right.copy()
@@ -111,8 +113,9 @@ class Regression:
         return lambda at: np.concatenate([guess(*chunk) for chunk in self._designs(at)])
 
     def _add(self, at: Positions, sign: int, left: Doubles, right: Doubles) -> None:
-        """In double precision, since DᵀD squares the condition number."""
+        """Add those rows to DᵀD and DᵀY, or with a `sign` of −1 take them out."""
         for rows, design in self._designs(at):
+            # DᵀD squares the condition number.
             precise = design.astype(np.float64)
             linalg.blas.dsyrk(sign, precise.T, beta=1, c=left, overwrite_c=True)
             right += sign * (self.answers.matrix[rows].T @ precise).T
@@ -136,7 +139,7 @@ def fit_ranker(
 
 
 def _kernel_with(landmark_words: Any, landmark_vectors: Vectors) -> Callable[..., Floats]:
-    """From rows' TF-IDF vectors and embeddings to their kernel with the landmarks."""
+    """A function from rows' TF-IDF vectors and embeddings to their kernel with the landmarks."""
     is_common = landmark_words.getnnz(axis=0) > _COMMON_SHARE * len(landmark_vectors)
     common = np.flatnonzero(is_common)
     dense = landmark_words[:, common].toarray().T
@@ -155,7 +158,7 @@ def _label_term(label: str) -> Terms:
 
 
 def _landmarks(shuffled: Positions, labels: Sequence[str] | None) -> Positions:
-    """Labels take turns, so that a rare one has landmarks too."""
+    """Choose the landmark rows. Labels take turns, so that a rare one has landmarks too."""
     if labels is not None:
         seen: dict[str, int] = {}
         turns = []
@@ -167,7 +170,7 @@ def _landmarks(shuffled: Positions, labels: Sequence[str] | None) -> Positions:
 
 
 def _has_signal(among: Floats, targets: Floats) -> bool:
-    """Whether leave-one-out guesses lean towards the true answers, beyond chance.
+    """Whether leave-one-out guesses agree with the true answers more than by chance.
 
     With G = (K + λI)⁻¹, the guess for row i from the other rows is y_i − (Gy)_i / G_ii.
     """

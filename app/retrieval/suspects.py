@@ -40,8 +40,9 @@ def find_suspects(regression: Regression) -> NDArray[np.intp]:
 def _log_chances(
     guesses: Floats, given: NDArray[np.intp], sharpness: float, share: float
 ) -> tuple[Floats, Floats]:
-    """That a row has its label rightly, (1 − ε) p, and by mistake, ε (1 − p) / (K − 1).
+    """The log probabilities that a row has its label rightly, and that it has it by mistake.
 
+    They are those of (1 − ε) p and ε (1 − p) / (K − 1).
     p is softmax(sharpness × guess) at that label, ε the share of mistakes, K the number of labels.
     """
     log_p = special.log_softmax(sharpness * guesses, axis=1)[np.arange(len(given)), given]
@@ -55,15 +56,19 @@ def _calibrated(guesses: Floats, given: NDArray[np.intp]) -> tuple[float, float]
     In a small pool, weak guesses look much like wrong labels. So ε stays least without evidence.
     """
 
-    def surprise(logs: Floats) -> float:
+    def loss(logs: Floats) -> float:
         return -float(np.logaddexp(*_log_chances(guesses, given, *np.exp(logs))).sum())
 
     sharp, least = np.log([0.1, 200]), np.log(_LEAST_WRONG)
-    clean = optimize.minimize_scalar(lambda log: surprise(np.array([log, least])), bounds=sharp)
+    clean = optimize.minimize_scalar(lambda log: loss(np.array([log, least])), bounds=sharp)
     bounds = [sharp, (least, np.log(_MOST_WRONG))]
     options = {"xatol": 0.02, "fatol": 0.01}
     noisy = optimize.minimize(
-        surprise, np.log([8, 0.02]), method="Nelder-Mead", bounds=bounds, options=options
+        loss,
+        np.log([8, 0.02]),
+        method="Nelder-Mead",
+        bounds=bounds,
+        options=options,
     )
     sharpness, share = np.exp(noisy.x if clean.fun - noisy.fun > _EVIDENCE else [clean.x, least])
     return float(sharpness), float(share)

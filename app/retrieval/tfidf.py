@@ -26,8 +26,9 @@ class TfIdf:
 
     @classmethod
     def of(cls, texts: Iterable[Terms], size: int, most: int | None = None) -> Self:
-        """A weight is (1 + ln count) × idf, scaled so that each text's vector has length 1.
+        """Weigh the terms of `size` texts.
 
+        A weight is (1 + ln count) × idf, scaled so that each text's vector has length 1.
         idf = 1 + ln((1 + size) / (1 + texts with the term)). The `most` commonest terms are kept.
         """
         vocabulary, matrix = _counts(texts, size)
@@ -40,7 +41,7 @@ class TfIdf:
         return cls(vocabulary[common], idf[common], matrix[:, common] if most else matrix)
 
     def index(self, texts: NDArray[np.intp]) -> TermIndex:
-        """Of those texts, and of only the terms that they hold."""
+        """An index of those texts, with only the terms that they hold."""
         by_term = self.matrix[texts].tocsc()
         held = np.diff(by_term.indptr) > 0
         return TermIndex(

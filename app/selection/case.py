@@ -1,6 +1,5 @@
-"""CASE on single calls: a Bayesian linear model, small pulls, and the leader settled first."""
+"""The default search: CASE with a Bayesian linear model of single calls, and small pulls."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
@@ -9,16 +8,16 @@ import numpy as np
 from app.selection.arm import Arm
 from app.selection.features import Features
 from app.selection.posterior import Posterior
-from app.selection.quality import Design, Quality
 from app.selection.ridge import Array
+from app.selection.score_model import Design, ScoreModel
 from app.selection.search import Decision, Search
 from app.selection.strategy import Belief, Problem, Ranked
-from app.selection.tuning import TUNINGS, Tuning
+from app.selection.tuning import Tuning
 
 UNTRIED_ARMS = 150
 TRIED_ARMS = 80
-"""Beside U_t and N_t. Past these counts the least hopeful arms leave the model."""
-SLACK = 20
+"""Beside U_t and N_t. Past these counts the least promising arms leave the model."""
+DROP_BATCH = 20
 """Arms are dropped this many at a time, since choosing them costs a fit."""
 GROWTH = 4
 """A pull adds at least a quarter to an arm's rows: fewer would seldom change a decision."""
@@ -27,59 +26,54 @@ CALLS_PER_ROW = 16
 
 
 class Case(Search):
-    tunings: ClassVar[Mapping[int, Tuning]] = TUNINGS
-    versions = tuple(TUNINGS)
+    tuning: ClassVar[Tuning] = Tuning()
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._design: Design | None = None
-        self._quality: Quality | None = None
-
-    @property
-    def tuning(self) -> Tuning:
-        return self.tunings[self.version]
+        self._model: ScoreModel | None = None
 
     @cached_property
     def _features(self) -> Features:
         count = min(UNTRIED_ARMS, self._space.size)
         return Features(self.problem, [self._space.at(position) for position in range(count)])
 
-    def _fit(self) -> Quality | None:
-        """A function of the arms alone, so a restored search has the very same. None if no arms."""
+    def _fit(self) -> ScoreModel | None:
+        """Fit the model, if there are arms. It depends on them alone, so restoring keeps it."""
         arms = [arm for arm in self._arms.values() if self._viable(arm)]
         if not arms:
             return None
         if self._design is None or self._design.arms != arms:
-            self._design, self._quality = Design(arms, self._features), None
-        self._quality = self._quality or Quality(self._design, self.problem, self.tuning)
-        return self._quality
+            self._design, self._model = Design(arms, self._features), None
+        self._model = self._model or ScoreModel(self._design, self.problem, self.tuning)
+        return self._model
 
     def _viable(self, arm: Arm) -> bool:
         return arm.usable and (len(arm.scores) < self._rows or arm.scored_on > 0)
 
     def _advance(self) -> None:
-        """Drop the hopeless, and draw new challengers."""
-        self._quality = None
+        """Drop the least promising arms, and draw new challengers."""
+        self._model = None
         self._drop(arm for arm in self._arms.values() if not self._viable(arm))
         search = self.problem.search
         tried = [arm for arm in self._arms.values() if arm.asked]
         untried = [arm for arm in self._arms.values() if not arm.asked]
-        if len(tried) > TRIED_ARMS + search.top_m + search.challengers + SLACK:
-            self._drop(self._least_hopeful(tried))
+        if len(tried) > TRIED_ARMS + search.top_m + search.challengers + DROP_BATCH:
+            self._drop(self._least_promising(tried))
         # A dropped draw never returns, so none is dropped where the budget could reach them all.
-        plenty = self._space.left > self.problem.budget - self.spent
-        if plenty and len(untried) > UNTRIED_ARMS + SLACK:
-            self._drop(self._least_hopeful(untried, len(untried) - UNTRIED_ARMS))
-        self._draw(max(UNTRIED_ARMS - len(untried), search.challengers if plenty else 0))
+        has_spare = self._space.left > self.problem.budget - self.spent
+        if has_spare and len(untried) > UNTRIED_ARMS + DROP_BATCH:
+            self._drop(self._least_promising(untried, len(untried) - UNTRIED_ARMS))
+        self._draw(max(UNTRIED_ARMS - len(untried), search.challengers if has_spare else 0))
 
-    def _least_hopeful(self, arms: list[Arm], count: int = SLACK) -> list[Arm]:
-        """By their upper bounds, sparing the arms that would be ranked."""
-        quality = self._fit()
-        if quality is None:
+    def _least_promising(self, arms: list[Arm], count: int = DROP_BATCH) -> list[Arm]:
+        """The arms with the lowest upper bounds, but for those that would be ranked."""
+        model = self._fit()
+        if model is None:
             return []
-        hope = quality.means + self.tuning.width * np.sqrt(quality.posterior.variances())
-        among = set(arms).difference(quality.arms[a] for a in self._top(quality))
-        ordered = (quality.arms[a] for a in np.argsort(hope, kind="stable"))
+        upper = model.means + self.tuning.width * np.sqrt(model.posterior.variances)
+        among = set(arms).difference(model.arms[a] for a in self._top(model))
+        ordered = (model.arms[a] for a in np.argsort(upper, kind="stable"))
         return [arm for arm in ordered if arm in among][:count]
 
     def _decide(self) -> Decision:
@@ -88,15 +82,15 @@ class Case(Search):
         A rank is settled when its arm b has seen every row and B(s, b) ≤ ε for every arm s that
         has rows left.
         """
-        quality = self._fit()
-        if quality is None:
+        model = self._fit()
+        if model is None:
             return Decision(reason="exhausted")
-        search, arms = self.problem.search, quality.arms
+        search, arms = self.problem.search, model.arms
         unfinished = np.array([arm.asked < self._rows for arm in arms])
-        posterior = quality.as_asked()
+        posterior = model.as_asked()
         gap = None
-        for b in np.argsort(-quality.means, kind="stable")[: search.top_m].tolist():
-            gaps = np.where(unfinished, self._gaps(quality.means, posterior, b), -np.inf)
+        for b in np.argsort(-model.means, kind="stable")[: search.top_m].tolist():
+            gaps = np.where(unfinished, self._gaps(model.means, posterior, b), -np.inf)
             s = int(gaps.argmax())
             gap = float(gaps[s]) if gaps[s] > -np.inf else None
             contested = gap is not None and gap > (search.epsilon or 0)
@@ -108,7 +102,7 @@ class Case(Search):
 
     def _gaps(self, means: Array, posterior: Posterior, b: int) -> Array:
         """B(a, b) = ρ̂(a) − ρ̂(b) + width × ‖x_a − x_b‖ in V⁻¹, and −∞ for b itself."""
-        variances = posterior.variances()
+        variances = posterior.variances
         apart = np.maximum(variances + variances[b] - 2 * posterior.covariances(b), 0)
         gaps: Array = means - means[b] + self.tuning.width * np.sqrt(apart)
         gaps[b] = -np.inf
@@ -124,28 +118,28 @@ class Case(Search):
         rows = min(rows, max(self.problem.budget // 2, 1))
         return Decision(arm, range(arm.asked, min(arm.asked + rows, self._rows)), gap=gap)
 
-    def _top(self, quality: Quality) -> list[int]:
+    def _top(self, model: ScoreModel) -> list[int]:
         """U_t: the best arms that have a score."""
-        posterior = quality.posterior
-        assured = quality.means - self.tuning.caution * np.sqrt(posterior.variances())
-        order = np.argsort(-assured[posterior.observed], kind="stable")
+        posterior = model.posterior
+        lower = model.means - self.tuning.ranking_width * np.sqrt(posterior.variances)
+        order = np.argsort(-lower[posterior.observed], kind="stable")
         return [int(a) for a in posterior.observed[order[: self.problem.search.top_m]]]
 
     def ranking(self) -> list[Ranked]:
-        quality = self._fit()
-        return [quality.arms[a].ranked() for a in self._top(quality)] if quality else []
+        model = self._fit()
+        return [model.arms[a].ranked() for a in self._top(model)] if model else []
 
     def effects(self) -> dict[int, float]:
-        quality = self._fit()
-        return quality.effects(self.problem.search.subset_size) if quality else {}
+        model = self._fit()
+        return model.effects(self.problem.search.subset_size) if model else {}
 
     def belief(self) -> Belief:
-        quality = self._fit()
-        if quality is None:
+        model = self._fit()
+        if model is None:
             return Belief([], np.zeros(0), np.zeros((0, 0)), [], [])
-        top = self._top(quality)
-        gaps = self._gaps(quality.means, quality.posterior, int(quality.means.argmax()))
+        top = self._top(model)
+        gaps = self._gaps(model.means, model.posterior, int(model.means.argmax()))
         others = (int(a) for a in np.argsort(-gaps, kind="stable") if a not in top)
         challengers = list(others)[: self.problem.search.challengers]
-        subsets = ([quality.arms[a].subset for a in group] for group in (top, challengers))
-        return Belief(*quality.weights(top + challengers), *subsets)
+        subsets = ([model.arms[a].subset for a in group] for group in (top, challengers))
+        return Belief(*model.weights(top + challengers), *subsets)

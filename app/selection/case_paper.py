@@ -68,7 +68,7 @@ class CasePaper(Search):
         super().tell(outcome)
 
     def _advance(self) -> None:
-        """Swap the best challenger into U_t if it has earned it, then refresh N_t."""
+        """Swap the best challenger into U_t if it beats the worst there, then refresh N_t."""
         search = self.problem.search
         lost = [arm for arm in self._arms.values() if not _viable(arm)]
         self._top = [arm for arm in self._top if arm not in lost]
@@ -79,14 +79,14 @@ class CasePaper(Search):
         if not self._space.drawn:  # U_0 starts with the caller's own subset, if there is one
             self._top = list(self._arms.values())
         places = search.top_m - len(self._top) - len(self._challengers)
-        contenders = self._challengers + self._sample(max(places, 0) + search.challengers)
-        means = self._means(self._fit(), self._top + contenders)
+        candidates = self._challengers + self._sample(max(places, 0) + search.challengers)
+        means = self._means(self._fit(), self._top + candidates)
         top = sorted(self._top, key=means.__getitem__, reverse=True)
         if self._challengers and top:
             best = max(self._challengers, key=means.__getitem__)
             if means[best] > means[top[-1]]:
-                contenders[contenders.index(best)], top[-1] = top[-1], best
-        ordered = top + sorted(contenders, key=means.__getitem__, reverse=True)
+                candidates[candidates.index(best)], top[-1] = top[-1], best
+        ordered = top + sorted(candidates, key=means.__getitem__, reverse=True)
         self._top = ordered[: search.top_m]
         self._challengers = ordered[search.top_m :][: search.challengers]
         self._forget()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ SAMPLE_ROWS = 256
 CLUSTER_STEPS = 8
 MOST_DEVIATIONS = 3
 """`search.current` may be far from any sampled subset, and a linear prior does not reach there."""
+_NOT_PLACED = -1
 
 
 def cluster_centres(vectors: Vectors, count: int) -> Vectors:
@@ -53,7 +55,7 @@ class Described:
 
 
 class _Raw(NamedTuple):
-    """`Described`'s features before scaling: of one arm, or stacked with a row for each."""
+    """`Described`'s features before scaling."""
 
     shares: Array
     last: Array
@@ -67,9 +69,9 @@ def _scale(deviation: Array) -> Array:
 
 
 class Features:
-    """Where answers are not labels, clusters of the inputs stand in for them.
+    """Works out subsets' features. Where answers are not labels, clusters of the inputs stand in.
 
-    Only exemplars that are asked about are looked at, so no cost grows with the pool.
+    Only exemplars that are asked about are looked at, so a large pool takes no longer.
     """
 
     def __init__(self, problem: Problem, sample: Sequence[Subset]) -> None:
@@ -87,59 +89,73 @@ class Features:
         self.row_shares: Array = np.bincount(row_labels, minlength=self.count) / len(row_labels)
         self._origin = rows.mean(axis=0)
         self._directions = _directions(rows - self._origin, row_labels[:SAMPLE_ROWS], self.count)
-        labels, alignment = self._placed(sorted({e for subset in sample for e in subset}))
+        self._labels = np.full(len(problem.pool_vectors), _NOT_PLACED)
+        self._alignment = np.zeros(len(problem.pool_vectors))
+        labels, alignment = self._placed(np.unique(_flattened(sample)[0]))
         counts = np.bincount(labels, minlength=self.count)
         self._usual = np.bincount(labels, alignment, self.count) / np.maximum(counts, 1)
-        self._known: dict[Subset, _Raw] = {}
-        raw = self._stacked(sample)
+        raw = self._raw(sample)
         measures = np.column_stack([raw.balance, raw.typicality])
         self._mean, self._scale = measures.mean(axis=0), _scale(measures.std(axis=0))
         spread = self._label_columns(raw.shares.std(axis=0), raw.last.std(axis=0))
         self._label_scale = _scale(np.array(np.linalg.norm(spread)))
 
     def describe(self, subsets: Sequence[Subset]) -> Described:
-        raw = self._stacked(subsets)
+        raw = self._raw(subsets)
         standard = (np.column_stack([raw.balance, raw.typicality]) - self._mean) / self._scale
         balance, typicality = standard.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS).T
         labels = self._label_columns(raw.shares, raw.last) / self._label_scale
         return Described(raw.shares, raw.last, labels, balance, typicality)
 
-    def _stacked(self, subsets: Sequence[Subset]) -> _Raw:
-        """Only the subsets last asked about are remembered: most are asked about again."""
-        known = self._known
-        self._known = {s: known[s] if s in known else self._raw(s) for s in subsets}
-        return _Raw(*map(np.array, zip(*(self._known[s] for s in subsets), strict=True)))
-
     def _label_columns(self, shares: Array, last: Array) -> Array:
         return np.hstack([shares * self._problem.search.subset_size, last])
 
-    def _placed(self, exemplars: list[int]) -> tuple[Labels, Array]:
-        """Each exemplar's label, and how far it lies toward the validation rows of that label."""
-        vectors = self._problem.pool_vectors[exemplars]
-        if self._problem.pool_labels is None:
-            labels = (vectors @ self._centres.T).argmax(axis=1)
-        else:
-            labels = self._problem.pool_labels[exemplars]
-        return labels, ((vectors - self._origin) * self._directions[labels]).sum(axis=1)
+    def _placed(self, exemplars: Labels) -> tuple[Labels, Array]:
+        """Each exemplar's label, and how far it lies toward the validation rows of that label.
 
-    def _raw(self, subset: Subset) -> _Raw:
-        labels, alignment = self._placed(list(subset))
-        shares = np.bincount(labels, minlength=self.count) / len(subset)
-        balance = -((shares - self.row_shares) ** 2).sum()
-        typicality = (alignment - self._usual[labels]).mean()
-        last = (np.arange(self.count) == labels[-1]).astype(np.float64)
+        They are worked out once, since most exemplars are asked about again in the next round.
+        """
+        new = np.unique(exemplars[self._labels[exemplars] == _NOT_PLACED])
+        vectors = self._problem.pool_vectors[new]
+        if self._problem.pool_labels is None:
+            # A matrix product may round by the batch's size, which differs in a restored search.
+            labels = np.einsum("ed,cd->ec", vectors, self._centres).argmax(axis=1)
+        else:
+            labels = self._problem.pool_labels[new]
+        self._labels[new] = labels
+        self._alignment[new] = ((vectors - self._origin) * self._directions[labels]).sum(axis=1)
+        return self._labels[exemplars], self._alignment[exemplars]
+
+    def _raw(self, subsets: Sequence[Subset]) -> _Raw:
+        exemplars, owners, sizes = _flattened(subsets)
+        labels, alignment = self._placed(exemplars)
+        shares = tally(owners, labels, len(subsets), self.count) / sizes[:, None]
+        balance = -((shares - self.row_shares) ** 2).sum(axis=1)
+        typicality = np.bincount(owners, alignment - self._usual[labels]) / sizes
+        last = (np.arange(self.count) == labels[sizes.cumsum() - 1, None]).astype(np.float64)
         return _Raw(shares, last, balance, typicality)
+
+
+def _flattened(subsets: Sequence[Subset]) -> tuple[Labels, Labels, Labels]:
+    """The subsets' exemplars end to end, the subset that each is from, and the subsets' sizes."""
+    sizes = np.fromiter(map(len, subsets), np.int64)
+    exemplars = np.fromiter(chain.from_iterable(subsets), np.int64)
+    return exemplars, np.repeat(np.arange(len(subsets)), sizes), sizes
+
+
+def tally(owner: Labels, kind: Labels, owners: int, kinds: int) -> Array:
+    """Count each (owner, kind), in a table with a row for each owner."""
+    counts = np.bincount(owner * kinds + kind, minlength=owners * kinds)
+    return counts.reshape(owners, kinds).astype(np.float64)
 
 
 def exemplar_overlap(subsets: Sequence[Subset]) -> Array:
     """x_aᵀx_b over the exemplars' own features, which are 1/√k in a subset of k."""
-    sizes = np.array([len(subset) for subset in subsets], dtype=np.int64)
-    exemplars = [exemplar for subset in subsets for exemplar in subset]
+    exemplars, owners, sizes = _flattened(subsets)
     _, columns, counts = np.unique(exemplars, return_inverse=True, return_counts=True)
     # In a large pool most exemplars are in one arm only, and add to the diagonal alone.
     shared = counts[columns] > 1
-    members = np.zeros((len(subsets), np.count_nonzero(counts > 1)))
-    owners = np.repeat(np.arange(len(subsets)), sizes)
+    members = np.zeros((len(subsets), np.count_nonzero(counts > 1)), dtype=np.float32)
     members[owners[shared], np.cumsum(counts > 1)[columns[shared]] - 1] = 1
     overlap: Array = members @ members.T / np.sqrt(np.outer(sizes, sizes))
     np.fill_diagonal(overlap, 1)

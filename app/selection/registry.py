@@ -1,8 +1,7 @@
 """The product's strategies, by name."""
 
 from app.selection import case, case_paper, halving
-from app.selection.strategy import NEWEST_VERSION, Problem, State, Strategy
-from app.selection.tuning import TUNINGS
+from app.selection.strategy import Problem, State, Strategy
 from casebook.schemas.spec import SearchSpec, StrategyName
 
 
@@ -16,7 +15,7 @@ def restore(problem: Problem, state: State) -> Strategy:
 
 
 def minimum_budget(search: SearchSpec, rows: int) -> int:
-    """The calls of the least search worth the name: one usual pull each for two subsets."""
+    """The fewest trials that a search needs: one usual pull each for two subsets."""
     subsets = {tuple(s) for s in [*(search.candidates or ()), search.current_rows] if s}
     arms = min(len(subsets), 2) if search.candidates else 2
     return arms * min(_PULL_ROWS[search.strategy], rows)
@@ -28,7 +27,7 @@ _CLASSES: dict[StrategyName, type[case.Case | case_paper.CasePaper | halving.Hal
     "halving": halving.Halving,
 }
 _PULL_ROWS: dict[StrategyName, int] = {
-    "case": TUNINGS[NEWEST_VERSION].pull_rows,
+    "case": case.Case.tuning.pull_rows,
     "case-paper": case_paper.PULL_ROWS,
     "halving": halving.FIRST_ROWS,
 }

@@ -6,7 +6,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 from app.selection.arm import Arm
 from app.selection.space import Space
@@ -17,6 +17,9 @@ from casebook.schemas.values import Subset
 OVERLAP = 1.6
 """Calls kept pending for each one that may be in flight. Pulls are told in order, so without the
 slack one slow reply would idle the endpoint."""
+STATE_VERSION = 2
+READABLE_VERSIONS = (1, STATE_VERSION)
+"""The two have the same shape."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +33,11 @@ class Decision:
 
 
 class Search(ABC):
-    """A strategy is `_decide`, which changes nothing, and `_advance`, which follows each round."""
-
-    versions: ClassVar[tuple[int, ...]] = (1,)
-    """Of the states that it reads. A search keeps the version that it began with."""
+    """The base of every strategy. A subclass supplies `_decide` and `_advance`."""
 
     def __init__(self, problem: Problem) -> None:
         search = problem.search
         self.problem = problem
-        self.version = max(v for v in self.versions if v <= problem.version)
         self.round = 0
         self.spent = 0
         self.gap: float | None = None
@@ -63,16 +62,15 @@ class Search(ABC):
     @classmethod
     def restore(cls, problem: Problem, state: State) -> Self:
         strategy, version = state.get("strategy"), state.get("version")
-        if strategy != problem.search.strategy or version not in cls.versions:
+        if strategy != problem.search.strategy or version not in READABLE_VERSIONS:
             raise Conflict(
                 "unreadable_checkpoint",
                 f"The checkpoint is of strategy {strategy!r} in format version {version!r}, but "
                 f"this job needs {problem.search.strategy!r} in version "
-                f"{' or '.join(map(str, cls.versions))}. Run it with the strategy and the release "
-                "of Casebook that wrote it, or start a new job.",
+                f"{' or '.join(map(str, READABLE_VERSIONS))}. Run it with the strategy and the "
+                "release of Casebook that wrote it, or start a new job.",
             )
         search = cls(problem)
-        search.version = state["version"]
         search.round, search.spent, search.gap = state["round"], state["spent"], state["gap"]
         search._tried = state["tried"]
         search._space.seed, search._space.drawn = state["seed"], state["drawn"]
@@ -86,7 +84,7 @@ class Search(ABC):
 
     def dump(self) -> State:
         return {
-            "version": self.version,
+            "version": STATE_VERSION,
             "strategy": self.problem.search.strategy,
             "round": self.round,
             "spent": self.spent,
@@ -113,7 +111,8 @@ class Search(ABC):
                 self.stop_reason, self.gap = decision.reason, decision.gap
             return None
         self.stop_reason, self.gap = None, decision.gap
-        self._tried += not arm.asked and arm.subset != self._current
+        if not arm.asked and arm.subset != self._current:
+            self._tried += 1
         self.spent += max(stop - arm.asked, 0)
         arm.asked = max(arm.asked, stop)
         self._pending.append(Pull(arm.subset, tuple(range(decision.rows.start, stop))))
@@ -131,7 +130,8 @@ class Search(ABC):
         self._advance()
 
     @abstractmethod
-    def _decide(self) -> Decision: ...
+    def _decide(self) -> Decision:
+        """Choose the next pull, or the reason to stop, and change nothing."""
 
     @abstractmethod
     def _advance(self) -> None:
@@ -164,12 +164,13 @@ class Search(ABC):
 
     def _settled(self) -> StopReason:
         """Why a search ends whose gap index has closed."""
-        ran_out = not self._space.left and self._tried >= self._space.size - bool(self._current)
+        others = self._space.size - 1 if self._current else self._space.size
+        ran_out = not self._space.left and self._tried >= others
         return "exhausted" if ran_out and not self.problem.search.candidates else "converged"
 
 
 def _pack(arms: Iterable[Arm]) -> str:
-    """Scores are most of a state, and it is written every round: deflated they take a tenth."""
+    """Compress the arms to a tenth of their size, since a state is written every round."""
     columns = zip(*((a.subset, a.asked, a.scores, a.answers, a.usable) for a in arms), strict=True)
     text = json.dumps(list(columns), separators=(",", ":"))
     return base64.b64encode(zlib.compress(text.encode())).decode()

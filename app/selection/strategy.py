@@ -27,7 +27,6 @@ from casebook.schemas.values import Subset, Vectors
 StopReason = Literal["converged", "budget", "exhausted"]
 State = dict[str, Any]
 """Plain JSON, with a format version."""
-NEWEST_VERSION = 2
 
 
 class PoolVectors(Protocol):
@@ -46,10 +45,8 @@ class Problem:
     search: SearchSpec
     """Its `candidates` and `current` are positions in the pool, and may be of any length."""
     budget: int
-    """The (subset, row) pairs that the search is planned to score in all."""
+    """The trials that the search is planned to score in all. A trial is one subset on one row."""
     concurrency: int = 8
-    version: int = NEWEST_VERSION
-    """The newest state version that a search may start in. A restored one keeps its own."""
 
 
 @dataclass(frozen=True)

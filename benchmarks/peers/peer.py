@@ -74,7 +74,7 @@ class Peer(ABC):
         return [Ranked(s, self.mean(s), len(self.observed(s))) for s in best]
 
     def _advance(self) -> None:
-        """Run the script up to its next pairs that have not been paid for."""
+        """Run the script up to its next trials that have not been paid for."""
         while not self._queue and not self.pending:
             if (batch := next(self._script, None)) is None:
                 return

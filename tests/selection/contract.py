@@ -29,10 +29,10 @@ class SearchContract:
         return world.run(self.start(world.problem), allowance)
 
     @pytest.mark.parametrize("budget", [1, 7, 45, 300])
-    def test_spend_is_the_distinct_pairs_and_within_the_budget(self, budget):
+    def test_spend_is_the_distinct_trials_and_within_the_budget(self, budget):
         world = World(self.problem(budget=budget))
         search = self.finish(world)
-        assert search.spent == len(world.pairs) <= budget
+        assert search.spent == len(world.trials) <= budget
         assert search.stop_reason is not None
 
     def test_a_smaller_allowance_cuts_the_search_without_steering_it(self):
@@ -40,7 +40,7 @@ class SearchContract:
         self.finish(whole)
         search = self.finish(cut, allowance=93)
         assert search.spent <= 93
-        assert cut.pairs <= whole.pairs
+        assert cut.trials <= whole.trials
 
     def test_the_same_seed_gives_the_same_pulls(self):
         first, second = World(self.problem(seed=3)), World(self.problem(seed=3))
@@ -62,7 +62,7 @@ class SearchContract:
         ranking = self.finish(world).ranking()
         assert 1 <= len({ranked.subset for ranked in ranking}) == len(ranking) <= 3
         for ranked in ranking:
-            scores = [world.score(s, row) for s, row in world.pairs if s == ranked.subset]
+            scores = [world.score(s, row) for s, row in world.trials if s == ranked.subset]
             scores = [score for score in scores if score is not None]
             assert ranked.scored_on == len(scores)
             assert ranked.score == pytest.approx(np.mean(scores))
@@ -146,7 +146,7 @@ class ProductContract(CandidatesContract):
         assert first.stop_reason == "budget"
         world.problem = self.problem(budget=500, concurrency=3, **changes)
         second = world.run(registry.restore(world.problem, as_stored(first.dump())))
-        assert 350 < second.spent == len(world.pairs) <= 500
+        assert 350 < second.spent == len(world.trials) <= 500
         assert len(second.ranking()) == world.problem.search.top_m
 
     def test_it_goes_on_after_the_allowance_cut_it(self):
@@ -154,7 +154,7 @@ class ProductContract(CandidatesContract):
         first = self.finish(world, allowance=47)
         assert (first.spent, first.stop_reason) == (47, "budget")
         second = world.run(registry.restore(world.problem, as_stored(first.dump())))
-        assert 200 < second.spent == len(world.pairs) <= 300
+        assert 200 < second.spent == len(world.trials) <= 300
 
     @pytest.mark.parametrize(("pool", "subsets"), [(5, 1), (6, 6)])
     def test_a_tiny_pool_is_exhausted(self, pool, subsets):
@@ -251,10 +251,10 @@ class ProductContract(CandidatesContract):
         state = crashing.run(self.start(problem), rounds=crash).dump()
         crashing.run(registry.restore(problem, as_stored(state)))
         assert crashing.pulls == calm.pulls
-        assert search.spent == len(calm.pairs) <= problem.budget
+        assert search.spent == len(calm.trials) <= problem.budget
         assert search.stop_reason is not None
         assert np.isfinite(search.belief().v_inv).all()
-        usable = {s for s, row in calm.pairs if calm.score(s, row) is not None}
+        usable = {s for s, row in calm.trials if calm.score(s, row) is not None}
         usable = {subset for subset in usable if not too_long & set(subset)}
         assert {ranked.subset for ranked in search.ranking()} <= usable
         assert bool(search.ranking()) == bool(usable)

@@ -20,5 +20,5 @@ def test_a_large_budget_runs_several_brackets_and_keeps_their_best(monkeypatch):
     search = world.run(registry.start(world.problem))
     tried = {pull.subset for pull in world.pulls}
     assert len(tried) > 5 * 8
-    assert search.spent == len(world.pairs) == 600
+    assert search.spent == len(world.trials) == 600
     assert world.quality(search.ranking()[0].subset) == max(map(world.quality, tried))

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from app.selection.tuning import Normal
+from app.selection.tuning import Normal, Tuning
 from benchmarks import replay, tune
-from benchmarks.tables import Shares, Table, Trial
+from benchmarks.tables import Replay, Shares, Table
 
 
 @pytest.fixture
@@ -22,9 +22,9 @@ def table(tmp_path):
 
 
 def test_a_gain_is_held_out_accuracy_above_the_candidates_mean(table):
-    trial = Trial(table, seed=0)
-    assert trial.exhaustive_gain() == pytest.approx(2 / 3)
-    assert trial.gain((1, 4)) == pytest.approx(-1 / 3)
+    replayed = Replay(table, seed=0)
+    assert replayed.exhaustive_gain() == pytest.approx(2 / 3)
+    assert replayed.gain((1, 4)) == pytest.approx(-1 / 3)
 
 
 def test_finding_the_best_subset_is_the_whole_gain(table, tmp_path):
@@ -32,7 +32,7 @@ def test_finding_the_best_subset_is_the_whole_gain(table, tmp_path):
     assert replay.report(results, ["t"]).count("| 1.00 ± 0.00 | 1.00 ± 0.00 |") == 2
 
 
-def test_a_lead_is_paired_by_trial():
+def test_a_lead_is_paired_by_seed():
     gains = np.array([0.0, 1.0, 0.0, 1.0])
     results = {("case", 40): [Shares(gains + 0.1, 40)], ("halving", 40): [Shares(gains, 40)]}
     report = replay.report(results, ["t"])
@@ -41,16 +41,13 @@ def test_a_lead_is_paired_by_trial():
 
 
 def test_a_search_in_stages_spends_the_last_budget(table):
-    top, spent = Trial(table, seed=0).search(replay.METHODS["case"], [4, 16, 40])
+    top, spent = Replay(table, seed=0).search(replay.METHODS["case"], [4, 16, 40])
     assert (top[0], spent) == ((0, 3), 40)
 
 
-def test_a_variant_changes_one_constant_of_one_set_of_priors(table):
-    problem = Trial(table, seed=0).problem
-    scores = tune.varied("scores.agnostic.priors.balance=0.5,0.1")(problem).tuning.scores
-    shipped = tune.varied("")(problem).tuning.scores
-    assert scores["agnostic"].priors.balance == Normal(0.5, 0.1)
-    assert [name for name in scores if scores[name] != shipped[name]] == ["agnostic"]
+def test_a_variant_changes_only_the_constants_that_it_names(table):
+    search = tune.varied("balance=0.5,0.1 width=2")(Replay(table, seed=0).problem)
+    assert search.tuning == Tuning(balance=Normal(0.5, 0.1), width=2)
 
 
 def test_a_table_has_no_say_in_the_variant_that_it_is_scored_on():

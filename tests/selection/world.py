@@ -3,6 +3,7 @@
 import json
 import zlib
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -29,12 +30,17 @@ def make_problem(*, pool=40, rows=30, labels=3, budget=200, concurrency=8, **sea
 
 def chance(*key):
     """A number from 0 to 1 that depends on the key alone."""
-    return np.random.default_rng(zlib.crc32(repr(key).encode())).random()
+    return _first_draw(zlib.crc32(repr(key).encode()))
+
+
+@cache
+def _first_draw(seed):
+    return np.random.default_rng(seed).random()
 
 
 def quality(subset):
     """Each exemplar whose number divides by 4 helps."""
-    return 0.1 + 0.85 * np.mean([exemplar % 4 == 0 for exemplar in subset])
+    return 0.1 + 0.85 * (sum(exemplar % 4 == 0 for exemplar in subset) / len(subset))
 
 
 @dataclass
@@ -51,7 +57,7 @@ class World:
     """In calls."""
 
     def score(self, subset, row):
-        if chance("fails", subset, row) < self.failures:
+        if self.failures and chance("fails", subset, row) < self.failures:
             return None
         luck, level = chance(subset, row), self.quality(subset)
         return float(0.8 * level + 0.2 * luck if self.fractional else luck < level)
@@ -71,7 +77,7 @@ class World:
         return 0 if labels[row] else None
 
     @property
-    def pairs(self):
+    def trials(self):
         return {(pull.subset, row) for pull in self.pulls for row in pull.rows}
 
     def run(self, strategy, allowance=None, between=lambda strategy: strategy, rounds=None):

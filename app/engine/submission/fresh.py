@@ -22,7 +22,6 @@ from app.engine.submission.teaching import fewest_taught, rows_to_teach, task_of
 from app.evaluation.allocation import DEFAULT_ROWS, default_holdout
 from app.models.endpoints import with_shared_output
 from app.selection.registry import minimum_budget
-from app.selection.strategy import NEWEST_VERSION
 from app.store.context import Context
 from casebook.errors import Invalid
 from casebook.schemas.job import JobSpec
@@ -116,7 +115,6 @@ def draft_fresh(context: Context, tenant: str, request: JobRequest, any_host: bo
         cross_fitted=cross_fitted,
         shots_given=shots_given,
         rates=rates,
-        search_version=NEWEST_VERSION,
         digests={split: digest(spec, split) for split in get_args(Split)},
         embedding_model=context.settings.embedding_model,
         **race_plan(search, counts, budget, rates.pair, for_holdout + for_teacher, least),

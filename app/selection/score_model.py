@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.selection.arm import Arm, Observations
-from app.selection.evidence import weighed
 from app.selection.features import Features, exemplar_overlap
-from app.selection.mismatch import ANSWER_ROWS, Leans
-from app.selection.posterior import Likelihood, Posterior
+from app.selection.label_bias import ANSWER_ROWS, LabelBias
+from app.selection.posterior import Posterior
 from app.selection.ridge import Array
 from app.selection.strategy import Feature, Problem
-from app.selection.tuning import ABSENT, Normal, ScorePriors, Tuning
+from app.selection.tuning import Normal, Tuning
 
 
 class Design:
@@ -26,7 +25,7 @@ class Design:
         self.overlap = exemplar_overlap(subsets)
 
 
-class Quality:
+class ScoreModel:
     """The posterior over the arms' mean scores, from the calls told so far."""
 
     def __init__(self, design: Design, problem: Problem, tuning: Tuning) -> None:
@@ -41,12 +40,14 @@ class Quality:
         arm_sums = np.bincount(calls.arm, calls.score, arm_count).astype(float)
         row_sums = np.bincount(calls.row, calls.score, row_count).astype(float)
 
-        self.priors = self._weighed(calls.seen, arm_sums, row_sums)
-        self._weight_means, self._weight_variances = self._weight_priors(self.priors)
-        expected, self._kernel = self._moments(self.priors, self.dense, design.overlap)
+        self._weight_means, self._weight_variances = self._weight_priors()
+        expected = self.dense @ self._weight_means
+        self._kernel = tuning.exemplar**2 * design.overlap
+        self._kernel[np.diag_indices_from(self._kernel)] += tuning.residual**2
+        self._kernel += self.dense * self._weight_variances @ self.dense.T
         self.posterior = self._given(calls.seen)
-        self._surprise = self.posterior.surprise(expected, arm_sums, row_sums)
-        self.means = self.posterior.means(expected, self._surprise)
+        self._dual_weights = self.posterior.dual_weights(expected, arm_sums, row_sums)
+        self.means = self.posterior.means(expected, self._dual_weights)
 
     def _named_features(self, calls: Observations, problem: Problem) -> dict[str, Array]:
         features, described = self._design.features, self._design.described
@@ -59,50 +60,29 @@ class Quality:
             return named
         if max(len(arm.scores) for arm in self.arms) > ANSWER_ROWS:
             calls = Observations(self.arms, ANSWER_ROWS)
-        leans = Leans(calls, described, problem.row_labels, features.row_shares, self._tuning)
-        answered = {"answer_mismatch": leans.mismatch()}
-        if any(each.priors.chance != ABSENT for each in self._tuning.scores.values()):
-            answered["answer_chance"] = leans.chance()
+        bias = LabelBias(calls, described, problem.row_labels, features.row_shares, self._tuning)
+        answered = {"answer_mismatch": bias.mismatch(), "answer_chance": bias.chance()}
         return named | {name: column - column.mean() for name, column in answered.items()}
 
-    def _weight_priors(self, priors: ScorePriors) -> tuple[Array, Array]:
+    def _weight_priors(self) -> tuple[Array, Array]:
         """The mean and the variance of the weight on each column of `dense`."""
+        tuning = self._tuning
         by_name = {
-            "intercept": self._tuning.intercept,
-            f"{self._design.features.kind}_balance": priors.balance,
-            "typicality": priors.typicality,
-            "answer_mismatch": priors.mismatch,
-            "answer_chance": priors.chance,
+            "intercept": tuning.intercept,
+            f"{self._design.features.kind}_balance": tuning.balance,
+            "typicality": tuning.typicality,
+            "answer_mismatch": tuning.mismatch,
+            "answer_chance": tuning.chance,
         }
         normals = [by_name[name] for name in self._named]
-        normals += [Normal(0, priors.labels)] * (self.dense.shape[1] - len(normals))
+        normals += [Normal(0, tuning.labels)] * (self.dense.shape[1] - len(normals))
         return np.array([n.mean for n in normals]), np.array([n.deviation**2 for n in normals])
-
-    def _moments(self, priors: ScorePriors, dense: Array, overlap: Array) -> tuple[Array, Array]:
-        """μ and K: the prior mean and covariance of the arms that have these features."""
-        means, variances = self._weight_priors(priors)
-        kernel = priors.exemplar**2 * overlap
-        kernel[np.diag_indices_from(kernel)] += priors.residual**2
-        kernel += dense * variances @ dense.T
-        return dense @ means, kernel
-
-    def _weighed(self, seen: Array, arm_sums: Array, row_sums: Array) -> ScorePriors:
-        likelihood = Likelihood(seen, self._tuning.noise, self._tuning.row_difficulty)
-        information, observed = likelihood.information(arm_sums, row_sums), likelihood.observed
-        dense, overlap = self.dense[observed], self._design.overlap[np.ix_(observed, observed)]
-
-        def log_evidence(priors: ScorePriors) -> float:
-            expected, kernel = self._moments(priors, dense, overlap)
-            fit, complexity = likelihood.evidence(kernel, expected, information)
-            return fit - complexity
-
-        return weighed(self._tuning.scores, log_evidence)
 
     def _given(self, seen: Array) -> Posterior:
         return Posterior(self._kernel, seen, self._tuning.noise, self._tuning.row_difficulty)
 
     def as_asked(self) -> Posterior:
-        """The variances as if every call asked for had a score.
+        """A posterior whose variances are as if every call asked for had a score.
 
         That counts pending calls, so that overlapping pulls spread out, and failed ones, so that
         an arm whose calls all fail is not tried for ever.
@@ -113,12 +93,12 @@ class Quality:
     def effects(self, shots: int) -> dict[int, float]:
         """α̂ of each exemplar that has been scored, times its feature in a subset of `shots`."""
         effects: dict[int, float] = defaultdict(float)
-        for a, surprise in zip(
-            self.posterior.observed.tolist(), self._surprise.tolist(), strict=True
-        ):
+        observed = self.posterior.observed.tolist()
+        for a, weight in zip(observed, self._dual_weights.tolist(), strict=True):
             subset = self.arms[a].subset
+            share = self._tuning.exemplar**2 * weight / len(subset) ** 0.5
             for exemplar in subset:
-                effects[exemplar] += self.priors.exemplar**2 * surprise / len(subset) ** 0.5
+                effects[exemplar] += share
         return {exemplar: weight / shots**0.5 for exemplar, weight in effects.items()}
 
     def weights(self, shown: Sequence[int]) -> tuple[list[Feature], Array, Array]:
@@ -139,8 +119,8 @@ class Quality:
         features += [Feature("exemplar", exemplar) for exemplar in exemplars]
         means = np.pad(self._weight_means[kept], (0, len(exemplars)))
         variances = np.append(
-            self._weight_variances[kept], np.full(len(exemplars), self.priors.exemplar**2)
+            self._weight_variances[kept], np.full(len(exemplars), self._tuning.exemplar**2)
         )
         cross = (np.hstack([self.dense[:, kept], own]) * variances)[self.posterior.observed].T
-        v_inv = np.diag(variances) - cross @ self.posterior.narrowing @ cross.T
-        return features, means + cross @ self._surprise, (v_inv + v_inv.T) / 2
+        v_inv = np.diag(variances) - cross @ self.posterior.inverse_covariance @ cross.T
+        return features, means + cross @ self._dual_weights, (v_inv + v_inv.T) / 2
