@@ -1,6 +1,6 @@
 """Every search on recorded answers, by calls spent.
 
-    python benchmarks/replay.py TABLES [TABLES ...] --plot docs/img/replay.png
+    python benchmarks/replay.py TABLES [TABLES ...] --plot replay.png
 
 A replay draws 100 of a table's subsets as candidates, and halves its items into validation and
 held-out rows. A method's gain is its pick's held-out accuracy less the candidates' mean. The

@@ -51,8 +51,8 @@ OF_THE_OTHER_KIND = {
     "optimize": ("evaluate", "against", "against_llm"),
 }
 """Each kind of job has a `spec` of its own, without these."""
-RECOMPUTED = ("alpha", "v_inv")
-"""A checkpoint's estimates follow today's priors."""
+RECOMPUTED = ("alpha", "v_inv", "features", "top", "challengers")
+"""A checkpoint's estimates follow today's priors, and so does the order that they give."""
 
 
 def _drop(reply, names):
@@ -187,6 +187,9 @@ class TestReading:
         for name, before in released.jobs.items():
             with subtests.test(name):
                 replies = read(released.api, before["job"]["id"])
+                if top := (before.get("checkpoint") or {}).get("top"):
+                    assert len(replies["checkpoint"]["top"]) == len(top)
+                    assert top[0] in replies["checkpoint"]["top"]
                 assert_holds(replies, expected_replies(before, released.jobs), name)
 
     def test_datasets_count_their_bytes(self, released):
