@@ -18,7 +18,7 @@ import numpy as np
 from pydantic import SecretStr, ValidationError
 
 from app.datasets.checks.rows import inspect_rows
-from app.datasets.files.read import read_rows
+from app.datasets.files.read import open_rows
 from app.datasets.inference.task import infer_task
 from app.models.language_model import CallFailed
 from app.scoring.answers import extract_answer
@@ -80,7 +80,7 @@ def record(
 
 def _split(dataset: Path, spec: TaskSpec, shape: Shape) -> tuple[Task, list[Row], list[Row]]:
     with dataset.open("rb") as file:
-        rows = list(read_rows(file, dataset.name))
+        rows = list(open_rows(file, dataset.name).rows)
     task = infer_task(spec, rows)
     if task.metric == "judge" or task.samples > 1:
         raise Invalid("unrecordable", "A table holds one call a row: use no judge and one sample.")

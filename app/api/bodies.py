@@ -60,10 +60,13 @@ class CheckedRequest(Request):
             document, self.rows = await in_thread(parse_json, self._file, *row_lists)
         return document
 
-    async def file_rows(self, file: BinaryIO, filename: str) -> Packed:
+    async def file_rows(
+        self, file: BinaryIO, filename: str, encoding: str | None
+    ) -> tuple[Packed, str | None]:
+        """Also gives the encoding in which a text file was read."""
         if is_packed(file) or _size_of(file) > _LARGE_BYTES:
-            return await self._in_child(parse_file, file, filename)
-        return await in_thread(parse_file, file, filename)
+            return await self._in_child(parse_file, file, filename, encoding)
+        return await in_thread(parse_file, file, filename, encoding)
 
     async def _in_child(self, parse: Callable[..., T], file: IO[bytes], *arguments: object) -> T:
         """Waits for its turn, and keeps that until the request ends, as it holds the rows.

@@ -11,7 +11,7 @@ from app.cli.follow import follow
 from app.cli.job_file import Json, check_files, source
 from app.cli.model_keys import keys_for
 from app.cli.outcome import AsJson, conclude
-from app.cli.run import flag
+from app.cli.run import Encoding, flag
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note
 from casebook.errors import Invalid
@@ -44,6 +44,7 @@ def evaluate(
         int | None, flag("N", "A hard cap on model calls. By default 1,000.")
     ] = None,
     name: Annotated[str | None, flag("TEXT", "A name for the evaluation.", "--name")] = None,
+    encoding: Encoding = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -56,7 +57,7 @@ def evaluate(
     with (
         scorer_for(metric) as scorer,
         connect(url) as client,
-        client.draft(body, metric=scorer) as draft,
+        client.draft(body, metric=scorer, encoding=encoding) as draft,
     ):
         if llm := _given(base_url=base_url, model=model, endpoint=endpoint):
             if not (base_url or endpoint):

@@ -53,6 +53,9 @@ def flag(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
+Encoding = Annotated[str | None, flag("NAME", "Of the data files, such as cp1251 or gbk.")]
+
+
 def run(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A data file, a dataset's id, or a job file.")],
@@ -92,6 +95,7 @@ def run(
     tries: Annotated[
         list[str] | None, flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
     ] = None,
+    encoding: Encoding = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -117,7 +121,7 @@ def run(
     with (
         scorer_for(function) as scorer,
         connect(url) as client,
-        client.draft(body, metric=scorer) as draft,
+        client.draft(body, metric=scorer, encoding=encoding) as draft,
     ):
         planned = _estimate(draft)
         if estimate:

@@ -13,6 +13,8 @@ CONTEXTS = frozenset(
     | {prefix + letter for prefix in ("", "option_", "choice_") for letter in "abcde"}
 )
 """Part of the input too, but seldom all of it."""
+HEADINGS = frozenset({"title", "subject", "table_title"})
+"""Context that is often written after a row was labelled."""
 TOOLS_ANSWERS = frozenset({"ideal", "expectedoutput"})
 """Other tools' names, which yield to any of the rest."""
 ANSWERS = frozenset(
@@ -24,6 +26,13 @@ LIKELY_ANSWERS = frozenset(
     {"category", "class", "intent", "sentiment", "response", "summary", "topic", "tag", "rating"}
 )
 """The answer, unless a field has a name from `ANSWERS`."""
+REMARKS = frozenset({"note", "notes", "remark", "remarks", "comments"})
+OUTPUTS = frozenset({"output", "completion", "response"})
+"""In a log, these hold what a model said, whether right or wrong."""
+TRUTH_WORDS = frozenset(
+    {"true", "truth", "gold", "golden", "correct", "corrected", "expected", "actual", "human"}
+)
+PREDICTION_WORDS = frozenset({"pred", "predicted", "prediction", "model", "llm"})
 RATIONALES = frozenset({"rationale", "solution", "reasoning", "explanation"})
 CONVENTIONAL = INPUTS | CONTEXTS | ANSWERS | LIKELY_ANSWERS | RATIONALES
 SPLITS = frozenset({"train", "training", "validation", "valid", "val", "dev", "eval", "test"})
@@ -35,6 +44,7 @@ _BOOKKEEPING = re.compile(
     r"(.*_)?(timestamp|at|split|meta|metadata)|(created|updated)(_by)?"
     r"|tools|tool_choice|functions|parallel_tool_calls"
 )
+_TIME = re.compile(r"(.*_)?(date|time|datetime|timestamp|at)|created|updated")
 _CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})
 _OWNER_ID = re.compile(
     r"(.*_)?(user|customer|client|account|author|annotator|worker|speaker|session|conversation"
@@ -53,9 +63,18 @@ def named(fields: Iterable[str], convention: frozenset[str]) -> list[str]:
     return [field for field in fields if plain(field) in convention]
 
 
+def has_word(name: str, words: frozenset[str]) -> bool:
+    return not words.isdisjoint(plain(name).split("_"))
+
+
+def is_time(name: str) -> bool:
+    """A name such as `created_at` or `order_date`."""
+    return _TIME.fullmatch(plain(name)) is not None
+
+
 def is_class(name: str) -> bool:
     """A name such as `label` or `intent_id`, whose values are classes even if they are numbers."""
-    return not _CLASS_WORDS.isdisjoint(plain(name).split("_"))
+    return has_word(name, _CLASS_WORDS)
 
 
 def is_note(name: str) -> bool:

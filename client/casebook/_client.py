@@ -12,7 +12,7 @@ from casebook._data import Data, as_source
 from casebook._draft import Draft
 from casebook._job import Job, Progress, parsed
 from casebook._transport import PATIENCE_SECONDS, Json, Transport, job_path
-from casebook.schemas.dataset import Dataset
+from casebook.schemas.dataset import Dataset, UploadedDataset
 from casebook.schemas.job import Status
 from casebook.schemas.replies import Alias, Estimate, ServedModel
 from casebook.schemas.spec import ROW_SOURCES
@@ -130,13 +130,18 @@ class Client:
             return draft.estimate()
 
     def draft(
-        self, body: Mapping[str, Any], *, metric: Metric | ScorerServer | None = None
+        self,
+        body: Mapping[str, Any],
+        *,
+        metric: Metric | ScorerServer | None = None,
+        encoding: str | None = None,
     ) -> AbstractContextManager[Draft]:
         """Prepare any body of `POST /v1/jobs`, to estimate it and then run it with one upload.
 
         A `Path` in place of rows is uploaded, and is deleted on leaving if no job was submitted.
+        `encoding` is that of those files.
         """
-        return Draft._opened(self._transport, body, metric)
+        return Draft._opened(self._transport, body, metric, encoding)
 
     def job(self, id: str) -> Job:
         return Job._of(self._transport, self._transport.get(job_path(id)))
@@ -146,15 +151,17 @@ class Client:
         found = self._transport.every("/v1/jobs", q=search, status=status)
         return (Job._of(self._transport, each) for each in found)
 
-    def upload(self, data: Data, name: str | None = None) -> Dataset:
-        """Store rows once, for several jobs."""
+    def upload(
+        self, data: Data, name: str | None = None, *, encoding: str | None = None
+    ) -> UploadedDataset:
+        """Store rows once, for several jobs. `encoding` is that of a text file, such as `gbk`."""
         source = as_source(data)
         if isinstance(source, str):
-            return self.dataset(source)
+            return UploadedDataset(**dict(self.dataset(source)))
         if isinstance(source, Path):
-            return parsed(Dataset, self._transport.upload(source, name))
+            return parsed(UploadedDataset, self._transport.upload(source, name, encoding))
         body = {"name": name or "rows", "rows": source}
-        return parsed(Dataset, self._transport.create("/v1/datasets", body))
+        return parsed(UploadedDataset, self._transport.create("/v1/datasets", body))
 
     def dataset(self, id: str) -> Dataset:
         return parsed(Dataset, self._transport.get(_path("datasets", id)))

@@ -25,14 +25,18 @@ class Draft:
     @classmethod
     @contextmanager
     def _opened(
-        cls, transport: Transport, body: Mapping[str, Any], metric: Metric | ScorerServer | None
+        cls,
+        transport: Transport,
+        body: Mapping[str, Any],
+        metric: Metric | ScorerServer | None,
+        encoding: str | None,
     ) -> Iterator[Self]:
         with hosting(transport, metric) as server:
             draft = cls(transport, dict(body), server)
             if server:
                 draft.body["scorer"] = server.spec(body.get("scorer") or {})
             try:
-                draft._upload_files()
+                draft._upload_files(encoding)
                 yield draft
             finally:
                 for dataset_id in draft._unused_uploads:
@@ -51,8 +55,8 @@ class Draft:
         """Submit the job and wait for it, as `Client.run` does."""
         return self.submit()._follow_or_pause(progress, self._server)
 
-    def _upload_files(self) -> None:
+    def _upload_files(self, encoding: str | None) -> None:
         for name in ROW_SOURCES:
             if isinstance(path := self.body.get(name), Path):
-                self.body[name] = self._transport.upload(path)["id"]
+                self.body[name] = self._transport.upload(path, encoding=encoding)["id"]
                 self._unused_uploads.append(self.body[name])

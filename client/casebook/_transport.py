@@ -111,13 +111,13 @@ class Transport:
         """Posts a job or a dataset. All attempts share an Idempotency-Key, so they make one."""
         return self._send("POST", path, self._json, **_encoded(body, _idempotency_key()))
 
-    def upload(self, path: Path, name: str | None = None) -> Any:
+    def upload(self, path: Path, name: str | None = None, encoding: str | None = None) -> Any:
         """Like `create`, for a dataset in a file."""
         filename = path.name.encode(errors="replace").decode()
         with path.open("rb") as file:
             parts: Json = {
                 "files": {"file": (filename, file)},
-                "data": _given({"name": name}),
+                "data": _given({"name": name, "encoding": encoding}),
                 "headers": _idempotency_key(),
             }
             try:

@@ -37,6 +37,13 @@ def test_json_is_the_job_with_its_result_and_prompts(casebook, api, tickets, tin
     assert job == api.job(job["id"])
 
 
+def test_a_file_in_another_encoding_needs_its_name(casebook, tickets, short):
+    tickets.write_text(tickets.read_text() + "我的包裹在哪里,shipping\n", encoding="gbk")
+
+    assert "--encoding" in casebook("run", tickets, *short, "--estimate").err
+    assert casebook("run", tickets, *short, "--estimate", "--encoding", "gbk").code == 0
+
+
 def test_an_estimate_calls_no_model_and_leaves_nothing(casebook, api, llm, tickets, short):
     before = api.every("/v1/datasets"), len(api.every("/v1/jobs"))
 

@@ -122,6 +122,18 @@ def test_a_path_rows_and_frames_are_the_same_dataset(client):
         assert list(client.rows(client.upload(data))) == ALL_ROWS
 
 
+def test_an_upload_takes_an_encoding_and_says_which_was_used(client, tmp_path):
+    file = tmp_path / "rows.csv"
+    for text, saved, named in [
+        ("Где посылка?", "cp1251", "Windows-1251"),
+        ("Café", "cp1252", None),
+    ]:
+        file.write_text(f"text,label\n{text},a\n", encoding=saved)
+        dataset = client.upload(file, encoding=named)
+        assert dataset.encoding == saved
+        assert list(client.rows(dataset)) == [{"text": text, "label": "a"}]
+
+
 def test_missing_values_dates_and_numpy_numbers_are_sent(client):
     frame = pd.DataFrame({"a": [1.5, np.nan], "b": ["x", None], "c": pd.array([1, None], "Int64")})
     assert list(client.rows(client.upload(frame)))[1] == {"a": None, "b": None, "c": None}

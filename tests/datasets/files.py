@@ -6,18 +6,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.datasets.files.read import read_rows
+from app.datasets.files.read import open_rows
 from casebook.errors import CasebookError
 
 
-def read(content, name="rows.csv"):
+def read(content, name="rows.csv", encoding=None):
     content = content.encode() if isinstance(content, str) else content
-    return list(read_rows(io.BytesIO(content), name))
+    return list(open_rows(io.BytesIO(content), name, encoding).rows)
 
 
-def refusal(content, name="rows.csv"):
+def refusal(content, name="rows.csv", encoding=None):
     with pytest.raises(CasebookError) as caught:
-        read(content, name)
+        read(content, name, encoding)
     return caught.value
 
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.datasets.checks.notices import task_warnings
 from app.datasets.inference.answer_lists import list_warnings
 from app.datasets.inference.task import infer_task, restates
 from casebook.errors import Invalid
@@ -10,6 +11,7 @@ from casebook.released.tasks import settled_task
 from casebook.schemas.task import Task, TaskSpec
 
 TEXTS = [f"Ticket number {n}" for n in range(12)]
+SENTENCES = [f"Where is my order number {n}?" for n in range(12)]
 LABELS = ["bug", "billing"] * 6
 
 
@@ -27,6 +29,7 @@ def answers(values, **spec):
     [
         ({"Kunde": TEXTS, "Art": LABELS}, ["Kunde"], "Art"),
         ({"Art": LABELS, "Kunde": TEXTS}, ["Kunde"], "Art"),
+        ({"Kunde": SENTENCES, "Art": LABELS, "Remarks": ["checked"] * 12}, ["Kunde"], "Art"),
         ({"summary": TEXTS, "team": LABELS}, ["summary"], "team"),
         ({"english": TEXTS, "french": TEXTS[::-1]}, ["english"], "french"),
         ({"": range(12), "Ticket ID": range(12), "x": TEXTS, "y": LABELS}, ["x"], "y"),
@@ -99,6 +102,34 @@ def test_labels_do_not_depend_on_row_order(values):
 
 
 PLAIN = {"text": TEXTS, "label": LABELS}
+LOGGED = {"text": TEXTS, "output": ["bug", "bug", "billing"] * 4}
+
+
+def subjects(form):
+    return [form.format(label=label, n=n, word="abcdefghijkl"[n]) for n, label in enumerate(LABELS)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec", "inputs", "answer"),
+    [
+        (PLAIN | {"subject": subjects("Order {n}")}, {}, ["text", "subject"], "label"),
+        (PLAIN | {"title": subjects("A bug in billing {word}")}, {}, ["text", "title"], "label"),
+        (PLAIN | {"context": subjects("It is {label} {n}")}, {}, ["text", "context"], "label"),
+        (PLAIN | {"predicted": LOGGED["output"]}, {}, ["text"], "label"),
+        (LOGGED | {"source": ["web", "app"] * 6}, {}, ["text"], "output"),
+        ({"input": subjects("1.03.20{n:02}"), "label": LABELS}, {}, ["input"], "label"),
+        ({"date": range(12), "label": LABELS}, {"input_fields": ["date"]}, ["date"], "label"),
+    ],
+)
+def test_roles_that_are_clear_or_stated_are_not_asked_about(columns, spec, inputs, answer):
+    task = infer(columns, **spec)
+    assert (task.input_fields, task.answer_field) == (inputs, answer)
+
+
+def test_a_stated_answer_that_never_varies_is_warned_of():
+    spec, rows = TaskSpec(answer_field="a"), [{"text": text, "a": "accept"} for text in TEXTS]
+    warnings = task_warnings(spec, infer_task(spec, rows), rows)
+    assert [notice.code for notice in warnings] == ["constant_answer"]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +141,21 @@ PLAIN = {"text": TEXTS, "label": LABELS}
         ({"id": range(12), "text": TEXTS}, {}, "answer_field", "needs an input and an answer"),
         ({"It broke": TEXTS, "bug": LABELS}, {}, "answer_field", "no header"),
         ({"text": TEXTS, "label": [" "] * 12}, {}, "answer_field", "empty in every row"),
+        (LOGGED | {"true_category": LABELS}, {}, "answer_field", "'output', 'true_category'"),
+        (LOGGED | {"Kategorie": LABELS}, {}, "answer_field", "'output', 'Kategorie'"),
+        (LOGGED | {"intent": ["x", "y"] * 6}, {}, "answer_field", "'output', 'intent'"),
+        (PLAIN | {"corrected_label": LABELS[::-1]}, {}, "answer_field", "'corrected_label'"),
+        (
+            {"text": TEXTS, "x": TEXTS, "answer": ["ok"] * 12},
+            {},
+            "answer_field",
+            "same in every row",
+        ),
+        (PLAIN | {"subject": subjects("[{label}] #{n}")}, {}, "input_fields", "'subject' shows"),
+        (PLAIN | {"title": subjects("Re {label}: {word}")}, {}, "input_fields", "'title' shows"),
+        (PLAIN | {"subject": subjects("{label:.2}-{n}")}, {}, "input_fields", "'subject' shows"),
+        ({"created_at": range(12), "label": LABELS}, {}, "input_fields", "'created_at' holds"),
+        ({"Datum": subjects("1.03.20{n:02}"), "label": LABELS}, {}, "input_fields", "dates"),
         (PLAIN, {"answer_field": "team"}, "answer_field", "'text', 'label'"),
         (PLAIN, {"answer_field": "label", "input_fields": ["Label"]}, "input_fields", "away"),
         (PLAIN, {"metric": "number"}, "metric", "'bug'"),

@@ -73,6 +73,10 @@ def test_cells_stay_as_typed(content, rows):
         ("text,text \na,b\n", "duplicate_field", "Line 1"),
         ('text,label\n"a\nb",c\nd,e,f\n', "ragged_row", "Line 4"),
         ("Kunde,Art\na,b,x\nc,d,x\ne,f,x\n", "ragged_row", "Line 2"),
+        ("Post;Wo ist es?\nGeld;Wie viel?\nPost;Ja; wann?\n", "missing_header", "Line 3"),
+        (json.dumps(ROWS)[:-1] + ",]", "invalid_json", "line 1, column"),
+        ('[{"a": 0}, {"a": 1, "a": 2}]', "duplicate_field", "'a' twice, as 1 and 2"),
+        (json.dumps([*ROWS, {"a": "\0"}]), "invalid_text", "Row 2"),
         ('text,label\na,b\n"c,d\ne,f\n', "broken_quote", "Line 3"),
         ('text,label\n"c,d\n"e, f",g\n', "broken_quote", "Line 2"),
         ("text,label\na\0b,c\n", "invalid_text", "Line 2"),
@@ -88,6 +92,7 @@ def test_cells_stay_as_typed(content, rows):
         (JSONL + '{"a": ' + "[" * 100_000, "nested_too_deep", "Line 3"),
         (JSONL + '{"a": 1, "a": 2}', "duplicate_field", "Line 3"),
         (JSONL + '{"a": 1\n' + JSONL, "invalid_json", "Line 3"),
+        ("// Exported today\n" + JSONL, "invalid_json", "line 1, column 1"),
         (JSONL + "7", "invalid_row", "Line 3"),
         (json.dumps(ROWS)[:-1], "invalid_json", "end of the file"),
         (json.dumps({"train": ROWS, "test": ROWS}), "ambiguous_file", "'train', 'test'"),
@@ -171,7 +176,43 @@ def test_a_stray_comma_does_not_shift_a_row_into_an_empty_last_column():
         read("text,label,notes\nWhere is it,shipping,\nHi, my card broke,billing,\n")
 
 
-@pytest.mark.parametrize("encoding", ["shift_jis", "utf-32"])
-def test_a_file_in_another_encoding_is_refused_and_not_guessed_at(encoding):
-    with pytest.raises(CasebookError, match="saved as UTF-8"):
-        read("text,label\nこんにちは、世界。,a\n".encode(encoding))
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("こんにちは、世界。", "shift_jis"),
+        ("こんにちは、世界。", "utf-32"),
+        ("Где моя посылка?", "cp1251"),
+        ("да или нет", "cp1251"),
+        ("我的包裹在哪里", "gbk"),
+        ("你好", "gbk"),
+        ("Πού είναι το δέμα μου", "cp1253"),
+        ("내 소포는 어디에 있나요", "cp949"),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 500])
+def test_another_encoding_is_refused_until_it_is_named(text, encoding, plain_rows):
+    content = ("text,label\n" + "Where is it?,a\n" * plain_rows + f"{text},a\n").encode(encoding)
+    assert "name its `encoding`" in refusal(content).message
+    assert read(content, encoding=encoding)[-1] == {"text": text, "label": "a"}
+
+
+@pytest.mark.parametrize(
+    "text", ["Não há atenção", "«\xa0Où ça\xa0?\xa0» 5\xa0€", "Hyvää päivää", "£5 ———— ½"]
+)
+def test_western_text_in_windows_1252_loads_unaided(text):
+    assert read(f"text,label\n{text},a\n".encode("cp1252")) == [{"text": text, "label": "a"}]
+
+
+@pytest.mark.parametrize("text", ["Café", "it’s", "Где моя посылка?", "我的包裹", "🙂"])
+@pytest.mark.parametrize("byte", [b"\xff", b"\xe9", b"\x81"])
+def test_utf_8_with_a_damaged_byte_is_refused_with_its_line(text, byte):
+    content = f"text,label\n{text},a\nb".encode() + byte + b",c\n"
+    assert "damaged: line 3" in refusal(content).message
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("ascii", "line 2"), *((name, "no encoding") for name in ("x", "zlib", "punycode", "a\0"))],
+)
+def test_a_wrong_encoding_is_refused(encoding, words):
+    assert words in refusal(CSV, encoding=encoding).message

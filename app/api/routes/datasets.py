@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Header
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 
 from app.api.bodies import CheckedRequest
 from app.api.deps import Ctx, Paging, Who, router_for
@@ -15,7 +15,7 @@ from app.datasets.values import check_value
 from app.store import datasets
 from app.store.caches import forget_deleted
 from casebook.errors import Invalid
-from casebook.schemas.dataset import Dataset
+from casebook.schemas.dataset import Dataset, UploadedDataset
 from casebook.schemas.replies import Page
 from casebook.schemas.values import Row, Value
 
@@ -30,7 +30,9 @@ class NewDataset(Value):
 
 # One route takes both forms, so FastAPI cannot work out this part of the document.
 _FILE = {"type": "string", "format": "binary"}
-_UPLOAD = {"type": "object", "required": ["file"], "properties": {"file": _FILE}}
+_ENCODING = {"type": "string", "description": "Of a text file, such as cp1251 or gbk."}
+_PARTS = {"file": _FILE, "encoding": _ENCODING}
+_UPLOAD = {"type": "object", "required": ["file"], "properties": _PARTS}
 _BODIES = {
     "application/json": {"schema": NewDataset.model_json_schema(), "example": {"rows": ROWS}},
     "multipart/form-data": {"schema": _UPLOAD},
@@ -52,30 +54,35 @@ async def create_dataset(
     context: Ctx,
     who: Who,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
-) -> Dataset:
+) -> UploadedDataset:
     """Upload a CSV, TSV, JSON, JSONL, XLSX or Parquet `file`, or post rows. It never changes.
 
     The same `Idempotency-Key` with the same name and rows answers with the first dataset.
     """
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form(max_files=1, max_fields=4) as form:
-            new = await _from_file(request, form.get("file"), form.get("name"))
+            new, encoding = await _from_file(request, form)
     else:
         new = datasets.NewDataset(_name_in(await request.json()), request.rows["rows"])
+        encoding = None
     quota = context.settings.quota_of(who.tenant)
-    return await in_thread(datasets.create, context.db, who.tenant, new, quota, idempotency_key)
+    stored = await in_thread(datasets.create, context.db, who.tenant, new, quota, idempotency_key)
+    return UploadedDataset(**dict(stored), encoding=encoding)
 
 
 async def _from_file(
-    request: CheckedRequest, file: UploadFile | str | None, name: UploadFile | str | None
-) -> datasets.NewDataset:
+    request: CheckedRequest, form: FormData
+) -> tuple[datasets.NewDataset, str | None]:
+    """The dataset, and the encoding in which its file was read."""
+    file, name, encoding = form.get("file"), form.get("name"), form.get("encoding")
     if not isinstance(file, UploadFile):
         raise Invalid("missing_field", "`file` is missing. With curl: -F file=@rows.csv", "file")
     filename = file.filename or "file"
     name = name if name and isinstance(name, str) else filename
     check_value(name, "The dataset's name")
-    rows = await request.file_rows(file.file, filename[-_NAME_LENGTH:])
-    return datasets.NewDataset(name[:_NAME_LENGTH], rows)
+    encoding = encoding[:_NAME_LENGTH] if encoding and isinstance(encoding, str) else None
+    rows, used = await request.file_rows(file.file, filename[-_NAME_LENGTH:], encoding)
+    return datasets.NewDataset(name[:_NAME_LENGTH], rows), used
 
 
 def _name_in(body: object) -> str:

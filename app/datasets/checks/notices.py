@@ -4,17 +4,33 @@ from collections.abc import Sequence
 
 from app.datasets import names
 from app.datasets.inference.answer_lists import list_warnings
+from app.datasets.inference.guesses import only_value
 from app.datasets.layouts.label_studio import is_label_studio
 from app.datasets.layouts.paths import field_names, is_empty, paths_in
 from app.datasets.sampling import sample
-from app.datasets.values import listed
+from app.datasets.values import listed, quoted
 from casebook.prompting.lookup import as_text, field_value
 from casebook.schemas.task import Task, TaskSpec
 from casebook.schemas.values import Notice, Row
 
 
 def task_warnings(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:
-    return [*list_warnings(spec, task), *_passed_over(spec, task, rows), *_tools(task, rows)]
+    return [
+        *list_warnings(spec, task),
+        *_passed_over(spec, task, rows),
+        *_constant_answer(task, rows),
+        *_tools(task, rows),
+    ]
+
+
+def _constant_answer(task: Task, rows: Sequence[Row]) -> list[Notice]:
+    if (value := only_value(task.answer_field, rows)) is None:
+        return []
+    message = (
+        f"The answer is the same in every row, {quoted(value)}, so a prompt that always gives it "
+        "scores 100%. Check task.answer_field, or add rows with other answers."
+    )
+    return [Notice(code="constant_answer", message=message)]
 
 
 def _passed_over(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:

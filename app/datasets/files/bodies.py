@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO, Any, BinaryIO
 
 from app.datasets.files.json_rows import json_errors
-from app.datasets.files.read import checked_rows, read_rows
+from app.datasets.files.read import checked_rows, open_rows
 from app.datasets.values import check_field_count, check_value
 from app.rows import Packed
 from casebook.errors import CasebookError, Invalid, TooLarge
@@ -17,8 +17,12 @@ _BYTES_FOR = {'"': 55, "[": 72, "{": 400, ",": 24}
 """About what each mark of JSON comes to in memory, once it is parsed and validated."""
 
 
-def parse_file(file: BinaryIO, filename: str) -> Packed:
-    return Packed.of(read_rows(file, filename))
+def parse_file(
+    file: BinaryIO, filename: str, encoding: str | None = None
+) -> tuple[Packed, str | None]:
+    """The file's rows and, if it is text, the encoding in which it was read."""
+    rows, used = open_rows(file, filename, encoding)
+    return Packed.of(rows), used
 
 
 def parse_json(file: IO[bytes], *row_lists: str) -> tuple[Any, dict[str, Packed]]:

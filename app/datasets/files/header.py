@@ -16,14 +16,14 @@ _NUMBER = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _USUAL_SHARE = 0.1
 
 
-def check_header(header: Sequence[str], below: Sequence[Sequence[str]]) -> None:
-    """Refuses a header that reads like one of the rows below it."""
+def check_header(header: Sequence[str], below: Sequence[Sequence[str]], otherwise: str) -> None:
+    """Refuses a header that reads like one of the rows below it. `otherwise` ends the message."""
     if _is_data(header, below):
         raise Invalid(
             "missing_header",
             f"The file seems to have no header: its first line reads like a row of data "
             f"({listed(header, 3)}). Add the missing header, a first line such as 'text,label'. "
-            "If it has one, set task.answer_field.",
+            f"If it has one: {otherwise}",
             "task.answer_field",
         )
 

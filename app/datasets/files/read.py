@@ -1,15 +1,14 @@
 """The way in for a dataset: picks the reader by content, and checks every row."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, BinaryIO
+from typing import IO, BinaryIO, NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
+from app.datasets.files.decoding import decode
 from app.datasets.files.delimited import read_delimited
 from app.datasets.files.json_rows import read_json
+from app.datasets.files.json_shapes import Placed
 from app.datasets.files.sizes import check_bytes, check_row_count, row_too_long
 from app.datasets.files.xlsx import read_xlsx
 from app.datasets.values import check_field_count, inside, measure, too_long
@@ -18,8 +17,6 @@ from casebook.schemas import limits
 from casebook.schemas.values import Row
 
 _FORMATS = "CSV, TSV, JSON, JSONL, XLSX or Parquet"
-_ENCODINGS = (None, "utf-8", "utf-16le", "utf-16be", "cp1252")
-_NO_TEXT = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1\x15"
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
@@ -27,14 +24,28 @@ _OTHER_FILES = {
     b"%PDF-": "a PDF",
 }
 _JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{]|\["[^\r\n]*\][ \t]*[\r\n]+\[")""")
+_COMMENTS = re.compile(r"(?:\s*+(?://|#)[^\r\n]*+)*+")
 _FENCE = re.compile(r"```\w*(?=[\r\n])")
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 
 
-def read_rows(file: BinaryIO, filename: str) -> Iterator[Row]:
-    """The rows of a seekable file. A refusal can come at any row, so store them all or none."""
+class OpenedFile(NamedTuple):
+    rows: Iterator[Row]
+    """A refusal can come at any row, so store them all or none."""
+    encoding: str | None
+    """None if the file is not text."""
+
+
+def open_rows(file: BinaryIO, filename: str, encoding: str | None = None) -> OpenedFile:
+    """The rows of a seekable file. `encoding` is for text, and otherwise plays no part."""
     check_bytes(file.seek(0, io.SEEK_END), "The file")
-    yield from _checked(_read(file, filename.lower()))
+    if is_packed(file):
+        return OpenedFile(_checked(_packed_rows(file)), None)
+    for start, what in _OTHER_FILES.items():
+        if _magic(file).startswith(start):
+            raise Invalid("unsupported_file", f"The file is {what}. Send it as {_FORMATS}.")
+    text, used = decode(file.read(), encoding)
+    return OpenedFile(_checked(_text_rows(_unfenced(text), filename.lower())), used)
 
 
 def checked_rows(rows: Iterable[object]) -> Iterator[Row]:
@@ -54,37 +65,22 @@ def _magic(file: IO[bytes]) -> bytes:
     return magic
 
 
-def _read(file: BinaryIO, filename: str) -> Iterator[tuple[str, object]]:
-    magic = _magic(file)
-    if magic.startswith(_ZIP):
+def _packed_rows(file: BinaryIO) -> Placed:
+    if _magic(file).startswith(_ZIP):
         return read_xlsx(file)
-    if magic == _PARQUET:
-        from app.datasets.files.parquet import read_parquet
+    from app.datasets.files.parquet import read_parquet
 
-        return read_parquet(file)
-    for start, what in _OTHER_FILES.items():
-        if magic.startswith(start):
-            raise Invalid("unsupported_file", f"The file is {what}. Send it as {_FORMATS}.")
-    text = _unfenced(_decode(file.read()))
-    if _JSON_START.match(text) or (
+    return read_parquet(file)
+
+
+def _text_rows(text: str, filename: str) -> Placed:
+    # JSON under a comment is refused as JSON, and not misread as a table.
+    comments = _COMMENTS.match(text)
+    if _JSON_START.match(text, comments.end() if comments else 0) or (
         filename.endswith((".json", *_LINE_SUFFIXES)) and re.search(r"(?m)^\s?[\[{]", text)
     ):
         return read_json(text, one_per_line=filename.endswith(_LINE_SUFFIXES))
     return read_delimited(text)
-
-
-def _decode(content: bytes) -> str:
-    if content in _NO_TEXT:
-        return ""
-    read = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
-    # Any other encoding is a guess, and a wrong one would change the rows unseen.
-    if read.contains_replacement_characters or read.original_encoding not in _ENCODINGS:
-        raise Invalid(
-            "unreadable_text",
-            f"The file is not text in UTF-8, UTF-16 or Windows-1252. Send {_FORMATS}, "
-            "with text saved as UTF-8.",
-        )
-    return read.unicode_markup or ""
 
 
 def _unfenced(text: str) -> str:

@@ -31,21 +31,21 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
     if not head:
         return
     at = find_header(head)
-    header = [cell.strip() for cell in head[at].cells]
-    named = list(filter(None, header))
-    check_field_count(len(named), f"{head[at].where}, the header,")
-    if len(set(named)) < len(named):
-        # Equal names are refused either way, so this only picks the cause to give.
-        check_header(header, [line.cells for line in head[at + 1 :]])
-    check_names(header, f"{head[at].where}, the header,")
+    first, below = head[at], head[at + 1 :]
+    header = [cell.strip() for cell in first.cells]
+    check_field_count(len(list(filter(None, header))), f"{first.where}, the header,")
     # Where the last column may be empty, a stray separator can shift a row and leave no excess.
-    strict = any(
-        len(line.cells) == len(header) and not line.cells[-1].strip() for line in head[at + 1 :]
-    )
-    for line in chain(head[at + 1 :], rest):
-        # Files that were joined end to end repeat their header.
-        if line.cells != head[at].cells:
-            yield line.where, _row(header, line, strict)
+    strict = any(len(cells) == len(header) and not cells[-1].strip() for _, cells in below)
+    try:
+        check_names(header, f"{first.where}, the header,")
+        for line in chain(below, rest):
+            # Files that were joined end to end repeat their header.
+            if line.cells != first.cells:
+                yield line.where, _row(header, line, strict)
+    except Invalid as error:
+        # A missing header is the likelier cause. In a table that loads, it is the task's to find.
+        check_header(header, [line.cells for line in below], otherwise=error.message)
+        raise
 
 
 def find_header(head: Sequence[Line]) -> int:

@@ -13,13 +13,13 @@ _OTHER_REPLY = {"role": "assistant", "content": "\0"}
 
 def gives_away(field: str, answer: str, rows: Sequence[Row]) -> bool:
     """Whether the field is a copy of the answer, or has one value for each answer."""
-    pairs = [
+    cells = [
         (as_text(field_value(row, field)), as_text(field_value(row, answer)))
         for row in rows[:: len(rows) // 5000 + 1]
     ]
-    values, answers = zip(*pairs, strict=True)
-    paired = len(set(pairs)) == len(set(values)) == len(set(answers))
-    return values == answers or (paired and bool(classes(tally(answers))))
+    values, answers = zip(*cells, strict=True)
+    is_one_to_one = len(set(cells)) == len(set(values)) == len(set(answers))
+    return values == answers or (is_one_to_one and bool(classes(tally(answers))))
 
 
 def reaches_answer_turn(path: str, answer: str, rows: Sequence[Row]) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from app.datasets import names
 from app.datasets.files.header import MOST_COLUMNS, check_header
 from app.datasets.inference.answer_kinds import Tally, classes, tally
+from app.datasets.inference.guesses import is_timestamp, only_value, other_answers, shows_label
 from app.datasets.inference.leaks import gives_away, reaches_answer_turn
 from app.datasets.inference.metadata import is_metadata
 from app.datasets.layouts.known import inner_answer, known_layout
@@ -43,7 +44,8 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
     stated = [spec.answer_field] if spec.answer_field else spec.input_fields or []
     if not any(find_field(fields, name) for name in stated):
         columns = fields[:MOST_COLUMNS]
-        check_header(fields, [[_text(row, name) for name in columns] for row in sample(rows)])
+        below = [[_text(row, name) for name in columns] for row in sample(rows)]
+        check_header(fields, below, otherwise="set task.answer_field.")
     inputs = [_given(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
     answer = rationale = None
     if spec.answer_field is not None:
@@ -77,6 +79,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
             rationale = worked[0]
         inputs = _inputs([field for field in free if field != rationale], answer, rows)
         _check_filled(inputs, names.named(fields, _MAIN_INPUTS), rows, "input_fields")
+        _check_inferred_inputs(inputs, answer, rows)
     _check_apart(inputs, answer, rationale, fields, whole_rows)
     return Roles(inputs, answer, rationale)
 
@@ -86,7 +89,34 @@ def _checked_answer(spec: TaskSpec, field: str, fields: Sequence[str], rows: Seq
         _check_filled([field], names.named(fields, names.ANSWERS), rows, "answer_field")
     if spec.metric is None:
         check_not_scores(field, fields, rows)
+    # With no other field to offer, a warning says this.
+    if len(fields) > 2 and (value := only_value(field, rows)) is not None:
+        raise Invalid(
+            "ambiguous_field",
+            f"The field {quoted(field)} is the same in every row, {quoted(value)}, so it is "
+            "hardly the answer. "
+            f"Set task.answer_field to one of: {listed(with_paths(fields, rows))}.",
+            "task.answer_field",
+        )
     return field if spec.metric == "json" else inner_answer(field, rows)
+
+
+def _check_inferred_inputs(inputs: Sequence[str], answer: str, rows: Sequence[Row]) -> None:
+    if all(is_timestamp(field, rows) for field in inputs):
+        raise Invalid(
+            "ambiguous_field",
+            f"The dataset seems to have no input: {listed(inputs)} holds dates or times. Add the "
+            "text that the model is to read or, if it is to read these, set task.input_fields.",
+            "task.input_fields",
+        )
+    for field in inputs:
+        if shows_label(field, answer, rows):
+            raise Invalid(
+                "ambiguous_field",
+                f"The field {quoted(field)} shows its row's label, so as an input it would give "
+                f"the answer away. Set task.input_fields to one or more of: {listed(inputs)}.",
+                "task.input_fields",
+            )
 
 
 def empty_field(field: str, param: str) -> Invalid:
@@ -196,23 +226,32 @@ def _answer(fields: Sequence[str], rows: Sequence[Row], inputs_known: bool) -> s
             "name it in task.answer_field.",
             "task.answer_field",
         )
-    if len(fields) == 2 and not inputs_known:
-        return max(reversed(fields), key=lambda field: _likeness(field, rows))
+    if not inputs_known and len(two := _input_and_answer(fields)) == 2:
+        return max(reversed(two), key=lambda field: _likeness(field, rows))
     choices = (
         names.named(fields, names.ANSWERS - names.TOOLS_ANSWERS)
         or names.named(fields, names.ANSWERS)
         or names.named(fields, names.LIKELY_ANSWERS)
         or fields
     )
+    if len(choices) == 1:
+        choices = [*choices, *other_answers(choices[0], fields[:_MOST_FIELDS], rows)]
     if len(choices) > 1:
         check_not_label_columns(choices, rows)
         raise Invalid(
             "ambiguous_field",
-            "The answer is not clear. "
+            f"The answer is not clear: it could be any of {listed(choices, 5)}. "
             f"Set task.answer_field to one of: {listed(with_paths(fields, rows))}.",
             "task.answer_field",
         )
     return choices[0]
+
+
+def _input_and_answer(fields: Sequence[str]) -> Sequence[str]:
+    """The fields without any column of remarks, unless there are just two or names will decide."""
+    if len(fields) == 2 or names.named(fields, names.ANSWERS | names.LIKELY_ANSWERS):
+        return fields
+    return [field for field in fields if names.plain(field) not in names.REMARKS]
 
 
 def _likeness(field: str, rows: Sequence[Row]) -> tuple[float, ...]:

@@ -60,9 +60,9 @@ def _is_spans(value: object) -> bool:
 def _traced(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> Layout | None:
     """LangSmith's `inputs` and `outputs`, and Langfuse's `input` and `expectedOutput`."""
     by_name = {names.plain(field).replace("_", ""): field for field in fields}
-    for pair in (("inputs", "outputs"), ("input", "expectedoutput")):
-        if by_name.keys() >= set(pair):
-            asked, answer = map(by_name.__getitem__, pair)
+    for keys in (("inputs", "outputs"), ("input", "expectedoutput")):
+        if by_name.keys() >= set(keys):
+            asked, answer = map(by_name.__getitem__, keys)
             if find_field(spec.input_fields or (), asked):
                 return Layout([asked], answer)
             inputs = paths_in(asked, rows)

@@ -46,8 +46,8 @@ def paths_in(field: str, rows: Sequence[Row]) -> list[str]:
 def with_paths(fields: Sequence[str], rows: Sequence[Row]) -> list[str]:
     """The fields, and then the paths into them, for a refusal to offer."""
     wanted = set(fields)
-    pairs = (pair for row in rows[:_SHOWN_ROWS] for pair in row.items() if pair[0] in wanted)
-    paths = (path for name, value in pairs for path in _leaves(name, parsed(value)))
+    cells = (cell for row in rows[:_SHOWN_ROWS] for cell in row.items() if cell[0] in wanted)
+    paths = (path for name, value in cells for path in _leaves(name, parsed(value)))
     return list(dict.fromkeys(chain(fields, paths)))
 
 

@@ -52,7 +52,7 @@ def check_flat(fields: Sequence[str], rows: Sequence[Row]) -> None:
 
 def check_not_scores(answer: str, others: Sequence[str], rows: Sequence[Row]) -> None:
     """A score for each option would be taken for JSON that the model is to write."""
-    is_named = not _SCORE_WORDS.isdisjoint(names.plain(answer).split("_"))
+    is_named = names.has_word(answer, _SCORE_WORDS)
     options = names.named(others, frozenset({"options", "choices"}))
 
     def is_scores(row: Row) -> bool:
