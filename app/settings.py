@@ -7,10 +7,17 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from casebook.schemas.llm import LOCAL, NamedEndpoint
+from casebook.schemas.llm import LOCAL, LlmSpec
 from casebook.schemas.values import Value
 
 Seconds = Annotated[float, Field(gt=0)]
+
+
+class NamedEndpoint(LlmSpec):
+    """An endpoint from the operator's configuration."""
+
+    max_jobs: Annotated[int, Field(ge=1)] | None = None
+    """How many jobs may run on it at once."""
 
 
 class Quota(Value):

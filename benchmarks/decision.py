@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from app.selection import registry
-from app.selection.strategy import Outcome, Problem
+from app.selection.bandit import Outcome
+from app.selection.strategy import Problem
 from casebook.schemas.spec import SearchSpec, StrategyName
 from casebook.schemas.values import Vectors
 
@@ -53,7 +54,7 @@ def measure(name: StrategyName, pool: int, calls: int) -> Cost:
     decisions, dumps, sizes = [], [], []
     while strategy.spent < calls + MEASURED_CALLS:
         pull = strategy.pending[0]
-        right = rng.random(len(pull.rows)) < worth[list(pull.subset)].mean()
+        right = rng.random(len(pull.rows)) < worth[list(pull.arm)].mean()
         errors = np.where(right, 0, rng.integers(1, LABELS, len(right)))
         answers = (row_labels[list(pull.rows)] + errors) % LABELS
         began = process_time()

@@ -7,7 +7,6 @@ import argparse
 from statistics import fmean
 
 from benchmarks.rig import service
-from casebook.schemas.recipe import SEARCHED
 from tests.support import simulated
 from tests.support.mock_llm import MockLlm
 from tests.support.tickets import ALL_ROWS
@@ -20,10 +19,10 @@ CASES = [
 ]
 
 
-def family(generator: str) -> str:
-    if generator in SEARCHED:
+def family(recipe: dict) -> str:
+    if recipe["subsets"]:
         return "A fixed subset"
-    return "Zero-shot" if generator == "zero-shot" else "Retrieval"
+    return "Retrieval" if recipe["shots"] else "Zero-shot"
 
 
 def main() -> None:
@@ -39,7 +38,7 @@ def main() -> None:
             for calls in budgets:
                 settings = body | {"budget": {"max_calls": calls}}
                 jobs = [api.run(settings | {"search": {"seed": seed}}) for seed in seeds]
-                served = sum(family(api.result(job["id"])["generator"]) == best for job in jobs)
+                served = sum(family(api.result(job["id"])["recipe"]) == best for job in jobs)
                 ahead = sum(job["advice"]["outcome"] == "ahead" for job in jobs)
                 spent = fmean(job["usage"]["calls"] for job in jobs)
                 searched = fmean(api.searched_calls(job["id"]) for job in jobs)

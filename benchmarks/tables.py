@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from app.evaluation.splits import stratified_order
 from app.models.embeddings import Embedder
 from app.selection import registry
-from app.selection.strategy import Outcome, Problem, Strategy
+from app.selection.bandit import Outcome
+from app.selection.strategy import Problem, Strategy
 from app.settings import Settings
 from casebook.schemas.spec import SearchSpec
 from casebook.schemas.values import Subset, Vectors
@@ -122,8 +123,8 @@ class Replay:
                 return
             pull = strategy.pending[0]
             items = self._rows[list(pull.rows)]
-            scores = self._right[pull.subset][items].astype(float).tolist()
-            answers = self._table.answers[pull.subset][items].tolist()
+            scores = self._right[pull.arm][items].astype(float).tolist()
+            answers = self._table.answers[pull.arm][items].tolist()
             labels = (None if answer == NO_LABEL else answer for answer in answers)
             strategy.tell(Outcome(tuple(scores), tuple(labels)))
 

@@ -22,6 +22,7 @@ from app.models.language_model import CallFailed, Fault
 from app.store.database import DISK_FULL
 from casebook import errors
 from casebook.schemas.recipe import OwnPrompt
+from casebook.schemas.requests import REQUEST_TYPES
 from casebook.schemas.values import Value
 
 log = logging.getLogger(__name__)
@@ -144,7 +145,7 @@ def _invalid(error: RequestValidationError) -> JSONResponse:
 
 
 def _is_union_branch(part: int | str) -> bool:
-    is_model = part == OwnPrompt.__name__
+    is_model = part == OwnPrompt.__name__ or part in [each.__name__ for each in REQUEST_TYPES]
     return is_model or (
         isinstance(part, str) and (part.startswith("constrained-") or part.endswith("]"))
     )

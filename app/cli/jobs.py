@@ -17,7 +17,7 @@ from app.cli.job_file import Json
 from app.cli.model_keys import OWN_KEY, keys_for
 from app.cli.outcome import AsJson, conclude, result_of
 from app.cli.scorer_process import scorer_for
-from app.cli.terminal import note, say, say_json
+from app.cli.terminal import say, say_json
 from casebook.errors import Invalid
 from casebook.schemas.replies import ExportFormat
 
@@ -120,11 +120,6 @@ def export(
             raise Invalid("unwritable_file", message) from error
         if not output:
             _print_export(file, format)
-        if format != "bundle":
-            # Only the format `json` has a place to say what it leaves out.
-            described = job.export(Path(folder, "json"), "json", recipe=recipe)
-            if omission := json.loads(described.read_bytes()).get("omission"):
-                note(f"Warning: {omission} `--format bundle` holds the recipe whole.")
 
 
 def _print_export(file: Path, format: str) -> None:

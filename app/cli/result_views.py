@@ -6,7 +6,7 @@ from textwrap import indent
 from app.cli.terminal import one_line, table
 from app.evaluation.summary import BASELINE_NAMES, rival_names
 from casebook.prompting.lookup import as_text, field_value, has_field
-from casebook.schemas.job import Job, JobSpec
+from casebook.schemas.job import AnySpec, EvaluateSpec, Job, JobSpec, OptimizeSpec
 from casebook.schemas.result import Holdout, Result
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -17,7 +17,7 @@ _SUSPECTS_SHOWN = 30
 
 @dataclass(frozen=True)
 class _EvaluationView:
-    spec: JobSpec
+    spec: EvaluateSpec
 
     def task(self) -> str:
         return _task(self.spec.task)
@@ -25,18 +25,18 @@ class _EvaluationView:
     def sections(self, job: Job, result: Result) -> list[str]:
         if result.holdout is None:
             return ["No row is scored."]
-        return _holdout(result.holdout, self.spec.against)
+        return _holdout(result.holdout, self.spec)
 
 
 @dataclass(frozen=True)
 class _OptimizationView:
-    spec: JobSpec
+    spec: OptimizeSpec
 
     def task(self) -> str:
         return f"{_task(self.spec.task)}, {self.spec.search.shots} shots"
 
     def sections(self, job: Job, result: Result) -> list[str]:
-        scores = _holdout(result.holdout, None) if result.holdout else [_no_advice(result)]
+        scores = _holdout(result.holdout, self.spec) if result.holdout else [_no_advice(result)]
         examples = _fixed_examples(job, result)
         return [*scores, self._served(result), _race(result), examples, _suspects(result)]
 
@@ -48,9 +48,9 @@ class _OptimizationView:
         return served
 
 
-def view_for(spec: JobSpec) -> _EvaluationView | _OptimizationView:
+def view_for(spec: AnySpec) -> _EvaluationView | _OptimizationView:
     """Chooses the view. Nothing else in the command asks which kind of job it has."""
-    return _EvaluationView(spec) if spec.evaluate else _OptimizationView(spec)
+    return _EvaluationView(spec) if isinstance(spec, EvaluateSpec) else _OptimizationView(spec)
 
 
 def result(job: Job, found: Result) -> str:
@@ -74,13 +74,13 @@ def _no_advice(result: Result) -> str:
     )
 
 
-def _holdout(holdout: Holdout, against: str | None) -> list[str]:
+def _holdout(holdout: Holdout, spec: JobSpec) -> list[str]:
     selected = holdout.selected
     rows = [
         ["Held out", "Score", "Tokens", "Our gain, in points (95% interval)"],
         ["the chosen prompt", f"{selected.score:.0%}", _tokens(selected.prompt_tokens), ""],
     ]
-    for key, name in rival_names(against, BASELINE_NAMES).items():
+    for key, name in rival_names(spec, BASELINE_NAMES).items():
         if baseline := holdout.baselines.get(key):
             gain, low, high = (100 * x for x in (baseline.gain, *baseline.interval))
             gained = f"{gain:+.0f} ({low:+.1f} to {high:+.1f})"

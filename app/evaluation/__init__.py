@@ -1,1 +1,1 @@
-"""Splits, the budget plan, intervals and the verdict. Pure."""
+"""Splits, intervals and the advice. Pure."""

@@ -69,7 +69,7 @@ class Splitter:
                 dealt.append(row)
         return dealt
 
-    def lend(self, count: int) -> list[int]:
+    def rows_to_cross_fit(self, count: int) -> list[int]:
         """Up to `count` pool rows to score on, which stay in the pool. No other has their input."""
         dataset, repeats = self._dataset, Counter(self._dataset.inputs)
         single = [row for row in self._allowed if repeats[dataset.inputs[row]] == 1]

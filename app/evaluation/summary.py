@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from casebook.schemas.result import Advice, Baseline, Comparison, Holdout
+from casebook.schemas.job import JobSpec
+from casebook.schemas.result import Advice, Baseline, Comparison, HoldoutScores
 
 BASELINE_NAMES: dict[Baseline, str] = {
     "current": "your current prompt",
@@ -10,7 +11,6 @@ BASELINE_NAMES: dict[Baseline, str] = {
     "knn_pool": "plain KNN over the pool",
     "zero_shot": "no examples",
 }
-"""In the order in which they are preferred as the verdict's yardstick."""
 
 RIVAL_NAMES: dict[Baseline, str] = BASELINE_NAMES | {"zero_shot": "the prompt with no examples"}
 """For sentences, where "level with no examples" would mislead."""
@@ -18,17 +18,14 @@ RIVAL_NAMES: dict[Baseline, str] = BASELINE_NAMES | {"zero_shot": "the prompt wi
 _AS_GOOD = 0.02
 
 
-def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline | None) -> str:
+def summarise(
+    holdout: HoldoutScores, rivals: Collection[Baseline], same_as: Baseline | None
+) -> str:
     """`same_as` is the rival that the chosen prompt is, if it is one."""
-    assert holdout.advice and holdout.against and holdout.verdict
+    assert holdout.advice
     sentences = [_advice(holdout, holdout.advice, same_as)]
-    if holdout.against not in (holdout.advice.rival, same_as):
-        how = {"better": "is better than", "worse": "is worse than"}
-        name, yardstick = RIVAL_NAMES[holdout.against], holdout.baselines[holdout.against]
-        compared = how.get(holdout.verdict, "cannot be told apart from")
-        sentences.append(f"It {compared} {name} ({yardstick.score:.0%}; {_gain(yardstick)}).")
-    if holdout.rows_needed and holdout.against != same_as:
-        name = RIVAL_NAMES[holdout.against]
+    if holdout.rows_needed and holdout.advice.rival != same_as:
+        name = RIVAL_NAMES[holdout.advice.rival]
         sentences.append(
             f"It would take about {holdout.rows_needed:,} rows to tell it from {name}."
         )
@@ -47,7 +44,7 @@ def summarise(holdout: Holdout, rivals: Collection[Baseline], same_as: Baseline 
     return " ".join(sentences)
 
 
-def summarise_evaluation(holdout: Holdout, against: str | None) -> str:
+def summarise_evaluation(holdout: HoldoutScores, against: str) -> str:
     """`against` is the id of the job that it was compared with."""
     selected = holdout.selected
     low, high = selected.interval
@@ -62,14 +59,12 @@ def summarise_evaluation(holdout: Holdout, against: str | None) -> str:
     return f"{scored} It is {how} {against} ({theirs.score:.0%}; {_gain(theirs)})."
 
 
-def rival_names(
-    against: str | None, names: dict[Baseline, str] = RIVAL_NAMES
-) -> dict[Baseline, str]:
-    """In an evaluation, `current` is the job that it is `against`."""
-    return names | {"current": against} if against else names
+def rival_names(spec: JobSpec, names: dict[Baseline, str] = RIVAL_NAMES) -> dict[Baseline, str]:
+    """The baselines' names in one job, which may have its own for `current`."""
+    return names | {"current": spec.current_name}
 
 
-def _advice(holdout: Holdout, advice: Advice, same_as: Baseline | None) -> str:
+def _advice(holdout: HoldoutScores, advice: Advice, same_as: Baseline | None) -> str:
     score = f"{holdout.selected.score:.0%}"
     rival, name = holdout.baselines[advice.rival], RIVAL_NAMES[advice.rival]
     rows = f"on {holdout.rows} held-out rows"

@@ -7,10 +7,10 @@ from app.models.address import check_address, forbidden_host
 from app.models.language_model import LanguageModel
 from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
-from app.settings import Settings
+from app.settings import NamedEndpoint, Settings
 from casebook.errors import CasebookError, Forbidden, Invalid
 from casebook.prompting.dialect import Dialect
-from casebook.schemas.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, NamedEndpoint, Role
+from casebook.schemas.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, Role
 
 # These never leave the operator's configuration, and a caller cannot set them: the operator's key
 # must go nowhere but to its own URL. Only tools and a schema may be added to `extra_body`.

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from casebook.schemas.prompt import Prompt
+from casebook.schemas.values import Notice
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class CallFailed(Exception):
         self.prompt_tokens = prompt_tokens
         self.completion_tokens = completion_tokens
         self.estimated = estimated
+
+    @property
+    def notice(self) -> Notice:
+        return Notice(code=self.fault, message=self.message)
 
 
 class LanguageModel(Protocol):

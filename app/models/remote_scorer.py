@@ -34,7 +34,7 @@ def admit_scorer(spec: ScorerSpec, settings: Settings, *, any_host: bool) -> Non
     )
 
 
-class RemoteScorer:
+class ScorerClient:
     def __init__(self, spec: ScorerSpec) -> None:
         self.spec = spec
         self._url = httpx.URL(spec.url.strip())

@@ -9,9 +9,10 @@ import numpy as np
 
 from app.selection import ridge
 from app.selection.arm import Arm
+from app.selection.bandit import Outcome, State
 from app.selection.ridge import Array, Ridge
 from app.selection.search import Decision, Search
-from app.selection.strategy import Belief, Feature, Outcome, Problem, Ranked, State, StopReason
+from app.selection.strategy import Belief, Feature, Problem, Ranked, StopReason
 from casebook.schemas.values import Subset
 
 PULL_ROWS = 20
@@ -64,7 +65,7 @@ class CasePaper(Search):
         return [self.problem.budget, search.top_m, search.challengers, search.epsilon, search.width]
 
     def tell(self, outcome: Outcome) -> None:
-        self._pulls[self._pending[0].subset] += 1
+        self._pulls[self._pending[0].arm] += 1
         super().tell(outcome)
 
     def _advance(self) -> None:
@@ -112,7 +113,7 @@ class CasePaper(Search):
     def _decide(self) -> Decision:
         order, reason, gap = self._loop()
         if order is not None and not self._closing:
-            awaited = {pull.subset for pull in self._pending}
+            awaited = {pull.arm for pull in self._pending}
             arm = next((arm for arm in order if arm.subset not in awaited), None)
             return Decision(arm, range(self._rows), gap=gap)
         for arm in self._top if self._closing else ():
@@ -159,7 +160,7 @@ class CasePaper(Search):
     def _fit(self) -> Fit:
         exemplars = dict.fromkeys(e for subset in self._arms for e in subset)
         told = [arm for arm in self._arms.values() if arm.usable and arm.scored_on]
-        awaited = [self._arms[pull.subset] for pull in self._pending]
+        awaited = [self._arms[pull.arm] for pull in self._pending]
         model = Ridge(len(exemplars), len(told) + len(awaited))
         fit = Fit({exemplar: column for column, exemplar in enumerate(exemplars)}, model)
         for arm, x in zip(told, self._features(fit, told), strict=True):

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from app.selection.arm import Arm
+from app.selection.bandit import State
 from app.selection.search import Decision, Search
-from app.selection.strategy import Belief, Problem, Ranked, State
+from app.selection.strategy import Belief, Problem, Ranked
 
 FIRST_ROWS = 5
 MOST_ARMS = 256

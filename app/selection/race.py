@@ -1,62 +1,59 @@
 """The race: spends calls on whole recipes, where they can still change the winner.
 
-It is driven by ask and tell, like a strategy. Every contender meets the same rows in the same
+It is a bandit whose arms are recipes' names. Every recipe meets the same rows in the same
 order, so that a hard row counts against none of them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from math import inf, sqrt
 from statistics import NormalDist, fmean
 
 import numpy as np
 
+from app.selection.bandit import OVERLAP, Outcome, Pull, State
 from app.selection.race_model import Belief, Effect, RaceModel
 from app.selection.ridge import Array
-from app.selection.search import OVERLAP
-from app.selection.strategy import State
 from casebook.errors import Conflict
 
 VERSION = 1
 PULL_ROWS = 4
 _GROWTH = 8
-"""A pull adds at least an eighth to a contender's rows: fewer would seldom change a decision."""
+"""A pull adds at least an eighth to a recipe's rows: fewer would seldom change a decision."""
 _WORTH_A_PULL = 0.00005
-"""The race is over when more rows of no contest are expected to gain this much score."""
+"""The race is over when no recipe's next rows are expected to gain this much score."""
 _MOST_SAVED = 0.01
 """The score that may be given up for the cheapest prompt in place of the dearest."""
 _ROWS_AHEAD = 64
-"""A contest is worth what this many more rows of it could gain, not what certainty would."""
+"""A comparison is worth what this many more rows could gain, not what certainty would."""
 _ROWS_FOR_LENGTH = 24
-"""Until a contender has this many, its estimated length stands in for the rest."""
+"""Until a recipe has this many, its estimated length stands in for the rest."""
 _NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)
-class Contender:
+class RecipePrior:
+    """What is known of a recipe before the race."""
+
     name: str
     effects: Mapping[str, Effect]
-    """Its score is their sum, by prior belief. Contenders that name one effect share it."""
+    """Its score is their sum, by prior belief. Recipes that name one effect share it."""
     tokens: float
     """Its prompts' estimated length."""
     rows: int
     """It may be scored on this many of the race's rows."""
-    headroom: float = 0.0
+    possible_gain: float = 0.0
     """For one that stands in for a recipe still to be found: how much more that might score."""
     is_running: bool = True
     """If not, it is neither pulled nor chosen, but its scores still tell of its shared effects."""
 
 
-@dataclass(frozen=True)
-class Pull:
-    name: str
-    rows: range
-
-
 @dataclass
 class Record:
+    """What the race has seen of a recipe."""
+
     scores: list[float | None] = field(default_factory=list)
-    """Row by row. None where there is no score, which says nothing about the contender."""
+    """Row by row. None where there is no score, which says nothing about the recipe."""
     failed: list[int] = field(default_factory=list)
     """The rows on which its call failed."""
     tokens: int = 0
@@ -68,13 +65,15 @@ class Record:
 
 
 def without(state: State, names: Collection[str]) -> State:
-    """A race's state with no pending pulls, and no records of these contenders."""
+    """A race's state with no pending pulls, and no records of these recipes."""
     records = {name: record for name, record in state["records"].items() if name not in names}
     return state | {"records": records, "pending": []}
 
 
 @dataclass(frozen=True)
 class Standing:
+    """A recipe's place in the race."""
+
     name: str
     score: float | None
     scored_on: int
@@ -85,62 +84,63 @@ class Standing:
 class Race:
     def __init__(
         self,
-        contenders: Sequence[Contender],
+        recipes: Sequence[RecipePrior],
         concurrency: int = 8,
         most_tokens: float | None = None,
         first_rows: int = 0,
         state: State | None = None,
     ) -> None:
-        """Each gets `first_rows` whatever is believed. `state` may have had other contenders."""
+        """Each gets `first_rows` whatever is believed. `state` may have had other recipes."""
         state = state or {"version": VERSION, "records": {}, "pending": []}
         if state["version"] != VERSION:
             message = "A newer release of Casebook wrote this job's race. Upgrade every process."
             raise Conflict("unreadable_checkpoint", message)
-        self._contenders = list(contenders)
+        self._recipes = list(recipes)
         self._concurrency = concurrency
         self._most_tokens = most_tokens or inf
         self._stored = stored = state["records"]
-        self._records = {c.name: Record(**stored.get(c.name, {})) for c in contenders}
-        self.pending = [Pull(name, range(first, stop)) for name, first, stop in state["pending"]]
+        self._records = {c.name: Record(**stored.get(c.name, {})) for c in recipes}
+        self.pending = [
+            Pull(name, tuple(range(first, stop))) for name, first, stop in state["pending"]
+        ]
 
         self._first_rows = first_rows
-        self._model = RaceModel([each.effects for each in contenders])
-        tokens = np.array([each.tokens for each in contenders])
-        headroom = np.array([each.headroom for each in contenders])
-        self._bonus: Array = headroom - _MOST_SAVED * tokens / max(tokens.max(), 1)
+        self._model = RaceModel([each.effects for each in recipes])
+        tokens = np.array([each.tokens for each in recipes])
+        possible_gain = np.array([each.possible_gain for each in recipes])
+        self._bonus: Array = possible_gain - _MOST_SAVED * tokens / max(tokens.max(), 1)
 
     def dump(self) -> State:
         return {
             "version": VERSION,
-            "records": self._stored | {name: asdict(each) for name, each in self._records.items()},
-            "pending": [[pull.name, pull.rows.start, pull.rows.stop] for pull in self.pending],
+            "records": self._stored
+            | {name: dict(vars(each)) for name, each in self._records.items()},
+            "pending": [[pull.arm, pull.rows[0], pull.rows[-1] + 1] for pull in self.pending],
         }
 
     @property
     def spent(self) -> int:
-        """The (contender, row) pairs asked for so far."""
+        """The trials asked for so far."""
         return sum(self._asked())
 
-    def ask(self, allowance: int) -> Pull | None:
+    def ask(self, allowance: int) -> Pull[str] | None:
         """The next pull, or None to wait for a `tell` or to stop. None changes nothing."""
         waiting = sum(len(pull.rows) for pull in self.pending)
         if waiting >= OVERLAP * self._concurrency or self.spent >= allowance:
             return None
         if (at := self._next()) is None:
             return None
-        first, contender = self._asked()[at], self._contenders[at]
-        rows = min(max(PULL_ROWS, first // _GROWTH), allowance - self.spent, contender.rows - first)
-        self.pending.append(Pull(contender.name, range(first, first + rows)))
+        first, recipe = self._asked()[at], self._recipes[at]
+        rows = min(max(PULL_ROWS, first // _GROWTH), allowance - self.spent, recipe.rows - first)
+        self.pending.append(Pull(recipe.name, tuple(range(first, first + rows))))
         return self.pending[-1]
 
-    def tell(
-        self, scores: Sequence[float | None], tokens: int = 0, failed: Sequence[int] = ()
-    ) -> None:
-        """The outcome of the oldest pending pull, as in a `Record`."""
-        record = self._records[self.pending.pop(0).name]
-        record.scores = [*record.scores, *scores]
-        record.failed = [*record.failed, *failed]
-        record.tokens += tokens
+    def tell(self, outcome: Outcome) -> None:
+        """Takes the outcome of the oldest pending pull."""
+        record = self._records[self.pending.pop(0).arm]
+        record.scores = [*record.scores, *outcome.scores]
+        record.failed = [*record.failed, *outcome.failed]
+        record.tokens += outcome.tokens
 
     def standings(self) -> list[Standing]:
         """Best first, by expected score less a little for length. The first is the winner.
@@ -149,11 +149,11 @@ class Race:
         """
         worth = self._belief().means
         found = []
-        for contender in self._contenders:
-            scored = self._records[contender.name].scored
+        for recipe in self._recipes:
+            scored = self._records[recipe.name].scored
             score = fmean(scored) if scored else None
-            tokens, can_win = self._tokens(contender), self._can_win(contender)
-            found.append(Standing(contender.name, score, len(scored), tokens, can_win))
+            tokens, can_win = self._tokens(recipe), self._can_win(recipe)
+            found.append(Standing(recipe.name, score, len(scored), tokens, can_win))
         order = sorted(
             range(len(found)),
             key=lambda a: (not found[a].can_win, not found[a].scored_on, -worth[a]),
@@ -161,9 +161,9 @@ class Race:
         return [found[a] for a in order]
 
     def chance_to_lead(self, name: str, doubt: float) -> float:
-        """That this contender, with its headroom known to within `doubt`, beats the best other."""
+        """The chance that it beats the best other, with its possible gain known within `doubt`."""
         worth, covariance, _ = self._belief()
-        alive = {c.name: a for a, c in enumerate(self._contenders) if self._can_win(c)}
+        alive = {c.name: a for a, c in enumerate(self._recipes) if self._can_win(c)}
         if (a := alive.pop(name, None)) is None or not alive:
             return float(a is not None)
         b = max(alive.values(), key=lambda other: worth[other])
@@ -172,14 +172,15 @@ class Race:
     def _next(self) -> int | None:
         """The leader or the challenger most worth more rows, whichever has seen fewer."""
         belief, asked = self._belief(), self._asked()
-        alive = [a for a, each in enumerate(self._contenders) if self._can_win(each)]
+        alive = [a for a, each in enumerate(self._recipes) if self._can_win(each)]
         alive.sort(key=lambda a: -belief.means[a])
-        unfinished = [a for a in alive if asked[a] < self._contenders[a].rows]
+        unfinished = [a for a in alive if asked[a] < self._recipes[a].rows]
         if len(alive) < 2:
             return None
         b = alive[0]
         for a in unfinished:
-            if asked[a] < max(self._first_rows, a == b):
+            # The leader needs a score, or it could not be chosen.
+            if asked[a] < self._first_rows or (a == b and not asked[a]):
                 return a
         values = {
             a: _value_of_rows(belief, a, b)
@@ -193,27 +194,27 @@ class Race:
 
     def _asked(self) -> list[int]:
         asked = {name: len(record.scores) for name, record in self._records.items()}
-        return list((asked | {pull.name: pull.rows.stop for pull in self.pending}).values())
+        return list((asked | {pull.arm: pull.rows[-1] + 1 for pull in self.pending}).values())
 
-    def _tokens(self, contender: Contender) -> float:
-        record = self._records[contender.name]
+    def _tokens(self, recipe: RecipePrior) -> float:
+        record = self._records[recipe.name]
         counted = len(record.scored) if record.tokens else 0
         rows = max(counted, _ROWS_FOR_LENGTH)
-        return (record.tokens + contender.tokens * (rows - counted)) / rows
+        return (record.tokens + recipe.tokens * (rows - counted)) / rows
 
-    def _can_win(self, contender: Contender) -> bool:
-        record, records = self._records[contender.name], self._records.values()
-        # A row that fails for all, as a filtered one does, is not this contender's fault.
+    def _can_win(self, recipe: RecipePrior) -> bool:
+        record, records = self._records[recipe.name], self._records.values()
+        # A row that fails for all, as a filtered one does, is not this recipe's fault.
         failures = sum(
             any(row < len(each.scores) and each.scores[row] is not None for each in records)
             for row in record.failed
         )
         mostly_fails = failures >= PULL_ROWS and failures > len(record.scored)
-        fits = self._tokens(contender) <= self._most_tokens
-        return contender.is_running and fits and not mostly_fails
+        fits = self._tokens(recipe) <= self._most_tokens
+        return recipe.is_running and fits and not mostly_fails
 
     def _belief(self) -> Belief:
-        """Its means are what each contender is worth: with its headroom, less its length."""
+        """Its means are what each recipe is worth: with its possible gain, less its length."""
         asked = self._asked()
         scores = np.full((len(asked), max(asked)), np.nan)
         awaited = np.zeros(scores.shape, bool)
@@ -225,7 +226,7 @@ class Race:
 
 
 def _apart(covariance: Array, a: int, b: int) -> float:
-    """The variance of the difference between two contenders."""
+    """The variance of the difference between two recipes."""
     return max(float(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b]), 1e-12)
 
 

@@ -1,9 +1,10 @@
-"""What a race believes: a Gaussian posterior over its contenders' mean scores.
+"""What a race believes: a Gaussian posterior over its recipes' mean scores.
 
-score(a, j) = θ_a + noise(a, j). Contenders that are alike have alike θ, and on one row alike noise:
+score(a, j) = θ_a + noise(a, j). Recipes that are alike have alike θ, and on one row alike noise:
 a hard row is hard for all, and more so for two that show nearly the same examples.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,12 +18,12 @@ _FIRST_VARIANCE, _FIRST_WEIGHT = 0.2, 12
 
 
 class Effect(NamedTuple):
-    """One term of a contender's θ, by prior belief. Contenders that name it share it."""
+    """One term of a recipe's θ, by prior belief. Recipes that name it share it."""
 
     mean: float
     deviation: float
     noise_share: float = 0.0
-    """The part of the noise's variance that they share too. A contender's sum to less than 1."""
+    """The part of the noise's variance that they share too. A recipe's sum to less than 1."""
 
 
 class Belief(NamedTuple):
@@ -34,9 +35,9 @@ class Belief(NamedTuple):
 
 
 class RaceModel:
-    def __init__(self, contenders: Sequence[Mapping[str, Effect]]) -> None:
-        names = sorted({name for effects in contenders for name in effects})
-        table = np.array([[each.get(name, Effect(0, 0)) for name in names] for each in contenders])
+    def __init__(self, recipes: Sequence[Mapping[str, Effect]]) -> None:
+        names = sorted({name for effects in recipes for name in effects})
+        table = np.array([[each.get(name, Effect(0, 0)) for name in names] for each in recipes])
         means, deviations, shares = np.moveaxis(table, 2, 0)
         self._prior: Array = means.sum(axis=1)
         self._prior_precision = np.linalg.inv(deviations @ deviations.T)
@@ -44,7 +45,7 @@ class RaceModel:
         np.fill_diagonal(self._correlation, 1)
 
     def belief(self, scores: Array, awaited: NDArray[np.bool_]) -> Belief:
-        """Both are contenders by rows. A score is NaN where there is none."""
+        """Both are recipes by rows. A score is NaN where there is none."""
         seen = ~np.isnan(scores)
         noise = _variance(scores) * self._correlation
         precision, evidence = self._fit(noise, seen, np.nan_to_num(scores - self._prior[:, None]))
@@ -55,9 +56,10 @@ class RaceModel:
     def _fit(self, noise: Array, seen: NDArray[np.bool_], residuals: Array) -> tuple[Array, Array]:
         """K⁻¹ + Σ_j N_j⁻¹ and Σ_j N_j⁻¹ r_j, for N_j the noise among those that saw row j."""
         precision, evidence = self._prior_precision.copy(), np.zeros(len(noise))
-        patterns = (1 << np.arange(len(noise))) @ seen
-        for pattern in np.unique(patterns[patterns > 0]):
-            rows = np.flatnonzero(patterns == pattern)
+        rows_by_pattern = defaultdict(list)
+        for row, pattern in enumerate(np.packbits(seen.T, axis=1)):
+            rows_by_pattern[pattern.tobytes()].append(row)
+        for rows in rows_by_pattern.values():
             who = np.flatnonzero(seen[:, rows[0]])
             inverse = np.linalg.inv(noise[who[:, None], who])
             precision[who[:, None], who] += len(rows) * inverse
@@ -66,7 +68,7 @@ class RaceModel:
 
 
 def _variance(scores: Array) -> float:
-    """Of a contender's scores about its own mean, pooled over them all."""
+    """Of a recipe's scores about its own mean, pooled over them all."""
     counts = (~np.isnan(scores)).sum(axis=1)
     centred = scores - (np.nansum(scores, axis=1) / np.maximum(counts, 1))[:, None]
     freedom = counts.sum() - np.count_nonzero(counts)

@@ -3,121 +3,140 @@
 The beliefs are gains over plain KNN with five shots, as docs/recipes.md gives them.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from math import log2, sqrt
 
 from app.selection.race import PULL_ROWS
 from app.selection.race_model import Effect
-from casebook.schemas.recipe import SEARCHED, GeneratorName, Recipe
+from casebook.prompting.pickers import (
+    HybridRows,
+    LearnedRows,
+    NearestRows,
+    NearestSubset,
+    NoExamples,
+    Picker,
+    RandomRows,
+    TopSubset,
+    VariedFromSubsets,
+    VariedRows,
+)
+from casebook.prompting.recipe import ZERO_SHOT, Recipe
+from casebook.prompting.wordings import OtherInstruction
 from casebook.schemas.spec import USUAL_SHOTS
 
-DOUBT_OF_HEADROOM = 0.08
+DOUBT_OF_POSSIBLE_GAIN = 0.08
 
-_AMPLE_PAIRS = 100
+_AMPLE_TRIALS = 100
 _LEVEL = Effect(0.5, 0.3, noise_share=0.2)
 _RETRIEVED = Effect(0.0, 0.02, noise_share=0.2)
 _UNRELATED = Effect(-0.1, 0.18)
 """Of examples that were not picked for the input."""
 _BEST_FIRST = Effect(-0.02, 0.04)
-_GENERATORS = {
-    "knn-pool": Effect(0.0, 0.04, noise_share=0.2),
-    "mmr-pool": Effect(-0.02, 0.035),
-    "hybrid-pool": Effect(0.01, 0.045, noise_share=0.2),
-    "learned-pool": Effect(0.07, 0.065, noise_share=0.3),
-    "zero-shot": Effect(-0.1, 0.25),
-    "best": Effect(0.0, 0.01),
-    "knn": Effect(-0.01, 0.025),
-    "mmr": Effect(-0.03, 0.05),
-    "random": Effect(0.0, 0.01),
-    "current": Effect(0.0, 0.2),
+_PICKERS: dict[type[Picker], Effect] = {
+    NearestRows: Effect(0.0, 0.04, noise_share=0.2),
+    VariedRows: Effect(-0.02, 0.035),
+    HybridRows: Effect(0.01, 0.045, noise_share=0.2),
+    LearnedRows: Effect(0.07, 0.065, noise_share=0.3),
+    NoExamples: Effect(-0.1, 0.25),
+    TopSubset: Effect(0.0, 0.01),
+    NearestSubset: Effect(-0.01, 0.025),
+    VariedFromSubsets: Effect(-0.03, 0.05),
+    RandomRows: Effect(0.0, 0.01),
 }
+_OWN_PROMPT = Effect(0.0, 0.2)
 _INSTRUCTION = Effect(0.0, 0.1)
 _REWORDED = Effect(0.0, 0.04)
 """What an instruction does for one recipe and not for the others."""
-_OWN = Effect(0.0, 0.015)
+_UNSHARED = Effect(0.0, 0.015)
 
 
-def entrants(
-    generators: Collection[GeneratorName],
+def raced_recipes(
+    pickers: Collection[type[Picker]],
     shot_counts: Sequence[int],
     subset_size: int,
-    ranked: Sequence[Sequence[int]],
+    subsets: Sequence[Sequence[int]],
 ) -> list[Recipe]:
-    """Those that pick from the top subsets are left out while `ranked` is empty."""
-    is_named = len(generators) == 1
+    """The recipes under the task's instruction. Those that need `subsets` wait for them."""
+    is_named = len(pickers) == 1
     recipes: list[Recipe] = []
-    for generator in generators:
-        if generator in SEARCHED:
-            tops = (2, 3, len(ranked)) if generator == "knn" and not is_named else (len(ranked),)
-            recipes += [
-                Recipe.of(generator, subset_size, ranked[:top])
-                for top in tops
-                if ranked and (is_named or generator == "best" or len(ranked) > 1)
-            ]
-        elif generator != "zero-shot":
-            counts = [subset_size] if generator == "mmr-pool" and not is_named else shot_counts
-            recipes += [Recipe.of(generator, count) for count in counts if count]
-    if "learned-pool" in generators and not is_named and subset_size > 1:
-        recipes.append(Recipe(generator="learned-pool", shots=subset_size, order="best-first"))
+    for picker in pickers:
+        if picker.needs_search:
+            # With one subset, routing among them is the same as showing the top one.
+            fewest = 1 if is_named or picker is TopSubset else 2
+            if len(subsets) >= fewest:
+                recipes.append(Recipe(picker.of(subset_size, subsets)))
+        elif picker is not NoExamples:
+            counts = [subset_size] if picker is VariedRows and not is_named else shot_counts
+            recipes += [Recipe(picker.of(count)) for count in counts if count]
+    if LearnedRows in pickers and not is_named and subset_size > 1:
+        recipes.append(Recipe(LearnedRows.of(subset_size), order="best-first"))
     if 0 in shot_counts:
-        recipes.append(Recipe.fixed(()))
-    return list({recipe.name: recipe for recipe in recipes}.values())
+        recipes.append(ZERO_SHOT)
+    return recipes
 
 
-def reworded(recipes: Sequence[Recipe], subset_size: int, instructions: int) -> list[Recipe]:
+def reworded(
+    recipes: Sequence[Recipe], subset_size: int, instructions: Iterable[OtherInstruction]
+) -> list[Recipe]:
     """Each other instruction runs with the likeliest recipe of each family, not with them all."""
     usual = [
         each
         for each in recipes
-        if each.order == "best-last" and (each.shots in (0, subset_size) or each.subsets)
+        if each.order == "best-last"
+        and (each.picker.shots in (0, subset_size) or each.picker.needs_search)
     ]
     by_family = {
-        (each.generator in SEARCHED, bool(each.shots)): each
-        for each in sorted(usual, key=lambda each: _GENERATORS[each.generator].mean)
+        (each.picker.needs_search, each.picker.shots > 0): each
+        for each in sorted(usual, key=lambda each: _PICKERS[type(each.picker)].mean)
     }
     return [
-        recipe.model_copy(update={"wording": f"instruction-{number}"})
-        for number in range(1, instructions + 1)
+        replace(recipe, wording=instruction)
+        for instruction in instructions
         for recipe in by_family.values()
     ]
 
 
 def effects_of(recipe: Recipe, has_signal: bool, search_gain: float) -> dict[str, Effect]:
-    """`has_signal` is the ranker's. `search_gain` is the top subset's lead over a random one."""
-    effects = {"level": _LEVEL, f"only {recipe.name}": _OWN}
-    if recipe.generator == "learned-pool" and not has_signal:
-        effects["hybrid-pool"] = _GENERATORS["hybrid-pool"]
-    else:
-        effects[recipe.generator] = _GENERATORS[recipe.generator]
-    if recipe.generator in (*SEARCHED, "random"):
+    """The terms of a recipe's expected score.
+
+    `has_signal` is the ranker's. `search_gain` is the top subset's lead over a random one.
+    """
+    picker, unshared = recipe.picker, f"only {recipe.name}"
+    effects = {"level": _LEVEL, unshared: _UNSHARED}
+    if recipe.is_own_prompt:
+        return effects | {"own prompt": _OWN_PROMPT}
+    acts_as = HybridRows if isinstance(picker, LearnedRows) and not has_signal else type(picker)
+    effects[acts_as.generator] = _PICKERS[acts_as]
+    if picker.needs_search or isinstance(picker, RandomRows):
         effects["unrelated"] = _UNRELATED
-    elif recipe.shots:
+    elif picker.shots:
         effects["retrieved"] = _RETRIEVED
-    if recipe.generator in SEARCHED:
+    if picker.needs_search:
         effects["searched"] = Effect(search_gain, 0.07 + search_gain / 2, noise_share=0.3)
-    if recipe.shots and (doublings := log2(recipe.shots / USUAL_SHOTS)):
+    if picker.shots and (doublings := log2(picker.shots / USUAL_SHOTS)):
         # Fewer shots have mostly lost, and more have mostly changed nothing.
-        effects[f"{recipe.shots} shots"] = Effect(0.03 * min(doublings, 0.2), 0.03 * abs(doublings))
+        effects[f"{picker.shots} shots"] = Effect(0.03 * min(doublings, 0.2), 0.03 * abs(doublings))
     if recipe.order == "best-first":
         effects["best-first"] = _BEST_FIRST
-    if recipe.is_reworded:
-        effects |= {recipe.wording: _INSTRUCTION, f"only {recipe.name}": _REWORDED}
+    if isinstance(recipe.wording, OtherInstruction):
+        effects |= {recipe.wording.name: _INSTRUCTION, unshared: _REWORDED}
     return effects
 
 
 def search_gain(top_score: float, scored_on: int, mean_score: float) -> float:
-    """The top subset was chosen for its score, so only part of its lead will hold."""
+    """The part of the top subset's lead that will hold, given that it was chosen for its score."""
     return 0.02 + max(top_score - mean_score, 0) * scored_on / (scored_on + 50)
 
 
-def first_rows(generator_pairs: int) -> int:
-    """What every entrant is scored on, where that takes only a small part of the budget."""
-    return PULL_ROWS if generator_pairs >= _AMPLE_PAIRS else 0
+def first_rows(race_trials: int) -> int:
+    """How many rows every recipe is scored on: none, unless that is a small part of the budget."""
+    return PULL_ROWS if race_trials >= _AMPLE_TRIALS else 0
 
 
-def headroom(pairs: int) -> float:
-    """What a search with this budget may well add to random examples."""
-    return 0.22 * sqrt(min(pairs / 300, 1))
+def possible_gain(search_trials: int) -> float:
+    """What a search with this budget may well add to the score of random examples."""
+    return 0.22 * sqrt(min(search_trials / 300, 1))
 
 
 def search_share(chance: float) -> float:

@@ -1,7 +1,8 @@
 """The product's strategies, by name."""
 
 from app.selection import case, case_paper, halving
-from app.selection.strategy import Problem, State, Strategy
+from app.selection.bandit import State
+from app.selection.strategy import Problem, Strategy
 from casebook.schemas.spec import SearchSpec, StrategyName
 
 

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from app.selection.arm import Arm
+from app.selection.bandit import OVERLAP, Outcome, Pull, State
 from app.selection.space import Space
-from app.selection.strategy import Outcome, Problem, Pull, State, StopReason
+from app.selection.strategy import Problem, StopReason
 from casebook.errors import Conflict
 from casebook.schemas.values import Subset
 
-OVERLAP = 1.6
-"""Calls kept pending for each one that may be in flight. Pulls are told in order, so without the
-slack one slow reply would idle the endpoint."""
 STATE_VERSION = 2
 READABLE_VERSIONS = (1, STATE_VERSION)
 """The two have the same shape."""
@@ -48,7 +46,7 @@ class Search(ABC):
             len(problem.pool_vectors), search.subset_size, search.candidates, search.seed
         )
         self._arms: dict[Subset, Arm] = {}
-        self._pending: list[Pull] = []
+        self._pending: list[Pull[Subset]] = []
         self._tried = 0
 
     @classmethod
@@ -93,14 +91,14 @@ class Search(ABC):
             "seed": self._space.seed,
             "drawn": self._space.drawn,
             "arms": _pack(self._arms.values()),
-            "pending": [[list(p.subset), p.rows[0], p.rows[-1] + 1] for p in self._pending],
+            "pending": [[list(p.arm), p.rows[0], p.rows[-1] + 1] for p in self._pending],
         }
 
     @property
-    def pending(self) -> Sequence[Pull]:
+    def pending(self) -> Sequence[Pull[Subset]]:
         return tuple(self._pending)
 
-    def ask(self, allowance: int) -> Pull | None:
+    def ask(self, allowance: int) -> Pull[Subset] | None:
         if self._busy():
             return None
         decision = self._decide()
@@ -120,7 +118,7 @@ class Search(ABC):
 
     def tell(self, outcome: Outcome) -> None:
         pull = self._pending.pop(0)
-        arm = self._arms[pull.subset]
+        arm = self._arms[pull.arm]
         arm.usable &= outcome.usable
         rows = slice(pull.rows[0], pull.rows[-1] + 1)
         blank = [None] * len(pull.rows)
@@ -158,7 +156,7 @@ class Search(ABC):
 
     def _drop(self, arms: Iterable[Arm]) -> None:
         """Forget these arms for good, but for those that a pending pull will be told to."""
-        awaited = {pull.subset for pull in self._pending}
+        awaited = {pull.arm for pull in self._pending}
         for subset in [arm.subset for arm in arms if arm.subset not in awaited]:
             del self._arms[subset]
 

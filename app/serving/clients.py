@@ -2,14 +2,14 @@
 
 import json
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Collection, Hashable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+from app.answering.caller import Attempt
 from app.models.endpoints import connect
-from app.models.language_model import Fault, LanguageModel, Reply
-from app.models.retry import ATTEMPTS, with_retries
+from app.models.language_model import LanguageModel, Reply
 from app.serving.endpoint_limits import EndpointLimits
 from app.serving.target import Target
 from app.settings import Settings
@@ -31,14 +31,10 @@ class Client:
     is_working: bool = False
     """It has answered, and has not failed since."""
 
-    async def persist(
-        self, attempt: Callable[[], Awaitable[Reply]], faults: Collection[Fault] = tuple(ATTEMPTS)
-    ) -> Reply:
-        async def limited() -> Reply:
-            async with self.within_limits():
-                return await attempt()
-
-        reply = await with_retries(limited, self.settings.backoff_seconds, faults)
+    async def send(self, attempt: Attempt) -> Reply:
+        """Makes one attempt, within the operator's limits."""
+        async with self.within_limits():
+            reply = await attempt()
         self.knows_dialect = self.is_working = True
         return reply
 

@@ -126,7 +126,7 @@ class Exchange:
         if temperature is None or as_in_job:
             temperature = client.llm.temperature_for(1)
         attempt = partial(client.model.complete, self.prompt, temperature)
-        return await client.persist(attempt, [Fault.ADAPTED])
+        return await with_retries(partial(client.send, attempt), 0, [Fault.ADAPTED])
 
 
 def _unfit_for(options: Body, llm: LlmSpec) -> list[str]:

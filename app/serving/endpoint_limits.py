@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from app.models.pacing import Pacer
+from app.settings import NamedEndpoint
 from app.store import endpoint_turns
 from app.store.database import Database
-from casebook.schemas.llm import NamedEndpoint
 
 
 class EndpointLimits:

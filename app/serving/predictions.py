@@ -1,77 +1,106 @@
-"""Answers for new inputs: the served prompt, the model's replies, and a vote over them."""
+"""Answers for new inputs, from the served prompt. The request pays for them, and not the job."""
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from app.models.language_model import CallFailed, Fault, Reply
+from app.answering.answers import read_reply, voted
+from app.answering.caller import Attempt, Caller
+from app.models.language_model import CallFailed, Reply
 from app.models.pacing import Pacer
-from app.scoring.answers import extract_answer, vote
+from app.scoring.answers import extract_answer
 from app.serving.clients import Client
 from casebook.errors import Invalid
 from casebook.prompting.compose import Composed
+from casebook.schemas.prompt import Prompt
 from casebook.schemas.replies import Prediction
-from casebook.schemas.task import Task
-from casebook.schemas.values import Notice, Row
-
-_OF_ONE_INPUT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED, Fault.OUTPUT_CAP)
+from casebook.schemas.values import Notice
 
 
-async def predict(
-    client: Client, task: Task, queries: Sequence[Row], built: Sequence[Composed], samples: int
-) -> list[Prediction]:
+async def predict(client: Client, prompts: Sequence[Composed], samples: int) -> list[Prediction]:
     """Raises CallFailed only if no input got a reply, so that none that was paid for is lost."""
-    batch = _Batch(client, client.llm.temperature_for(samples))
-    flat = await batch.run([each for each in built for _ in range(samples)])
-    if isinstance(flat[0], CallFailed) and not any(isinstance(each, Reply) for each in flat):
-        raise batch.fatal or flat[0]
-    by_input = [flat[start : start + samples] for start in range(0, len(flat), samples)]
-    # A caller's `task.extract` may be slow, and must not hold up the event loop.
-    return await asyncio.to_thread(list, map(partial(_voted, task), queries, built, by_input))
+    batch = _Batch(client, samples)
+    predictions = await asyncio.gather(*map(batch.predict, prompts))
+    if batch.failure and all(each.reply is None for each in predictions):
+        raise batch.failure
+    return predictions
+
+
+@dataclass(frozen=True)
+class _Sample:
+    reply: str | None = None
+    answer: str | None = None
+    error: Notice | None = None
+
+    @property
+    def fault(self) -> str | None:
+        return self.error.code if self.error else None
+
+
+class _Stopped(Exception):
+    """An earlier call met a failure that this one would share."""
+
+    def __init__(self, failure: CallFailed) -> None:
+        self.failure = failure
 
 
 class _Batch:
-    """One request's calls. None is sent after a failure that the others would share."""
+    """One request's calls, and their `Payer`."""
 
-    def __init__(self, client: Client, temperature: float) -> None:
-        self.fatal: CallFailed | None = None
+    def __init__(self, client: Client, samples: int) -> None:
+        self.failure: CallFailed | None = None
+        """The one that stopped the calls, or else the first."""
         self._client = client
-        self._temperature = temperature
+        self._samples = samples
+        self._stopped: _Stopped | None = None
         self._slots = asyncio.Semaphore(client.llm.concurrency)
         self._pacer = Pacer(client.llm.requests_per_minute)
+        self._caller: Caller[_Batch] = Caller(
+            client.model, client.settings.backoff_seconds, has_worked=True, is_up=client.is_working
+        )
 
-    async def run(self, prompts: Sequence[Composed]) -> list[Reply | CallFailed]:
-        # One call goes ahead, so that a wrong key or setting costs only that one.
-        ahead = [] if self._client.is_working else [await self._call(prompts[0])]
-        return ahead + await asyncio.gather(*map(self._call, prompts[len(ahead) :]))
+    async def predict(self, asked: Composed) -> Prediction:
+        _, won = await voted(asked.task, self._samples, lambda _: self._sample(asked))
+        return Prediction(
+            answer=won.answer, reply=won.reply, rows=list(asked.rows), error=won.error
+        )
 
-    async def _call(self, asked: Composed) -> Reply | CallFailed:
-        async with self._slots:
-            try:
-                return self.fatal or await self._client.persist(partial(self._attempt, asked))
-            except CallFailed as failure:
-                if failure.fault not in _OF_ONE_INPUT:
-                    self.fatal, self._client.is_working = failure, False
-                return failure
+    async def _sample(self, asked: Composed) -> _Sample:
+        try:
+            reply = (await self._call(asked)).text
+        except CallFailed as failure:
+            self.failure = self.failure or failure
+            return _Sample(error=failure.notice)
+        try:
+            read = partial(extract_answer, asked.task, reply, asked.query.row)
+            return _Sample(reply, await read_reply(asked.task, read))
+        except Invalid as error:
+            return _Sample(reply, error=Notice(code=error.code, message=error.message))
 
-    async def _attempt(self, asked: Composed) -> Reply:
+    async def _call(self, asked: Composed) -> Reply:
+        temperature = self._client.llm.temperature_for(self._samples)
+        try:
+            async with self._slots:
+                # Rendered only now, so that no more prompts are held than calls are in flight.
+                return await self._caller.call(asked.prompt, temperature, self)
+        except _Stopped as stopped:
+            raise stopped.failure from None
+
+    async def send(self, attempt: Attempt, prompt: Prompt) -> Reply:
+        if self._stopped:
+            raise self._stopped
         async with self._pacer.turn():
             pass
-        # Rendered only now, so that no more prompts are held than there are calls in flight.
-        return await self._client.model.complete(asked.prompt, self._temperature)
+        return await self._client.send(attempt)
 
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
-def _voted(
-    task: Task, query: Row, built: Composed, outcomes: Sequence[Reply | CallFailed]
-) -> Prediction:
-    replies = [outcome.text for outcome in outcomes if isinstance(outcome, Reply)]
-    if not replies and isinstance(failure := outcomes[0], CallFailed):
-        why = Notice(code=failure.fault, message=failure.message)
-        return Prediction(answer=None, reply=None, rows=list(built.rows), error=why)
-    try:
-        answers = [extract_answer(task, reply, query) for reply in replies]
-    except Invalid as error:
-        why = Notice(code=error.code, message=error.message)
-        return Prediction(answer=None, reply=replies[0], rows=list(built.rows), error=why)
-    winner = vote(task, answers)
-    return Prediction(answer=answers[winner], reply=replies[winner], rows=list(built.rows))
+    def is_hopeless(self) -> bool:
+        return self._stopped is not None
+
+    def stop(self, failure: CallFailed, has_worked: bool) -> Exception:
+        self._client.is_working = False
+        self.failure, self._stopped = failure, _Stopped(failure)
+        return self._stopped

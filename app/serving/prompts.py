@@ -1,6 +1,6 @@
 """Prompts for new inputs, from a job's result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
@@ -9,22 +9,28 @@ from pydantic_core import to_json
 
 from app.datasets.values import check_value
 from app.models.embeddings import Embedder
-from app.store import checkpoints, jobs, pools
+from app.pools.exemplars import exemplars
+from app.pools.loading import load_pool
+from app.store import checkpoints, jobs
 from app.store.caches import Cache
 from app.store.database import Database
 from casebook.errors import CasebookError, Invalid
-from casebook.prompting.compose import Composed, Query, compose
+from casebook.prompting.compose import Composed, compose
 from casebook.prompting.fields import input_text
+from casebook.prompting.pickers import PICKERS
 from casebook.prompting.pool import Pool
+from casebook.prompting.query import Query
+from casebook.prompting.recipe import Recipe
 from casebook.schemas.job import Job
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.recipe import FITTED, GeneratorName, OwnPrompt, Recipe
+from casebook.schemas.recipe import GeneratorName
 from casebook.schemas.result import Result
-from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
 Choice = GeneratorName | Literal["auto"] | None
 """A generator, or else the one that the job chose."""
+
+_MISTAKES_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -38,31 +44,37 @@ class Served:
     result: Result
 
     def recipe(self, recipe_id: str | None, generator: Choice = None) -> Recipe:
-        """An entrant by its id, a generator on the result's subsets, or else the job's choice."""
-        result = self.result
-        if (
-            generator is None
-            or generator == "auto"
-            or (generator == result.generator and not recipe_id)
-        ):
-            return result.entrant(recipe_id)
+        """A recipe by its id, one made of a generator, or else the job's choice."""
+        result, plan = self.result, self.inputs.plan.pool
+        if generator is None or generator == "auto":
+            return plan.recipe(result.recipe_by_id(recipe_id))
         if recipe_id:
             raise Invalid("invalid_field", "Give `recipe` or `generator`, not both.", "recipe")
-        ranked = [subset.rows for subset in result.subsets]
-        return Recipe.of(generator, self.job.spec.search.subset_size, ranked)
+        if generator == result.recipe.generator:
+            return plan.recipe(result.recipe)
+        picker = PICKERS[generator]
+        if picker.needs_search and not result.subsets:
+            message = (
+                f"`{generator}` picks from the search's top subsets, but this job ran no search. "
+                f"Continue it with `search.generator` set to {generator} or auto."
+            )
+            raise Invalid("no_subsets", message, "generator")
+        return Recipe(picker.of(plan.shots, [subset.rows for subset in result.subsets]))
 
     def pool(self, recipe: Recipe) -> Pool:
-        spec = self.job.spec
-        if recipe.fixed_rows is not None:
-            return subsets_pool(spec.task, self.result, spec.search.wordings)
-        return pools.load(self.db, self.job, self.inputs.plan, recipe.generator in FITTED)
+        """All that the recipe needs. For a fixed one, the dataset is not read."""
+        if recipe.picker.needs_embeddings:
+            plan, with_ranker = self.inputs.plan.pool, recipe.picker.needs_ranker
+            return load_pool(self.db, self.job, plan, with_ranker=with_ranker)
+        shown = (zip(each.rows, each.exemplars, strict=True) for each in self.result.subsets)
+        return Pool(self.job.spec.task, dict(chain.from_iterable(shown)))
 
     def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Composed]:
         """Each fits `llm`'s context, if its size is known. None is rendered until it is read."""
         texts = [self._text(number, row) for number, row in enumerate(inputs)]
         pool, queries = self.pool(recipe), map(Query, inputs)
-        if recipe.fixed_rows is None:
-            embedder = Embedder(self.inputs.plan.embedding_model, serving=True)
+        if recipe.picker.needs_embeddings:
+            embedder = Embedder(self.inputs.plan.pool.embedding_model, serving=True)
             queries = map(Query, inputs, embedder.embed(texts))
         return [compose(recipe, pool, query, llm) for query in queries]
 
@@ -79,14 +91,6 @@ class Served:
             raise Invalid(error.code, f"Input {number}: {error.message}", param) from error
 
 
-def subsets_pool(
-    task: Task, result: Result, wordings: Mapping[str, str | OwnPrompt] | None = None
-) -> Pool:
-    """All that a fixed recipe needs, without reading the dataset."""
-    shown = (zip(each.rows, each.exemplars, strict=True) for each in result.subsets)
-    return Pool(task, dict(chain.from_iterable(shown)), wordings=wordings or {})
-
-
 def load(db: Database, tenant: str, job_id: str) -> Served:
     """Raises NotFound, or Conflict if the job has no result yet."""
     if jobs.status_of(db, tenant, job_id) != "succeeded":
@@ -96,7 +100,20 @@ def load(db: Database, tenant: str, job_id: str) -> Served:
 
 def _load(db: Database, tenant: str, job_id: str) -> Served:
     job = jobs.get(db, tenant, job_id)
-    return Served(db, tenant, job, jobs.inputs(db, job_id), checkpoints.result(db, job))
+    return Served(db, tenant, job, jobs.inputs(db, job_id), _shown_result(db, job))
+
+
+def _shown_result(db: Database, job: Job) -> Result:
+    """The stored result, with its subsets' exemplars and only the first of its mistakes."""
+    stored = checkpoints.required_result(db, job)
+    rows = exemplars(db, job, (number for each in stored.subsets for number in each.rows))
+    subsets = [
+        each.replace(exemplars=[rows[number] for number in each.rows]) for each in stored.subsets
+    ]
+    holdout = stored.holdout
+    if holdout:
+        holdout = holdout.replace(mistakes=holdout.mistakes[:_MISTAKES_SHOWN])
+    return stored.replace(subsets=subsets, holdout=holdout)
 
 
 _succeeded: Cache[Served] = Cache(

@@ -1,4 +1,4 @@
-"""Stored replies. The unique key on them is what stops a pair from being paid for twice."""
+"""Stored replies. The unique key on them is what stops a call from being paid for twice."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,19 +10,23 @@ from sqlalchemy import Connection, Executable, RowMapping, insert, literal, sele
 from app.store.database import Database
 from app.store.paging import Window, read_page
 from app.store.tables import calls
-from casebook.schemas.job import Call
-from casebook.schemas.plan import Split
+from casebook.schemas.job import Call, Split
 from casebook.schemas.replies import Page
 from casebook.schemas.values import Subset
 
 
 class CallKey(NamedTuple):
+    """Names a reply by what was asked, and of which model."""
+
+    model: str
+    """A digest of the model, its server and its settings."""
     split: Split
     subset: Subset
     row: int
+    wording: str = ""
+    against: bool = False
     sample: int = 0
     judge: bool = False
-    wording: str = ""
 
 
 class CallResult(NamedTuple):
@@ -49,9 +53,9 @@ def _call(row: RowMapping) -> Call:
     return Call(**fields | {"subset": json.loads(row["subset"])})
 
 
-def add(db: Database, connection: Connection, job_id: str, call: Call, digest: str) -> bool:
+def add(db: Database, connection: Connection, job_id: str, call: Call, model: str) -> bool:
     """False if it was already there."""
-    key = {"job_id": job_id, "subset": _subset_text(call.subset), "digest": digest}
+    key = {"job_id": job_id, "subset": _subset_text(call.subset), "model": model}
     return connection.execute(_insert(db), call.model_dump() | key).first() is not None
 
 
@@ -62,18 +66,18 @@ def _insert(db: Database) -> Executable:
 
 
 def inherit(
-    connection: Connection, job_id: str, parent_id: str, digests: Mapping[Split, str]
+    connection: Connection, job_id: str, parent_id: str, models: Mapping[Split, str]
 ) -> None:
     """Copies the replies to requests that this job would send too.
 
-    Holdout calls that failed are left behind, so that the verdict gets another try at them.
+    Holdout calls that failed are left behind, so that the new job gets another try at them.
     """
-    names = [*(name for name in Call.model_fields if name != "inherited"), "digest"]
+    names = [*(name for name in Call.model_fields if name != "inherited"), "model"]
     source = (
         select(literal(job_id), true(), *calls.c[*names])
         .where(
             calls.c.job_id == parent_id,
-            tuple_(calls.c.split, calls.c.digest).in_(list(digests.items())),
+            tuple_(calls.c.split, calls.c.model).in_(list(models.items())),
         )
         .where((calls.c.split != "holdout") | calls.c.error.is_(None))
         .order_by(calls.c.id)
@@ -87,12 +91,14 @@ def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
     with db.reading() as connection:
         return {
             CallKey(
+                row.model,
                 row.split,
                 tuple(json.loads(row.subset)),
                 row.row,
+                row.wording,
+                row.against,
                 row.sample,
                 row.judge,
-                row.wording,
             ): CallResult(
                 row.answer,
                 row.score,
@@ -116,8 +122,15 @@ def of_prompt(
     wording: str = "",
     row: int | None = None,
 ) -> list[Call]:
-    """Every sample and grade of a subset in one wording, on one row or on all."""
+    """Every sample and grade of one of the job's own prompts, on one row or on all."""
     key = {"job_id": job_id, "split": split, "subset": _subset_text(subset), "wording": wording}
-    query = select(calls).filter_by(**key, **({} if row is None else {"row": row}))
+    query = select(calls).filter_by(**key, against=False, **({} if row is None else {"row": row}))
     with db.reading() as connection:
         return [_call(found) for found in connection.execute(query.order_by(calls.c.id)).mappings()]
+
+
+def reply(db: Database, job_id: str, key: CallKey) -> str:
+    """The text of a stored reply."""
+    named = key._asdict() | {"job_id": job_id, "subset": _subset_text(key.subset)}
+    with db.reading() as connection:
+        return connection.execute(select(calls.c.reply).filter_by(**named)).scalar_one() or ""

@@ -1,7 +1,7 @@
 """Jobs, as callers create, read, steer and delete them. Workers go through leases.py."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,19 +14,18 @@ from sqlalchemy import (
     exists,
     func,
     insert,
-    literal,
     or_,
     select,
     update,
 )
 from sqlalchemy.exc import IntegrityError
 
+from app.planning.plan import Plan
 from app.settings import Quota
-from app.store import calls, deliveries, documents, events, quotas, tables
+from app.store import calls, deliveries, documents, events, quotas, rankers, tables
 from app.store.database import DISK_FULL, Database, new_id
 from app.store.datasets import NewDataset, write
 from app.store.paging import Window, read_page
-from app.store.rankers import WHOLE_POOL, remove_folds
 from app.store.tables import (
     aliases,
     checkpoints,
@@ -34,25 +33,31 @@ from app.store.tables import (
     job_endpoints,
     job_inputs,
     jobs,
-    rankers,
 )
 from casebook.errors import Conflict, NotFound, OverQuota, TooLarge
-from casebook.schemas.job import ACTIVE, FINISHED, Activity, Job, JobSpec, Status, Usage
-from casebook.schemas.plan import Plan
+from casebook.schemas.job import ACTIVE, FINISHED, Job, JobSpec, Split, Status, Usage
 from casebook.schemas.replies import Page
 from casebook.schemas.result import Result
-from casebook.schemas.values import Notice
+from casebook.schemas.values import Notice, Value
 
-_HOLDOUT = [
-    case((jobs.c.status == "succeeded", checkpoints.c.result["holdout", part])).label(part)
-    for part in ("advice", "baselines")
-]
+_ADVICE = case((jobs.c.status == "succeeded", checkpoints.c.result["holdout", "advice"]))
 _SHOWN = (
-    select(jobs, job_inputs.c.spec, *_HOLDOUT).select_from(jobs).join(job_inputs).join(checkpoints)
+    select(jobs, job_inputs.c.spec, _ADVICE.label("advice"))
+    .select_from(jobs)
+    .join(job_inputs)
+    .join(checkpoints)
 )
 _STATUS = select(jobs.c.status).where(
     jobs.c.tenant == bindparam("tenant"), jobs.c.id == bindparam("id")
 )
+
+
+class Activity(Value):
+    """What a running job's worker reports with each heartbeat."""
+
+    rows_embedded: int | None = None
+    rows_to_embed: int | None = None
+    waiting: Notice | None = None
 
 
 @dataclass(frozen=True)
@@ -66,14 +71,27 @@ class JobInputs:
 
 
 @dataclass(frozen=True)
+class Inherited:
+    """What a new job starts with, from the job that it builds on."""
+
+    job_id: str | None = None
+    working: Mapping[int, str] | None = None
+    state: dict[str, Any] | None = None
+    race: dict[str, Any] | None = None
+    result: Result | None = None
+    has_ranker: bool = False
+    """The earlier job's ranker is copied."""
+    models: Mapping[Split, str] = field(default_factory=dict)
+    """For each split, the key of the model whose replies are copied."""
+
+
+@dataclass(frozen=True)
 class NewJob:
     spec: JobSpec
     inputs: JobInputs
     warnings: list[Notice]
-    inline: Sequence[NewDataset] = ()
-    state: dict[str, Any] | None = None
-    race: dict[str, Any] | None = None
-    result: Result | None = None
+    inline: Sequence[NewDataset]
+    inherited: Inherited
 
 
 def _job(db: Database, row: RowMapping) -> Job:
@@ -87,14 +105,14 @@ def _job(db: Database, row: RowMapping) -> Job:
     spec = documents.read_spec(row["spec"])
     shown = {
         **row,
+        "kind": spec.kind,
         "name": spec.name,
         "spec": spec,
         "usage": Usage(**{name: row[name] for name in Usage.model_fields}),
         "progress": row["progress"] | activity | {"seconds_left": left},
         "waiting": waiting,
-        "advice": documents.read_advice(row, row["spec"]) if row["baselines"] else None,
     }
-    return Job(**{name: shown[name] for name in Job.model_fields})
+    return Job.model_validate(shown, extra="ignore")
 
 
 def _missing(job_id: str, param: str | None = None) -> NotFound:
@@ -123,7 +141,7 @@ def create(
             )
             for packed in new.inline:
                 write(db, connection, tenant, packed, inline=True)
-            for used in {plan.pool_dataset, plan.validation_dataset, plan.holdout_dataset}:
+            for used in plan.datasets:
                 connection.execute(insert(job_datasets).values(job_id=job_id, dataset_id=used))
             _add_parts(db, connection, job_id, new)
     except (IntegrityError, OverQuota, TooLarge) as error:
@@ -145,23 +163,28 @@ def _add_parts(db: Database, connection: Connection, job_id: str, new: NewJob) -
             dialects=new.inputs.dialects,
         )
     )
-    parent = new.spec.continue_from or new.spec.evaluate
-    working = connection.scalar(select(checkpoints.c.working).where(checkpoints.c.job_id == parent))
-    result = new.result and documents.written(new.result)
-    saved = {"state": new.state, "race": new.race, "working": working, "result": result}
-    connection.execute(insert(checkpoints).values(job_id=job_id, **saved))
-    if new.spec.evaluate:
-        fitted = select(literal(job_id), rankers.c.fold, rankers.c.arrays).filter_by(
-            job_id=parent, fold=WHOLE_POOL
-        )
-        connection.execute(insert(rankers).from_select(["job_id", "fold", "arrays"], fitted))
+    _inherit(connection, job_id, new.inherited)
     for endpoint in {llm.endpoint for llm in new.spec.llms.values() if llm.endpoint}:
         connection.execute(insert(job_endpoints).values(job_id=job_id, endpoint=endpoint))
-    if new.spec.continue_from:
-        calls.inherit(connection, job_id, new.spec.continue_from, new.inputs.plan.digests)
     events.add(db, connection, job_id, "status", status="queued")
     for warning in new.warnings:
         events.add(db, connection, job_id, "warning", **warning.model_dump())
+
+
+def _inherit(connection: Connection, job_id: str, inherited: Inherited) -> None:
+    connection.execute(
+        insert(checkpoints).values(
+            job_id=job_id,
+            state=inherited.state,
+            race=inherited.race,
+            working=inherited.working or None,
+            result=inherited.result and documents.written(inherited.result),
+        )
+    )
+    if inherited.job_id and inherited.has_ranker:
+        rankers.copy(connection, job_id, inherited.job_id)
+    if inherited.job_id and inherited.models:
+        calls.inherit(connection, job_id, inherited.job_id, inherited.models)
 
 
 def find_repeat(db: Database, tenant: str, key: str, digest: str) -> Job | None:
@@ -208,14 +231,14 @@ def is_leased(db: Database, job_id: str) -> bool:
 
 
 def inputs(db: Database, job_id: str) -> JobInputs:
-    query = select(*job_inputs.c["spec", "plan", "secrets", "dialects"]).where(
+    query = select(*job_inputs.c["plan", "secrets", "dialects"]).where(
         job_inputs.c.job_id == job_id
     )
     with db.reading() as connection:
         row = connection.execute(query).first()
     if row is None:
         raise _missing(job_id)
-    return JobInputs(documents.read_plan(row.plan, row.spec), row.secrets, row.dialects)
+    return JobInputs(documents.read_plan(row.plan), row.secrets, row.dialects)
 
 
 def page(
@@ -264,7 +287,7 @@ def set_status(
         return False
     events.add(db, connection, job_id, "status", status=new, **(reason or {}))
     if new in FINISHED:
-        remove_folds(connection, job_id)
+        rankers.remove_folds(connection, job_id)
     if new not in ACTIVE:
         deliveries.add(db, connection, job_id, new, reason)
     return True

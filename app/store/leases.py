@@ -8,11 +8,10 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from app.store import calls, documents, events
 from app.store.database import Database
-from app.store.jobs import set_status
+from app.store.jobs import Activity, set_status
 from app.store.queue import Claim
 from app.store.tables import checkpoints, job_inputs, jobs
-from casebook.schemas.job import Activity, Call, Phase, Progress, Status, Usage
-from casebook.schemas.plan import Spend
+from casebook.schemas.job import Call, Phase, Progress, Spend, Status, Usage
 from casebook.schemas.result import Result
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Notice
@@ -91,14 +90,14 @@ class Lease:
             self._check_running(connection)
         return False
 
-    def settle(self, more: Usage, call: Call | None = None, digest: str = "") -> None:
+    def settle(self, more: Usage, call: Call | None = None, model: str = "") -> None:
         """Add to the usage, together with the call that it paid for. That is safe to repeat."""
         amounts = {f"more_{name}": amount for name, amount in more}
         with self._db.writing() as connection:
             statement = _PROGRESSED if call else _SETTLE
             if not connection.execute(statement, self._held | amounts).rowcount:
                 raise LeaseLost
-            if call and not calls.add(self._db, connection, self._job_id, call, digest):
+            if call and not calls.add(self._db, connection, self._job_id, call, model):
                 connection.rollback()
 
     def usage(self) -> Usage:
@@ -113,13 +112,17 @@ class Lease:
             )
 
     def checkpoint(
-        self, state: dict[str, Any], result: Result, progress: Progress, round_: dict[str, Any]
+        self,
+        state: dict[str, Any],
+        result: Result | None,
+        progress: Progress,
+        round_: dict[str, Any],
     ) -> None:
         """Repeating it, after a commit whose answer was lost, adds no second event."""
         values = {"job": self._job_id, "round": progress.round, "progress": progress.model_dump()}
         with self._fenced() as connection:
             if connection.execute(_NEXT_ROUND, values).rowcount:
-                self._save(connection, state=state, result=documents.written(result))
+                self._save(connection, state=state, result=result and documents.written(result))
                 events.add(self._db, connection, self._job_id, "round", **round_)
 
     def checkpoint_race(self, state: dict[str, Any]) -> None:

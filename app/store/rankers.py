@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, insert, literal, select
 from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database
@@ -29,6 +29,14 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
         except IntegrityError as error:
             raise NotFound("job_not_found", f"The job {job_id} has been deleted.") from error
     return Ranker.from_bytes(stored)
+
+
+def copy(connection: Connection, job_id: str, source_id: str) -> None:
+    """Gives a job another's ranker for the whole pool, if that has one."""
+    fitted = select(literal(job_id), rankers.c.fold, rankers.c.arrays).filter_by(
+        job_id=source_id, fold=WHOLE_POOL
+    )
+    connection.execute(insert(rankers).from_select(["job_id", "fold", "arrays"], fitted))
 
 
 def remove_folds(connection: Connection, job_id: str) -> None:

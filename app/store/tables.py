@@ -17,6 +17,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 from casebook.schemas.job import Status
@@ -190,10 +191,14 @@ calls = Table(
     _required("prompt_tokens", BigInteger),
     _required("completion_tokens", BigInteger),
     _required("inherited", Boolean),
-    # Of the rest of what was sent: the task, the model and its settings.
-    Column("digest", Text, nullable=False, server_default=""),
+    # A digest of the model that replied, its server and its settings.
+    Column("model", Text, nullable=False, server_default=""),
     Column("wording", Text, nullable=False, server_default=""),
-    UniqueConstraint("job_id", "split", "subset", "row", "sample", "judge", "digest", "wording"),
+    Column("against", Boolean, nullable=False, server_default=false()),
+    UniqueConstraint(
+        *("job_id", "split", "subset", "row", "sample", "judge", "model", "wording", "against"),
+        name="uq_calls_key",
+    ),
     Index(None, "job_id", "id"),
 )
 

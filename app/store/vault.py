@@ -6,6 +6,7 @@ import json
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from filelock import FileLock
@@ -16,6 +17,8 @@ from casebook.errors import Conflict
 from casebook.schemas.job import JobSpec
 from casebook.schemas.llm import ROLES
 from casebook.schemas.values import Value
+
+SpecT = TypeVar("SpecT", bound=JobSpec)
 
 _PARTS = (*ROLES, "scorer", "webhook")
 _SECRET_FIELDS = ("api_key", "secret", "headers")
@@ -33,11 +36,11 @@ class Vault:
         plain = {
             name: secret
             for name in _PARTS
-            if (part := getattr(spec, name)) and any((secret := _secrets_of(part)).values())
+            if (part := getattr(spec, name, None)) and any((secret := _secrets_of(part)).values())
         }
         return self._fernet.encrypt(json.dumps(plain).encode()).decode() if plain else ""
 
-    def unseal(self, spec: JobSpec, sealed: str, new_keys: bool = False) -> JobSpec:
+    def unseal(self, spec: SpecT, sealed: str, new_keys: bool = False) -> SpecT:
         """With its secrets put back.
 
         A caller who brings `new_keys` can do without old ones whose secret key was lost.
@@ -48,7 +51,7 @@ class Vault:
             if not new_keys:
                 raise
             return spec
-        parts = {name: part for name in plain if (part := getattr(spec, name))}
+        parts = {name: part for name in plain if (part := getattr(spec, name, None))}
         opened = {name: type(part)(**dict(part) | plain[name]) for name, part in parts.items()}
         return spec.model_copy(update=opened)
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from app.selection.bandit import Outcome, Pull
 from app.selection.ridge import Array
 from app.selection.space import Space
-from app.selection.strategy import Outcome, Problem, Pull, Ranked, StopReason
+from app.selection.strategy import Problem, Ranked, StopReason
 from casebook.schemas.values import Subset
 
 LISTED_ARMS = 100
@@ -55,16 +56,16 @@ class Peer(ABC):
                 self.stop_reason = "budget" if self._queue else self.ends_on
             return None
         planned = self._queue.popleft()
-        pull = Pull(planned.subset, planned.rows[: allowance - self.spent])
+        pull = Pull(planned.arm, planned.rows[: allowance - self.spent])
         self.spent += len(pull.rows)
         self.pending.append(pull)
         return pull
 
     def tell(self, outcome: Outcome) -> None:
         pull = self.pending.pop(0)
-        self.scores.setdefault(pull.subset, {}).update(zip(pull.rows, outcome.scores, strict=True))
+        self.scores.setdefault(pull.arm, {}).update(zip(pull.rows, outcome.scores, strict=True))
         if not outcome.usable:
-            self._unusable.add(pull.subset)
+            self._unusable.add(pull.arm)
         self.round += 1
         self._advance()
 
@@ -80,10 +81,10 @@ class Peer(ABC):
                 return
             unseen: dict[Subset, dict[int, None]] = {}
             for pull in batch:
-                seen = self.scores.get(pull.subset, ())
+                seen = self.scores.get(pull.arm, ())
                 for row in pull.rows:
-                    if row not in seen and pull.subset not in self._unusable:
-                        unseen.setdefault(pull.subset, {})[row] = None
+                    if row not in seen and pull.arm not in self._unusable:
+                        unseen.setdefault(pull.arm, {})[row] = None
             self._queue.extend(Pull(subset, tuple(rows)) for subset, rows in unseen.items())
 
     @property

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from app.selection.bandit import Pull
 from app.selection.ridge import Array
-from app.selection.strategy import Pull
 from benchmarks.peers.peer import Peer, Script
 from casebook.schemas.values import Subset, Vectors
 

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from casebook._onnx import OnnxEmbedder
 from casebook.bundle import Bundle, damaged
 from casebook.errors import Invalid
-from casebook.prompting.compose import Composed, Query, compose
+from casebook.prompting.compose import Composed, compose
 from casebook.prompting.expected import gold, working
 from casebook.prompting.fields import input_text, input_values, row_from_text
+from casebook.prompting.query import Query
 from casebook.prompting.render import shown_reply
 from casebook.prompting.turns import check_conversations
 from casebook.schemas.prompt import Message
@@ -34,6 +35,7 @@ class Prompter:
     def __init__(self, bundle: Bundle, embed: Embed | None) -> None:
         """Use `Prompter.load`."""
         self._manifest, self._pool, self._embed = bundle.manifest, bundle.pool, embed
+        self._recipe = bundle.manifest.to_recipe()
 
     @classmethod
     def load(
@@ -92,7 +94,7 @@ class Prompter:
         )
         check_conversations(task, [row])
         query = Query(row, self._vector(input_text(task, row)))
-        return compose(self._manifest.recipe, self._pool, query, self._manifest.llm)
+        return compose(self._recipe, self._pool, query, self._manifest.llm)
 
     def _vector(self, text: str) -> Vectors | None:
         if self._embed is None:
@@ -109,7 +111,7 @@ class Prompter:
         try:
             text = input_text(self._manifest.task, row)
             query = Query(row, self._pool.vectors[number] if model else None)
-            compose(self._manifest.recipe, self._pool, query).served()
+            compose(self._recipe, self._pool, query).served()
         except Exception as error:
             raise damaged(path, error) from error
         if model and (ours := self._vector(text)) is not None:

@@ -14,7 +14,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import IO, Literal, Self
+from typing import IO, Any, Literal, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -22,15 +22,18 @@ from pydantic import ValidationError
 from casebook.errors import Invalid
 from casebook.prompting.dialect import Dialect
 from casebook.prompting.pool import Pool
+from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
+from casebook.prompting.wordings import StoredWording
+from casebook.released.bundles import manifest_from_1
 from casebook.retrieval.ranker import Ranker
 from casebook.schemas import limits
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.recipe import FITTED, OwnPrompt, Recipe
+from casebook.schemas.recipe import RecipeSpec
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Value
 
-VERSION = 1
+VERSION = 2
 _MOST_BYTES = 8 * 1024 * limits.MB
 """Unpacked. Several times what the largest dataset and its embeddings take."""
 _ROWS_AT_ONCE = 4096
@@ -47,13 +50,16 @@ class Manifest(Value):
     version: int = VERSION
     job: str
     task: Task
-    recipe: Recipe
-    words: str | OwnPrompt | None
+    recipe: RecipeSpec
+    wording: StoredWording | None
     """What the recipe's `wording` stands for."""
     llm: LlmSpec
     """Only what shapes a request: no address, key or header."""
     dialect: Dialect
     embedding: EmbeddingModel | None
+
+    def to_recipe(self) -> Recipe:
+        return Recipe.from_spec(self.recipe, [self.wording] if self.wording else [])
 
 
 @dataclass(frozen=True)
@@ -63,8 +69,8 @@ class Bundle:
 
     def write(self, file: IO[bytes]) -> None:
         manifest, pool = self.manifest, self.pool
-        numbers = sorted({*chain(*manifest.recipe.subsets)})
-        numbers = pool.numbers.tolist() if manifest.recipe.generator.endswith("-pool") else numbers
+        picker = manifest.to_recipe().picker
+        numbers = picker.rows_in(pool)
         with zipfile.ZipFile(file, "w") as archive:
 
             def member(name: str, method: int = zipfile.ZIP_DEFLATED) -> IO[bytes]:
@@ -85,7 +91,7 @@ class Bundle:
                         out.write(
                             pool.vectors[numbers[at : at + _ROWS_AT_ONCE]].astype("<f4").tobytes()
                         )
-            if pool.ranker and manifest.recipe.generator in FITTED:
+            if pool.ranker and picker.needs_ranker:
                 with member("ranker.npz", zipfile.ZIP_STORED) as out:
                     out.write(pool.ranker.to_bytes())
 
@@ -95,8 +101,13 @@ class Bundle:
         with open(path, "rb") as file:  # noqa: PTH123
             try:
                 with zipfile.ZipFile(file) as archive:
-                    manifest = _manifest(archive, path)
-                    return cls(manifest, _pool(archive, manifest))
+                    document = _document(archive, path)
+                    with archive.open("rows.jsonl") as lines:
+                        rows: dict[int, Row] = dict(map(json.loads, lines))
+                    if document["version"] == 1:
+                        document = manifest_from_1(document, rows.values())
+                    manifest = Manifest.model_validate(document, extra="ignore")
+                    return cls(manifest, _pool(archive, manifest, rows))
             except Invalid:
                 raise
             except Exception as error:
@@ -128,37 +139,34 @@ def _heads(path: str) -> list[str]:
     return [fold(path[:at]) for at, mark in enumerate(path) if mark == "."]
 
 
-def _manifest(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Manifest:
+def _document(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Reads the manifest's JSON, if this client knows its version."""
     if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
         raise ValueError("it unpacks to more than any bundle does")
-    document = json.loads(archive.read("bundle.json"))
+    document: dict[str, Any] = json.loads(archive.read("bundle.json"))
     if document["version"] > VERSION:
         raise Invalid(
             "newer_bundle",
             f"{path} is a bundle of version {document['version']}, from a newer Casebook. This "
             f"client reads up to version {VERSION}. Upgrade casebook-client.",
         )
-    return Manifest.model_validate(document, extra="ignore")
+    return document
 
 
-def _pool(archive: zipfile.ZipFile, manifest: Manifest) -> Pool:
-    recipe = manifest.recipe
-    with archive.open("rows.jsonl") as lines:
-        rows: dict[int, Row] = dict(map(json.loads, lines))
-    numbers = np.array(sorted(rows), np.intp)
-    _check_numbers(numbers.tolist(), recipe)
-    wordings = {} if manifest.words is None else {recipe.wording: manifest.words}
-    pool = Pool(manifest.task, rows, numbers, wordings=wordings)
+def _pool(archive: zipfile.ZipFile, manifest: Manifest, rows: dict[int, Row]) -> Pool:
+    picker, numbers = manifest.to_recipe().picker, np.array(sorted(rows), np.intp)
+    _check_numbers(numbers.tolist(), manifest.recipe)
+    pool = Pool(manifest.task, rows, numbers)
     if manifest.embedding:
         stored = np.frombuffer(archive.read("vectors.f32"), "<f4").reshape(len(rows), -1)
         pool = replace(pool, vectors=np.zeros((numbers[-1] + 1, stored.shape[1]), np.float32))
         pool.vectors[numbers] = stored
-    if recipe.generator in FITTED:
+    if picker.needs_ranker:
         pool = replace(pool, ranker=Ranker.from_bytes(archive.read("ranker.npz")))
     return pool
 
 
-def _check_numbers(numbers: Sequence[int], recipe: Recipe) -> None:
+def _check_numbers(numbers: Sequence[int], recipe: RecipeSpec) -> None:
     if numbers and not 0 <= numbers[0] <= numbers[-1] < limits.DATASET_ROWS:
         raise ValueError("a row's number is out of range")
     if missing := {*chain(*recipe.subsets)}.difference(numbers):

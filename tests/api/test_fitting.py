@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import select
 
+from app.pools import fitting
 from app.retrieval import fit
-from app.store import fitting
 from app.store.tables import rankers
 from tests.support.servers import wait_until
 from tests.support.service import ok

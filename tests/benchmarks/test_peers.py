@@ -101,4 +101,4 @@ def test_explora_takes_one_exemplar_from_each_cluster():
     problem = make_problem(shots=4)
     world = World(replace(problem, pool_vectors=np.eye(16, dtype=np.float32)[np.arange(40) % 4]))
     world.run(SEARCHES["explora-10"](world.problem))
-    assert {frozenset(e % 4 for e in pull.subset) for pull in world.pulls} == {frozenset(range(4))}
+    assert {frozenset(e % 4 for e in pull.arm) for pull in world.pulls} == {frozenset(range(4))}

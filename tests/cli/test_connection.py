@@ -7,11 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from app.engine.submission.submit import submit
+from app.engine.submission.draft import Submitter
+from app.engine.submit import submit
 from app.settings import Settings
 from app.store import keys
 from app.store.context import Context
-from casebook.schemas.spec import JobRequest
+from casebook.schemas.requests import OptimizeRequest
 from tests.support.mock_llm import MockLlm
 from tests.support.service import running
 from tests.support.tickets import ROWS, job_body, learner
@@ -49,7 +50,7 @@ def test_the_embedded_service_runs_no_job_but_its_own(casebook, tickets, tiny):
         context = Context.open(Settings())
         small = {"dataset": ROWS[:30], "validation": 4, "holdout": 0, "budget": {"max_calls": 20}}
         waiting = submit(
-            context, "default", JobRequest(**job_body(other, **small)), None, any_host=True
+            Submitter(context, "default", True), OptimizeRequest(**job_body(other, **small)), None
         )
         context.db.close()
 

@@ -8,7 +8,7 @@ from app.datasets.inference.task import infer_task
 from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.prompting.render import render
-from casebook.schemas.spec import JobRequest
+from casebook.schemas.requests import JobRequest
 from tests.datasets.files import read
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -1,19 +1,23 @@
 import pytest
 
-from app.evaluation.verdict import Trial, judge_holdout
+from app.evaluation.advice import RowScores, judge_holdout
+from app.evaluation.summary import summarise
+from casebook.schemas.result import Holdout
 
 
 def trial(right):
-    return Trial([1.0] * right + [0.0] * (100 - right))
+    return RowScores([1.0] * right + [0.0] * (100 - right))
 
 
 def judged(same_as=None, classifier=None, **rivals):
     """The chosen prompt scores 70."""
     baselines = {"random": 40, "zero_shot": 30, "knn_pool": 50} | rivals
     trials = {
-        name: trial(n) if n is not None else Trial([None] * 100) for name, n in baselines.items()
+        name: trial(n) if n is not None else RowScores([None] * 100)
+        for name, n in baselines.items()
     }
-    return judge_holdout(trial(70), trials, None, classifier and trial(classifier).scores, same_as)
+    scores = judge_holdout(trial(70), trials, None, classifier and trial(classifier).scores)
+    return Holdout(**dict(scores), summary=summarise(scores, trials, same_as))
 
 
 @pytest.mark.parametrize(
@@ -37,7 +41,7 @@ def test_the_advice_is_against_the_strongest_rival(rivals, outcome, rival, openi
         holdout.baselines[rival].interval,
     )
     assert holdout.summary.startswith(opening)
-    assert holdout.verdict == "better"
+    assert holdout.baselines["random"].interval[0] > 0
 
 
 def test_a_recipe_that_is_a_rival_is_never_ahead_and_is_recommended_as_it_is():

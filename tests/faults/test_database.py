@@ -8,9 +8,9 @@ from app.store import keys, queue
 from app.store.database import Database
 from app.store.leases import Lease
 from casebook.errors import Unavailable
+from casebook.prompting.recipe import ZERO_SHOT
 from casebook.schemas.job import Progress
-from casebook.schemas.recipe import Entrant, Recipe
-from casebook.schemas.result import Result, race_fields
+from casebook.schemas.result import Result
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
 from tests.support.cluster import CASEBOOK, PATIENCE, Process, variables
 from tests.support.mock_llm import Response
@@ -73,7 +73,7 @@ def test_a_checkpoint_that_is_written_twice_is_one_round(cluster, tickets, llm):
     job_id, db = cluster.api.submit(open_job(llm, tickets)), cluster.context.db
     lease, result = (
         Lease(db, queue.claim(db, {}, 60)),
-        Result(subsets=[], **race_fields([Entrant.entered(Recipe.fixed([]))])),
+        Result(subsets=[], recipe=ZERO_SHOT.ranked(), recipes=[ZERO_SHOT.ranked()]),
     )
 
     for number in (1, 1, 2):

@@ -1,13 +1,19 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from app.scoring.settling import with_instruction, with_spellings
 from casebook.errors import Invalid
-from casebook.prompting.compose import Query, compose
+from casebook.prompting.compose import compose
+from casebook.prompting.pickers import PICKERS, NearestRows
 from casebook.prompting.pool import Pool
+from casebook.prompting.query import Query
+from casebook.prompting.recipe import Recipe
 from casebook.prompting.render import render
+from casebook.prompting.wordings import TASK_INSTRUCTION, OtherInstruction
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.recipe import Recipe
+from casebook.schemas.recipe import GeneratorName
 from casebook.schemas.task import Task
 
 ROW = {"text": "{a}", "label": " GOOD", "why": "Because."}
@@ -56,16 +62,33 @@ QUERY = Query(ROW, np.float32([1, 0]))
     ],
 )
 def test_generators(generator, picked):
-    recipe = Recipe.of(generator, 2, [(3, 2), (0, 1)])
+    recipe = Recipe(PICKERS[generator].of(2, [(3, 2), (0, 1)]))
 
     assert compose(recipe, POOL, QUERY).rows == picked
 
 
 @pytest.mark.parametrize(("order", "kept"), [("best-last", (1, 0)), ("best-first", (0, 1))])
 def test_a_prompt_that_would_overflow_loses_its_least_useful_exemplars(order, kept):
-    room = compose(Recipe.of("knn-pool", 2), POOL, QUERY).prompt.tokens
+    room = compose(Recipe(NearestRows(2)), POOL, QUERY).prompt.tokens
     llm = LlmSpec(context_tokens=room + 10, max_output_tokens=10)
 
-    assert (
-        compose(Recipe(generator="knn-pool", shots=4, order=order), POOL, QUERY, llm).rows == kept
-    )
+    assert compose(Recipe(NearestRows(4), order=order), POOL, QUERY, llm).rows == kept
+
+
+@pytest.mark.parametrize("generator", get_args(GeneratorName))
+def test_every_generator_has_a_picker_whose_recipe_survives_its_json(generator):
+    other = OtherInstruction(number=2, instruction="Sort it.", lists_labels=False)
+    for wording in (TASK_INSTRUCTION, other):
+        recipe = Recipe(PICKERS[generator].of(2, [(3, 2), (0, 1)]), wording)
+
+        assert Recipe.from_spec(recipe.ranked(), [other]) == recipe
+        assert recipe.spec().generator == generator
+
+
+def test_a_stored_task_renders_by_its_own_spellings_whatever_a_reader_would_say():
+    stored = task(labels=["good", "bad"]).replace(spellings={"GOOD": "bad"}, lists_labels=True)
+
+    prompt = render(stored, [ROW], {"text": "b"})
+
+    assert "The possible answers are: good, bad" in prompt.text
+    assert "Label: bad" in prompt.text

@@ -51,8 +51,8 @@ class SearchContract:
         world = World(self.problem(pool=20, rows=12))
         self.finish(world)
         for pull in world.pulls:
-            assert len(set(pull.subset)) == len(pull.subset) > 0
-            assert set(pull.subset) <= set(range(20))
+            assert len(set(pull.arm)) == len(pull.arm) > 0
+            assert set(pull.arm) <= set(range(20))
             assert pull.rows
             assert set(pull.rows) <= set(range(12))
 
@@ -88,7 +88,7 @@ class CandidatesContract(SearchContract):
     def test_it_finds_the_best_candidate_and_tries_no_other_subset(self):
         world = World(self.problem(candidates=CANDIDATES, budget=400))
         assert self.finish(world).ranking()[0].subset == BEST
-        assert {pull.subset for pull in world.pulls} <= set(map(tuple, CANDIDATES))
+        assert {pull.arm for pull in world.pulls} <= set(map(tuple, CANDIDATES))
 
     @pytest.mark.parametrize("count", [1, 2])
     def test_fewer_candidates_than_places_are_all_ranked(self, count):
@@ -161,7 +161,7 @@ class ProductContract(CandidatesContract):
         world = World(self.problem(pool=pool, budget=5000))
         search = self.finish(world)
         assert search.stop_reason == "exhausted"
-        assert len({frozenset(pull.subset) for pull in world.pulls}) == subsets
+        assert len({frozenset(pull.arm) for pull in world.pulls}) == subsets
 
     def test_no_usable_subset_is_exhausted_with_nothing_to_show(self):
         world = World(self.problem(pool=7, budget=5000), too_long=frozenset(range(7)))
@@ -172,7 +172,7 @@ class ProductContract(CandidatesContract):
     def test_an_unusable_subset_is_not_pulled_again(self):
         world = World(self.problem(budget=400, concurrency=1), too_long=frozenset({0, 4}))
         self.finish(world)
-        refused = [pull.subset for pull in world.pulls if {0, 4} & set(pull.subset)]
+        refused = [pull.arm for pull in world.pulls if {0, 4} & set(pull.arm)]
         assert len(refused) == len(set(refused)) > 0
 
     @pytest.mark.parametrize("candidates", [None, CANDIDATES])

@@ -5,10 +5,10 @@ import pytest
 
 from app.selection import case, registry
 from app.selection.arm import Arm, Observations
+from app.selection.bandit import Pull
 from app.selection.features import Features
 from app.selection.label_bias import LabelBias
 from app.selection.score_model import Design, ScoreModel
-from app.selection.strategy import Pull
 from tests.selection.contract import BEST, CANDIDATES
 from tests.selection.world import World, make_problem
 
@@ -120,7 +120,7 @@ def test_unpromising_arms_are_dropped_but_never_the_best(monkeypatch):
         monkeypatch.setattr(case, name, 4)
     world = World(make_problem(pool=400, rows=8, budget=600, labels=None), fractional=True)
     search = world.run(registry.start(world.problem))
-    tried = {pull.subset for pull in world.pulls}
+    tried = {pull.arm for pull in world.pulls}
     assert len(search.effects()) < 20 * 5 < 2 * len(tried)
     assert search.spent == len(world.trials)
     assert world.quality(search.ranking()[0].subset) == max(map(world.quality, tried))

@@ -1,45 +1,50 @@
 import json
 import random
-from typing import get_args
 
+import numpy as np
 import pytest
 
 from app.selection import race_priors
-from app.selection.race import Contender, Race
-from casebook.schemas.recipe import GeneratorName
+from app.selection.bandit import Outcome
+from app.selection.race import Race, RecipePrior
+from app.selection.race_model import Effect, RaceModel
+from casebook.prompting.pickers import PICKERS
 
 RANKED = [[1, 2, 3, 4, 5], [6, 7, 8, 9, 10], [2, 4, 6, 8, 10]]
 RECIPES = {
     recipe.name: recipe
-    for recipe in race_priors.entrants(get_args(GeneratorName), [0, 2, 5], 5, RANKED)
+    for recipe in race_priors.raced_recipes(PICKERS.values(), [0, 2, 5], 5, RANKED)
 }
-CONTENDERS = [
-    Contender(name, race_priors.effects_of(recipe, True, 0.05), 40 + 15 * recipe.shots, rows=500)
+PRIORS = [
+    RecipePrior(
+        name, race_priors.effects_of(recipe, True, 0.05), 40 + 15 * recipe.picker.shots, rows=500
+    )
     for name, recipe in RECIPES.items()
 ]
 FAMILIES = {
     "zero-shot": lambda name: name == "zero-shot",
     "retrieval": lambda name: "-pool" in name,
     "plain KNN": lambda name: name.startswith("knn-pool"),
-    "fixed": lambda name: bool(RECIPES[name].subsets),
+    "fixed": lambda name: bool(RECIPES[name].picker.subsets),
 }
 
 
 def run(accuracy, allowance, seed=0, restore=False, **options):
     """The race at its end, and its pulls. `accuracy` gives None for a recipe whose calls fail."""
-    race, pulls = Race(CONTENDERS, **options), []
+    race, pulls = Race(PRIORS, **options), []
     while True:
         while pull := race.ask(allowance):
             pulls.append(pull)
         if not race.pending:
             return race, pulls
-        name, rows = race.pending[0].name, race.pending[0].rows
+        name, rows = race.pending[0].arm, race.pending[0].rows
         if (chance := accuracy(name)) is None:
-            race.tell([None] * len(rows), failed=rows)
+            race.tell(Outcome((None,) * len(rows), failed=rows))
         else:
-            race.tell([float(random.Random(f"{seed}{name}{j}").random() < chance) for j in rows])
+            draws = (random.Random(f"{seed}{name}{j}").random() for j in rows)
+            race.tell(Outcome(tuple(float(draw < chance) for draw in draws)))
         if restore:
-            race = Race(CONTENDERS, **options, state=json.loads(json.dumps(race.dump())))
+            race = Race(PRIORS, **options, state=json.loads(json.dumps(race.dump())))
 
 
 def winner(race):
@@ -77,16 +82,16 @@ def test_a_recipe_that_cannot_win_gets_few_calls(seed):
 
 def test_a_cheaper_recipe_wins_only_if_it_loses_next_to_nothing():
     assert winner(run(lambda name: 1.0, 500)[0]) == "zero-shot"
-    assert winner(run(lambda name: 1.0 if RECIPES[name].shots == 5 else 0.9, 500)[0]) not in (
-        name for name, recipe in RECIPES.items() if recipe.shots < 5
-    )
+    assert winner(
+        run(lambda name: 1.0 if RECIPES[name].picker.shots == 5 else 0.9, 500)[0]
+    ) not in (name for name, recipe in RECIPES.items() if recipe.picker.shots < 5)
 
 
 def test_a_recipe_that_is_too_long_is_neither_scored_nor_chosen():
-    race, pulls = run(lambda name: 0.2 + 0.1 * RECIPES[name].shots, 200, most_tokens=80)
+    race, pulls = run(lambda name: 0.2 + 0.1 * RECIPES[name].picker.shots, 200, most_tokens=80)
 
-    assert {RECIPES[pull.name].shots for pull in pulls} == {0, 2}
-    assert RECIPES[winner(race)].shots == 2
+    assert {RECIPES[pull.arm].picker.shots for pull in pulls} == {0, 2}
+    assert RECIPES[winner(race)].picker.shots == 2
 
 
 def test_a_recipe_whose_calls_fail_is_not_chosen_for_its_prior():
@@ -96,11 +101,11 @@ def test_a_recipe_whose_calls_fail_is_not_chosen_for_its_prior():
 
 
 def test_rows_that_fail_for_all_and_one_long_input_remove_no_recipe():
-    race = Race(CONTENDERS, most_tokens=140, first_rows=8)
+    race = Race(PRIORS, most_tokens=140, first_rows=8)
     while pull := race.ask(200):
         scores = [None if row < 5 else 1.0 for row in pull.rows]
         tokens = sum(400 if row == 5 else 100 for row in pull.rows if row >= 5)
-        race.tell(scores, tokens, failed=[row for row in pull.rows if row < 5])
+        race.tell(Outcome(scores, failed=[row for row in pull.rows if row < 5], tokens=tokens))
 
     assert all(each.can_win for each in race.standings())
 
@@ -116,3 +121,14 @@ def test_neither_a_restore_nor_a_smaller_allowance_changes_a_decision(seed):
 
     assert (again, restored.standings()) == (pulls, race.standings())
     assert fewer[:-1] == pulls[: len(fewer) - 1]
+
+
+@pytest.mark.parametrize("count", [3, 64, 100])
+def test_the_last_of_many_recipes_learns_from_its_scores(count):
+    model = RaceModel([{str(number): Effect(0.5, 0.2)} for number in range(count)])
+    scores = np.full((count, 80), np.nan)
+    scores[0, :40], scores[-1] = 0.0, 1.0
+
+    means = model.belief(scores, np.zeros(scores.shape, bool)).means
+
+    assert (means[0], means[1], means[-1]) == pytest.approx((0, 0.5, 1), abs=0.02)

@@ -56,10 +56,10 @@ def test_case_papers_belief_is_ridge_regression_on_all_its_pulls():
     )
     world = World(problem)
     belief = world.run(registry.start(problem)).belief()
-    assert len(world.pulls) > len({pull.subset for pull in world.pulls})
+    assert len(world.pulls) > len({pull.arm for pull in world.pulls})
 
     similarity = (problem.pool_vectors @ problem.row_vectors.T).mean(axis=1)
-    xs = np.array([np.isin(range(12), pull.subset) * similarity for pull in world.pulls])
+    xs = np.array([np.isin(range(12), pull.arm) * similarity for pull in world.pulls])
     rewards = [np.mean(world.outcome(pull).scores) for pull in world.pulls]
     v_inv = np.linalg.inv(np.eye(12) + xs.T.astype(float) @ xs)
     shown = [feature.exemplar for feature in belief.features]

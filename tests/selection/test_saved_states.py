@@ -22,7 +22,7 @@ def test_a_version_1_state_restores_and_runs_on_without_paying_twice(strategy):
     problem = make_problem(strategy=strategy, budget=300, current=[3, 2])
     search = registry.restore(problem, saved["state"])
     assert search.round == 6
-    assert [[list(pull.subset), list(pull.rows)] for pull in search.pending] == saved["pending"]
+    assert [[list(pull.arm), list(pull.rows)] for pull in search.pending] == saved["pending"]
     assert [[list(r.subset), r.score, r.scored_on] for r in search.ranking()] == saved["ranking"]
 
     world = World(problem, failures=0.1)

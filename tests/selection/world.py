@@ -7,7 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from app.selection.strategy import Outcome, Problem
+from app.selection.bandit import Outcome
+from app.selection.strategy import Problem
 from casebook.schemas.spec import SearchSpec
 
 
@@ -63,9 +64,9 @@ class World:
         return float(0.8 * level + 0.2 * luck if self.fractional else luck < level)
 
     def outcome(self, pull):
-        if self.too_long & set(pull.subset):
+        if self.too_long & set(pull.arm):
             return Outcome((None,) * len(pull.rows), (None,) * len(pull.rows), usable=False)
-        scores = tuple(self.score(pull.subset, row) for row in pull.rows)
+        scores = tuple(self.score(pull.arm, row) for row in pull.rows)
         return Outcome(scores, tuple(map(self.answer, pull.rows, scores)))
 
     def answer(self, row, score):
@@ -78,7 +79,7 @@ class World:
 
     @property
     def trials(self):
-        return {(pull.subset, row) for pull in self.pulls for row in pull.rows}
+        return {(pull.arm, row) for pull in self.pulls for row in pull.rows}
 
     def run(self, strategy, allowance=None, between=lambda strategy: strategy, rounds=None):
         """Drive to the end, or for `rounds`. `between` may swap the strategy at every step."""

@@ -8,11 +8,12 @@ import pytest
 from langchain_core.load import loads
 from langchain_core.messages import convert_to_openai_messages
 
-from app.serving.exports import export, omission
+from app.serving.exports import WRITERS
+from app.serving.exports.template import FixedPrompt
 from casebook.prompting.conversation import transcript
+from casebook.prompting.recipe import Recipe
 from casebook.prompting.render import render
-from casebook.schemas.recipe import Entrant, Recipe
-from casebook.schemas.result import RankedSubset, Result, race_fields
+from casebook.schemas.result import RankedSubset, Result
 from casebook.schemas.task import Structure, Task, Tool
 
 MARKS = "file://a {x} {{ y }} {% if %} {# z #} #} {{{ $1 \\n 你好 {"
@@ -25,7 +26,8 @@ TASKS = [TASK, TASK.model_copy(update={"format": "text"})]
 TOP = RankedSubset(
     rank=1, rows=list(range(len(ROWS))), exemplars=ROWS, score=1, interval=(0, 1), scored_on=5
 )
-ROUTED = Result(subsets=[TOP], **race_fields([Entrant.entered(Recipe.of("knn-pool", 2))]))
+BEST = Recipe.fixed(TOP.rows).ranked()
+RESULT = Result(subsets=[TOP], recipe=BEST, recipes=[BEST])
 
 CHAT = [{"role": "user", "content": "a {b}\nUser: c"}, {"role": "assistant", "content": "d"}]
 CHAT += CHAT[:1]
@@ -38,20 +40,21 @@ CALLING = Task(
     conversation=True,
     structure=Structure(tools=[Tool(name="file", parameters=["lc", "note"])]),
 )
-CALLING_RESULT = ROUTED.model_copy(
-    update={"subsets": [TOP.model_copy(update={"exemplars": CALLED})]}
-)
 SCHEMA = {"description": MARKS, "properties": {"lc": {"$ref": "#/$defs/a"}}}
 FIELDS = {"tools": [{"type": "function", "function": {"name": "file", "parameters": SCHEMA}}]}
 
 
+def export(format, task):
+    return WRITERS[format](FixedPrompt(task, ROWS, RESULT, {}))
+
+
 def with_calls(format, task=CALLING):
-    return export(format, task, CALLING_RESULT, extra_body=FIELDS)
+    return WRITERS[format](FixedPrompt(task, CALLED, RESULT, FIELDS))
 
 
 def saved(folder, format, task):
     path = folder / f"{task.format}.json"
-    path.write_text(json.dumps(export(format, task, ROUTED)))
+    path.write_text(json.dumps(export(format, task)))
     return path
 
 
@@ -61,7 +64,7 @@ def scored(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_json_holds_the_scored_prompt(task):
-    prompt = export("json", task, ROUTED)["prompt"]
+    prompt = export("json", task)["prompt"]
     last = "".join(p if isinstance(p, str) else QUERY[p["field"]] for p in prompt["last_message"])
     assert [*prompt["messages"], {"role": "user", "content": last}] == scored(task)
 
@@ -126,10 +129,3 @@ def test_dspy_shows_the_instruction_and_the_exemplars(tmp_path):
     assert MARKS in prompt.system
     assert MARKS in shown
     assert "a{b}" in answer
-
-
-@pytest.mark.parametrize("format", ["json", "dspy", "langchain", "promptfoo"])
-def test_only_a_routed_result_says_what_is_left_out(format):
-    fixed = ROUTED.model_copy(update=race_fields([Entrant.entered(Recipe.fixed(TOP.rows))]))
-    assert omission(ROUTED) in json.dumps(export(format, TASK, ROUTED))
-    assert "leaves out" not in json.dumps(export(format, TASK, fixed))

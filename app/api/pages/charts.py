@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from casebook.schemas.recipe import Entrant
+from casebook.schemas.recipe import RankedRecipe
 
 _MOST_STEPS = 5
 
@@ -48,7 +48,7 @@ class Curve:
         return cls(x, y or Axis.covering((value for _, value in points), least_span=0.05), points)
 
     @classmethod
-    def by_tokens(cls, recipes: Sequence[Entrant]) -> Self:
+    def by_tokens(cls, recipes: Sequence[RankedRecipe]) -> Self:
         """Their scores against their prompts' lengths."""
         points = [(each.prompt_tokens or 0, each.score or 0) for each in recipes]
         return cls(Axis.covering((x for x, _ in points), least_span=_MOST_STEPS), SCORES, points)

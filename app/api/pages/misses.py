@@ -39,6 +39,8 @@ def find_misses(db: Database, job: Job, result: Result, window: Window) -> Misse
         asked = sorted(holdout.mistakes, key=lambda mistake: mistake.row)[part]
         made = (calls.of_prompt(db, job.id, "holdout", m.subset, wording, m.row) for m in asked)
         wrong = [_deciding(task, of_row) for of_row in made]
+    elif not result.subsets:
+        return Misses(0, False, [])
     else:
         by_row = defaultdict(list)
         for call in calls.of_prompt(db, job.id, "validation", result.subsets[0].rows):

@@ -22,7 +22,7 @@ router = router_for("Aliases", "/v1/aliases")
 class AliasTarget(Value):
     job: Name
     recipe: Name | None = None
-    """An entrant's id. By default, the recipe that the job chose."""
+    """A recipe's id. By default, the recipe that the job chose."""
     require: Literal["level", "ahead"] | None = None
     """Refuse the move, with 409, unless the job's advice is at least this."""
 
@@ -40,8 +40,8 @@ def put_alias(
             "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
         )
     job = jobs.get(context.db, who.tenant, body.job, "job")
-    result = checkpoints.result(context.db, job)
-    is_chosen = result.entrant(body.recipe) == result.recipe
+    result = checkpoints.required_result(context.db, job)
+    is_chosen = result.recipe_by_id(body.recipe) == result.recipe
     if body.recipe and job.status not in FINISHED:
         message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
         raise Conflict("job_not_finished", message, "recipe")
@@ -87,7 +87,7 @@ def _warned(context: Context, who: Access, alias: Alias) -> Alias:
     if not job.advice or job.advice.outcome != "behind":
         return alias
     # Another of its recipes may be the very rival that is better.
-    if alias.recipe and alias.recipe != checkpoints.result(context.db, job).recipe.id:
+    if alias.recipe and alias.recipe != checkpoints.required_result(context.db, job).recipe.id:
         return alias
     warning = Notice(code="job_behind", message=_standing(job, job.advice))
     return alias.model_copy(update={"warnings": [warning]})
@@ -95,5 +95,5 @@ def _warned(context: Context, who: Access, alias: Alias) -> Alias:
 
 def _standing(job: Job, advice: Advice) -> str:
     how = "behind" if advice.outcome == "behind" else "only level with"
-    rival = rival_names(job.spec.against)[advice.rival]
+    rival = rival_names(job.spec)[advice.rival]
     return f"The prompt of {job.id} is {how} {rival} ({100 * advice.gain:+.0f} points)."

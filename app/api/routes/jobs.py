@@ -9,14 +9,15 @@ from app.api.bodies import CheckedRequest
 from app.api.deps import Ctx, JobId, OwnJob, Paging, Polls, Waker, Who, Words, router_for
 from app.api.disconnects import while_connected
 from app.api.tenants import in_thread
+from app.engine.optimize.running.checkpoint import describe_search
 from app.engine.scheduling import steering
-from app.engine.stages.checkpoint import describe
-from app.engine.submission.submit import estimate, submit
+from app.engine.submission.draft import Submitter
+from app.engine.submit import estimate, submit
 from app.store import calls, events, jobs
 from app.store.caches import forget_deleted
 from casebook.schemas.job import ACTIVE, Call, Event, Job, Status
 from casebook.schemas.replies import Checkpoint, Estimate, Page
-from casebook.schemas.spec import JobRequest, ResumeRequest
+from casebook.schemas.requests import JobRequest, ResumeRequest
 
 router = router_for("Jobs", "/v1/jobs")
 
@@ -42,7 +43,7 @@ def create_job(
 
     The same `Idempotency-Key` with the same body answers with the first job.
     """
-    job = submit(context, who.tenant, body, idempotency_key or None, any_host=who.any_host)
+    job = submit(Submitter(context, who.tenant, who.any_host), body, idempotency_key or None)
     wake(job.id)
     return job
 
@@ -50,7 +51,7 @@ def create_job(
 @router.post("/estimate")
 def estimate_job(body: NewJob, context: Ctx, who: Who) -> Estimate:
     """What this job would spend, and what is inferred for it. Calls no model, stores nothing."""
-    return estimate(context, who.tenant, body, any_host=who.any_host)
+    return estimate(Submitter(context, who.tenant, who.any_host), body)
 
 
 @router.get("")
@@ -122,4 +123,4 @@ def list_calls(job: OwnJob, context: Ctx, window: Paging) -> Page[Call]:
 @router.get("/{job_id}/checkpoint")
 def read_checkpoint(job: OwnJob, context: Ctx) -> Checkpoint:
     """The search's model after its latest round. 409 before the first."""
-    return describe(context.db, job)
+    return describe_search(context.db, job)

@@ -31,7 +31,7 @@ def show_jobs(
 def show_report(
     job: OwnJob, request: Request, context: Ctx, who: Who, refresh: Refresh = True
 ) -> HTMLResponse:
-    """The verdict, and the evidence for it. A job that has not finished shows its best so far."""
+    """The advice, and the evidence for it. A job that has not finished shows its best so far."""
     commands = Commands(job, str(request.base_url).rstrip("/"), needs_key=not who.any_host)
     return report_page(context.db, who.tenant, commands, refresh)
 

@@ -16,14 +16,13 @@ from app.api.disconnects import while_connected
 from app.api.examples import INPUTS, example
 from app.api.tenants import in_thread_for
 from app.serving import prompts
-from app.serving.exports import export
+from app.serving.exports import export_fixed
 from app.serving.exports.bundle import bundle_of
 from app.serving.predictions import predict
 from app.serving.target import target_of
 from app.store.database import Database
 from casebook.bundle import Bundle
 from casebook.prompting.compose import Composed
-from casebook.prompting.own_prompt import task_to_read
 from casebook.prompting.turns import check_conversations
 from casebook.schemas import limits
 from casebook.schemas.llm import LlmSpec, Name
@@ -65,21 +64,21 @@ def read_result(job_id: JobId, context: Ctx, who: Who) -> Result:
     responses={200: {"content": {"application/zip": {}}}},
 )
 def export_result(
-    job_id: JobId, context: Ctx, who: Who, format: ExportFormat = "json", recipe: Name | None = None
+    job_id: JobId,
+    context: Ctx,
+    who: Who,
+    format: ExportFormat = "bundle",
+    recipe: Name | None = None,
 ) -> Response:
     """The recipe as a file that needs no service.
 
-    A `bundle` holds any recipe. The others hold a fixed one, or else the top subset.
+    A `bundle` holds any recipe. The others hold only one whose exemplars are fixed.
     """
     served = prompts.load(context.db, who.tenant, job_id)
     if format == "bundle":
         named = {"Content-Disposition": f'attachment; filename="{job_id}.casebook"'}
         return _in_pieces(_written(bundle_of(served, recipe)), "application/zip", named)
-    spec = served.job.spec
-    task = spec.served_task
-    if isinstance(words := spec.search.wordings.get(served.result.entrant(recipe).wording), str):
-        task = task.model_copy(update={"instruction": words})
-    return JSONResponse(export(format, task, served.result, recipe, spec.target.output_fields))
+    return JSONResponse(export_fixed(served, format, recipe))
 
 
 def _written(bundle: Bundle) -> Iterator[bytes]:
@@ -144,8 +143,7 @@ async def make_predictions(
     served = await in_thread_for(job_id, prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
     built = await in_thread_for(job_id, _built, served, body, target.llm)
-    task = task_to_read(served.job.spec.task, served.recipe(body.recipe, body.generator).wording)
     client = await clients.get(target)
     async with while_connected(request.receive):
-        found = await predict(client, task, body.inputs, built, body.samples or task.samples)
+        found = await predict(client, built, body.samples or served.job.spec.task.samples)
     return Predictions(predictions=found)

@@ -1,1 +1,1 @@
-"""Paying for a model call: reserving, sending, grading and storing it."""
+"""What a job adds around each answer: the ledger, the stored replies and the score."""

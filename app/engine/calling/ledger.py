@@ -6,31 +6,29 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import Literal, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_fixed
 
 from app.engine.calling.pace import Pace
-from app.evaluation.allocation import affordable, allocate, ceiling
+from app.planning.budget import Stage, ceiling, spare_trials, total_of
+from app.planning.plan import Plan
 from app.store.database import DISK_FULL
 from app.store.leases import Lease
 from casebook.errors import Unavailable
 from casebook.schemas.job import Call, Job, Usage
-from casebook.schemas.plan import Plan, Spend
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Notice
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Stage = Literal["prepare", "search", "generator", "holdout"]
-"""The phase whose part of the budget pays for a call."""
 
 _DATABASE_PATIENCE = 120
 """Seconds for which a reply in hand is held while the database is down."""
 
 
 class OutOfBudget(Exception):
-    """The stage has spent its allowance. What is left of the budget is owed to a later phase."""
+    """The stage has spent its allowance. What is left of the budget is kept for a later phase."""
 
 
 class Ledger:
@@ -38,15 +36,12 @@ class Ledger:
 
     def __init__(self, lease: Lease, job: Job, plan: Plan) -> None:
         self.lease = lease
-        self.allocation = allocate(job.spec.budget, plan)
-        self.pace = Pace(self.allocation.total.calls - job.usage.calls, job.waiting)
+        self.allocation = plan.allocate(job.spec.budget)
+        self.pace = Pace(total_of(self.allocation).calls - job.usage.calls, job.waiting)
         self.holdout_calls = 0
         self.has_progressed = False
         """Until it has, a slice does not yield, or a job that is slow to load would starve."""
         self._budget = job.spec.budget
-        self._pair = plan.rates.pair
-        self._taught_row = plan.rates.taught_row
-        self._digests = plan.digests
         self._warnings = list(job.warnings)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
         self._patient = True
@@ -66,8 +61,9 @@ class Ledger:
         with suppress(Unavailable):
             await self._in_order(partial(self._give_back, stage))
 
-    async def settle(self, tokens: Usage, call: Call | None = None) -> None:
-        await self.write(self.lease.settle, tokens, call, self._digests[call.split] if call else "")
+    async def settle(self, tokens: Usage, call: Call | None = None, model: str = "") -> None:
+        """Adds to the usage, and stores the call that it paid for under its `model`'s key."""
+        await self.write(self.lease.settle, tokens, call, model)
 
     def has_warned(self, code: str) -> bool:
         return any(warning.code == code for warning in self._warnings)
@@ -78,15 +74,10 @@ class Ledger:
             self._warnings.append(Notice(code=code, message=message))
             await self.write(self.lease.warn, list(self._warnings))
 
-    async def spare_pairs(self, stage: Stage) -> int:
-        """The pairs that the stage could still pay for, at what calls have really cost."""
-
-        def count() -> int:
-            usage = self.lease.usage()
-            pair = usage * (self._pair.calls / usage.calls) if usage.calls else self._pair
-            return affordable(self._ceiling(stage), pair, after=usage)
-
-        return await self.write(count)
+    async def spare_trials(self, stage: Stage) -> int:
+        """How many more trials the stage could pay for."""
+        used = await self.write(self.lease.usage)
+        return spare_trials(self._ceiling(stage), self.allocation[stage].each, used)
 
     def stop_waiting(self) -> None:
         """From now on a write fails at once if the database is down."""
@@ -114,15 +105,7 @@ class Ledger:
         return Retrying(retry=retry, stop=gives_up, wait=wait_fixed(0.2), reraise=True)(action)
 
     def _ceiling(self, stage: Stage) -> Budget:
-        holdout, owed = self.allocation.holdout, Spend()
-        if stage != "holdout" and holdout.calls:
-            owed = holdout * max(0.0, 1 - self.holdout_calls / holdout.calls)
-        if stage in ("prepare", "search"):
-            owed += self.allocation.generator
-        if stage == "prepare":
-            owed += self.allocation.search
-        rate = self._taught_row if stage == "prepare" else self._pair
-        return ceiling(self._budget, self.allocation, owed, stage != "holdout" and not rate.cost)
+        return ceiling(self._budget, self.allocation, stage, self.holdout_calls)
 
     def _reserve(self, stage: Stage) -> bool:
         reserved = self.lease.reserve(self._ceiling(stage))
@@ -136,4 +119,5 @@ class Ledger:
     def _count(self, stage: Stage, calls: int) -> None:
         self.has_progressed = True
         self.pace.called(calls)
-        self.holdout_calls += calls * (stage == "holdout")
+        if stage == "holdout":
+            self.holdout_calls += calls

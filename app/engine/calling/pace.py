@@ -2,7 +2,7 @@
 
 import time
 
-from casebook.schemas.job import Activity
+from app.store.jobs import Activity
 from casebook.schemas.values import Notice
 
 _PATIENCE = 2

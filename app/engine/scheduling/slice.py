@@ -9,7 +9,8 @@ from math import inf
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.pace import Pace
 from app.engine.calling.stop_signal import Halt, Outage, Stop, StopSignal
-from app.engine.stages.pipeline import run_phases
+from app.engine.kinds import KINDS
+from app.engine.stages.job_run import open_run
 from app.models.endpoints import job_caps
 from app.settings import Settings
 from app.store import jobs, queue
@@ -68,9 +69,15 @@ class Slice:
         db, claim, signal = self._context.db, self._claim, StopSignal()
         job, inputs = jobs.get(db, claim.tenant, claim.job_id), jobs.inputs(db, claim.job_id)
         ledger = Ledger(self._lease, job, inputs.plan)
-        work = asyncio.create_task(
-            run_phases(self._context, claim.tenant, job, inputs, ledger, signal, claim.outages > 0)
-        )
+
+        async def run_job() -> Result:
+            after_outage = claim.outages > 0
+            async with open_run(
+                self._context, claim.tenant, job, inputs, ledger, signal, after_outage
+            ) as run:
+                return await KINDS[job.kind].run(run)
+
+        work = asyncio.create_task(run_job())
         try:
             await self._keep_lease(work, ledger, signal)
             ending = Halt() if work.cancelled() else work.exception() or work.result()

@@ -1,15 +1,14 @@
 """Cancelling, pausing and resuming a job. Asking for the state it is in already is no error."""
 
-from app.engine.submission.draft import check_budget, check_parts, check_prices
-from app.evaluation.allocation import allocate
+from app.engine.submission.checks import check_parts, check_prices
 from app.models.endpoints import admitted
 from app.models.remote_scorer import admit_scorer
-from app.store import jobs
+from app.planning.budget import check_covers_usage, check_reaches_result
+from app.store import checkpoints, jobs
 from app.store.context import Context
 from casebook.errors import Conflict, Invalid
 from casebook.schemas.job import ACTIVE, Job, JobSpec
-from casebook.schemas.plan import Plan
-from casebook.schemas.spec import Budget, ResumeRequest
+from casebook.schemas.requests import ResumeRequest
 from casebook.schemas.values import Notice
 
 _ON_REQUEST = Notice(code="paused_on_request", message="The job was paused. Resume it to go on.")
@@ -42,15 +41,18 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     budget = job.spec.budget.model_copy(update=request.budget.model_dump(exclude_unset=True))
     inputs = jobs.inputs(context.db, job.id)
     if request.budget.model_fields_set:
-        _check_new_budget(budget, request.budget.model_fields_set, job, inputs.plan)
+        check_covers_usage(request.budget, job.usage)
+        if checkpoints.result(context.db, job.id) is None:
+            check_reaches_result(budget, inputs.plan.allocate(budget), job.usage)
     secrets = request.llms
     if unknown := secrets.keys() - job.spec.llms.keys():
         role = min(unknown)
         raise Invalid("no_such_model", f"The job has no `{role}`. Give the key as `llm`.", role)
     before = context.vault.unseal(job.spec, inputs.secrets, new_keys=bool(secrets))
     llms = before.llms
-    if job.spec.evaluate and job.spec.target_llm and "llm" in secrets:
-        secrets.setdefault("target_llm", secrets["llm"])
+    # Roles that had one model, with one key, keep having one.
+    twins = {twin: secrets[role] for role in secrets for twin in llms if llms[twin] == llms[role]}
+    secrets = twins | secrets
     for role, new in secrets.items():
         llms[role] = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
     llms = admitted(llms, secrets, context.settings, any_host=any_host)
@@ -60,22 +62,6 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     check_parts(spec)
     check_prices(spec)
     return spec
-
-
-def _check_new_budget(budget: Budget, changed: set[str], job: Job, plan: Plan) -> None:
-    used = {
-        "max_calls": job.usage.calls,
-        "max_tokens": job.usage.tokens,
-        "max_cost": job.usage.cost,
-    }
-    for name, limit in budget:
-        if name in changed and limit is not None and limit < used[name]:
-            message = f"The job has used {used[name]:g} of `{name}` already, which counts."
-            raise Invalid("budget_too_small", message, f"budget.{name}")
-    if job.progress.best_score is None and not job.spec.evaluate:
-        parts = allocate(budget, plan)
-        before = parts.prepare if parts.prepare.calls > job.usage.calls else job.usage
-        check_budget(budget, parts.holdout, parts.generator + plan.rates.pair + before)
 
 
 def _expect(job: Job, status: str) -> Job:

@@ -1,1 +1,1 @@
-"""What a job does: prepare, search, race and holdout."""
+"""The stages that several kinds of job share, and what each is handed."""

@@ -1,1 +1,1 @@
-"""Turns a request into a job: checks it, splits its data, and plans its budget."""
+"""What every kind of job uses to turn a request into a plan."""

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from app.serving.exports.template import AS_TRANSCRIPT, exported, omission, usage, variables
+from app.serving.exports.template import AS_TRANSCRIPT, FixedPrompt, usage, variables
 from casebook.prompting.expected import gold, working
 from casebook.prompting.fields import input_values
 from casebook.prompting.render import full_instruction
-from casebook.schemas.result import Result
-from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
 _LAYOUT = "DSPy lays the prompt out in its own way, so its score may differ from the job's."
@@ -18,9 +16,9 @@ _FIELDS = (
 )
 
 
-def dspy_state(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[str, Any]:
-    composed = exported(task, result)
-    exemplars = composed.pool.exemplars(composed.rows)
+def dspy_state(export: FixedPrompt) -> dict[str, Any]:
+    task, extra_body = export.task, export.extra_body
+    exemplars = export.exemplars
     worked = bool(task.rationale_field) or any(working(task, row) for row in exemplars)
     steps = [task.rationale_field or "reasoning"] if worked else []
     fields = [*task.input_fields, *steps, task.answer_field]
@@ -51,7 +49,7 @@ def dspy_state(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[s
             "signature": f"{', '.join(inputs)} -> {', '.join(outputs)}",
             "variables": dict(zip(task.input_fields, inputs, strict=True)),
             "layout": _LAYOUT,
-            "omission": omission(result),
+            "omission": None,
             **({"usage": note} if note else {}),
             **({"extra_body": extra_body} if extra_body else {}),
         },

@@ -4,16 +4,13 @@ from typing import Any
 
 from app.serving.exports.template import (
     SYSTEM_TURN,
-    omission,
-    open_prompt,
+    FixedPrompt,
     takes_turns,
     template,
     usage,
     variables,
 )
 from casebook.schemas.prompt import Message
-from casebook.schemas.result import Result
-from casebook.schemas.task import Task
 
 _MESSAGE_CLASSES = {
     "system": "SystemMessage",
@@ -25,13 +22,14 @@ _TURNS = f"The input is a conversation. Give it as a list of messages. {SYSTEM_T
 _FIELDS = 'Bind the tools or schema to the model: `model.bind(**prompt.metadata["extra_body"])`.'
 
 
-def langchain_prompt(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[str, Any]:
-    *fixed, query = open_prompt(task, result).messages
+def langchain_prompt(export: FixedPrompt) -> dict[str, Any]:
+    task, extra_body = export.task, export.extra_body
+    *fixed, query = export.with_slots().messages
     names = dict(zip(task.input_fields, variables(task.input_fields), strict=True))
     slots = {field: f"{{{name}}}" for field, name in names.items()}
     # Pairs, since LangChain reads any object with a key "lc" as one of its own.
     pairs = [list(pair) for pair in names.items()]
-    metadata: dict[str, object] = {"variables": pairs, "omission": omission(result)}
+    metadata: dict[str, object] = {"variables": pairs, "omission": None}
     if note := usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None):
         metadata["usage"] = note
     if extra_body:

@@ -4,14 +4,11 @@ from typing import Any
 
 from app.serving.exports.template import (
     SYSTEM_TURN,
+    FixedPrompt,
     Slot,
-    omission,
-    open_prompt,
     parts,
     usage,
 )
-from casebook.schemas.result import Result
-from casebook.schemas.task import Task
 
 _TURNS = (
     "The input is a conversation. Send its turns after `prompt.messages`, in place of "
@@ -20,13 +17,14 @@ _TURNS = (
 _FIELDS = "Add the fields of `prompt.extra_body` to every request."
 
 
-def plain_document(task: Task, result: Result, extra_body: dict[str, Any]) -> dict[str, Any]:
-    prompt = open_prompt(task, result)
+def plain_document(export: FixedPrompt) -> dict[str, Any]:
+    task, extra_body = export.task, export.extra_body
+    prompt = export.with_slots()
     *fixed, query = prompt.messages
     note = usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None)
     return {
         "version": 1,
-        "omission": omission(result),
+        "omission": None,
         **({"usage": note} if note else {}),
         "task": task.model_dump(mode="json"),
         "prompt": {
@@ -37,7 +35,7 @@ def plain_document(task: Task, result: Result, extra_body: dict[str, Any]) -> di
             "max_tokens": prompt.reply_tokens,
             **({"extra_body": extra_body} if extra_body else {}),
         },
-        **result.model_dump(mode="json"),
+        **export.result.model_dump(mode="json"),
     }
 
 

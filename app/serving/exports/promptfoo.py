@@ -4,15 +4,12 @@ import json
 from typing import Any
 
 from app.serving.exports.template import (
-    omission,
-    open_prompt,
+    FixedPrompt,
     template,
     usage,
     variables,
 )
 from casebook.promptfoo import escaped, with_texts
-from casebook.schemas.result import Result
-from casebook.schemas.task import Task
 
 _TURNS = (
     "The input is a conversation, but a prompt file cannot hold a varying number of turns. "
@@ -26,17 +23,17 @@ _TEXT_OR_TRANSCRIPT = (
 )
 
 
-def promptfoo_prompt(task: Task, result: Result, extra_body: dict[str, Any]) -> list[Any]:
+def promptfoo_prompt(export: FixedPrompt) -> list[Any]:
+    task, extra_body = export.task, export.extra_body
     names = zip(task.input_fields, variables(task.input_fields), strict=True)
     slot = _TEXT_OR_TRANSCRIPT if task.conversation else "{{ NAME }}"
     slots = {field: slot.replace("NAME", name) for field, name in names}
     messages: list[Any] = with_texts(
-        open_prompt(task, result).messages, lambda text: template(text, escaped, slots)
+        export.with_slots().messages, lambda text: template(text, escaped, slots)
     )
-    # Comments, because any other key would be sent to the model.
-    notes = [omission(result), usage(task, with_turns=_TURNS, with_fields=_config(extra_body))]
-    comments = "".join(f"{{# {note} #}}" for note in notes if note)
-    messages[0]["content"] = comments + messages[0]["content"]
+    if note := usage(task, with_turns=_TURNS, with_fields=_config(extra_body)):
+        # A comment, because any other key would be sent to the model.
+        messages[0]["content"] = f"{{# {note} #}}{messages[0]['content']}"
     return messages
 
 

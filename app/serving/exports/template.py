@@ -5,14 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from app.serving.prompts import subsets_pool
-from casebook.prompting.compose import Composed, Query, compose
 from casebook.prompting.conversation import transcript
+from casebook.prompting.render import render
 from casebook.schemas.prompt import Message, Prompt
-from casebook.schemas.recipe import Recipe
 from casebook.schemas.result import Result
 from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 _SLOT = "\0"
 """Goes around a field's name. It is refused in all users' text, so it marks slots alone."""
@@ -34,25 +34,28 @@ class Slot:
     field: str
 
 
-def exported(task: Task, result: Result) -> Composed:
-    """The served recipe if it is fixed, or else the top subset, on an input of slots."""
-    rows = result.recipe.fixed_rows if result.recipe.is_exportable else None
-    recipe = Recipe.fixed(result.subsets[0].rows if rows is None else rows)
-    slots = {field: f"{_SLOT}{field}{_SLOT}" for field in task.input_fields}
-    return compose(recipe, subsets_pool(task, result), Query(slots))
+@dataclass(frozen=True)
+class FixedPrompt:
+    """A recipe that shows every input the same exemplars."""
 
+    task: Task
+    exemplars: list[Row]
+    result: Result
+    extra_body: dict[str, Any]
+    """The tools and the schema that go with the prompt."""
 
-def open_prompt(task: Task, result: Result) -> Prompt:
-    """In its `text`, a conversation's slot stands for the whole transcript."""
-    composed = exported(task, result)
-    prompt = composed.prompt
-    if not task.conversation:
-        return prompt
-    (slot,) = composed.query.row.values()
-    before, _, after = prompt.text.rpartition(transcript(slot))
-    text = f"{before}{slot}{after}"
-    as_text = (Message(role="user", content=text),)
-    return replace(prompt, text=text, messages=prompt.messages if takes_turns(task) else as_text)
+    def with_slots(self) -> Prompt:
+        """The prompt for an input of slots. In `text`, a conversation's stands for a transcript."""
+        task = self.task
+        slots = {field: f"{_SLOT}{field}{_SLOT}" for field in task.input_fields}
+        prompt = render(task, self.exemplars, slots)
+        if not task.conversation:
+            return prompt
+        (slot,) = slots.values()
+        before, _, after = prompt.text.rpartition(transcript(slot))
+        text = f"{before}{slot}{after}"
+        messages = prompt.messages if takes_turns(task) else (Message(role="user", content=text),)
+        return replace(prompt, text=text, messages=messages)
 
 
 def takes_turns(task: Task) -> bool:
@@ -91,22 +94,3 @@ def usage(task: Task, *, with_turns: str, with_fields: str | None) -> str | None
     with_conversation = with_turns if takes_turns(task) else AS_TRANSCRIPT
     notes = [with_conversation if task.conversation else None, with_fields]
     return " ".join(filter(None, notes)) or None
-
-
-def omission(result: Result) -> str | None:
-    """What an export leaves out of the served recipe."""
-    if result.recipe.is_exportable:
-        return None
-    if result.generator == "current":
-        return (
-            "The job serves your own prompt, which you have already. This export holds the top "
-            "subset's prompt, so the job's holdout score does not apply to it."
-        )
-    from_pool = result.generator.endswith("-pool")
-    source = "the whole pool" if from_pool else f"its top {result.routed_subsets} subsets"
-    return (
-        f"This export leaves out routing. The job picks exemplars for each input from {source} "
-        f"(generator {result.generator}), but the exported prompt always shows the top subset, "
-        "so the job's holdout score does not apply to it. For routed prompts, use the job's "
-        "/prompts route."
-    )

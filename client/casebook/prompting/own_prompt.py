@@ -30,12 +30,6 @@ def needs_only_inputs(task: Task, own: OwnPrompt) -> bool:
     return all(find_field(task.input_fields, name) for name in slots(own))
 
 
-def task_to_read(task: Task, wording: str) -> Task:
-    """Generated working says nothing of where the replies to an own prompt put their answer."""
-    is_own = wording == "current" and task.rationales
-    return task.model_copy(update={"rationale_field": None}) if is_own else task
-
-
 def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
     """Slots are filled in one pass, so a value that holds `{{…}}` stays text."""
     messages = [sent for each in own.messages for sent in _messages(task, each, row)]

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from casebook.prompting.own_prompt import own_prompt
-from casebook.prompting.render import renderer
+from casebook.prompting.wordings import Wording
 from casebook.retrieval.ranker import Ranker
 from casebook.schemas.prompt import Prompt
-from casebook.schemas.recipe import OwnPrompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Subset, Vectors
 
@@ -34,8 +32,6 @@ class Pool:
     vectors: Vectors = field(default_factory=lambda: np.empty((0, 0), np.float32))
     """By row number, so that the pools of one dataset share them."""
     seed: int = 0
-    wordings: Mapping[str, str | OwnPrompt] = field(default_factory=dict)
-    """As in the job's search."""
     ranker: Ranker | None = None
 
     def positions(self, subset: Sequence[int]) -> Subset:
@@ -56,16 +52,12 @@ class Pool:
         return replace(self, numbers=self.numbers[~np.isin(self.numbers, list(rows))], ranker=None)
 
     @cached_property
-    def renderer(self) -> Callable[[Subset, str], Callable[[Row], Prompt]]:
+    def renderer(self) -> Callable[[Subset, Wording], Callable[[Row], Prompt]]:
         """By subset and wording. Many inputs get the same few, whose text is then made once."""
-        task, rows, wordings = self.task, self.rows, self.wordings
+        task, rows = self.task, self.rows
 
         @lru_cache(8)
-        def of(subset: Subset, wording: str) -> Callable[[Row], Prompt]:
-            words = wordings[wording] if wording else task.instruction
-            if isinstance(words, OwnPrompt):
-                return partial(own_prompt, task, words)
-            worded = task.model_copy(update={"instruction": words})
-            return renderer(worded, [rows[number] for number in subset])
+        def of(subset: Subset, wording: Wording) -> Callable[[Row], Prompt]:
+            return wording.renderer(task, [rows[number] for number in subset])
 
         return of

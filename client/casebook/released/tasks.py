@@ -47,18 +47,24 @@ def settled_task(stored: Mapping[str, Any], rows: Iterable[Row]) -> Task:
         spell = (_speller_1 if stored.get("version", 1) == 1 else _speller_2)(task.labels)
         answers = sorted({answer for row in rows for answer in stated_answers(task, row)})
         spellings = {each: label for each in answers if (label := spell(each)) and label != each}
-    return with_instruction(task.model_copy(update={"spellings": spellings}), task.instruction)
+    lists_labels = _lists_labels(task, task.instruction)
+    return task.model_copy(update={"spellings": spellings, "lists_labels": lists_labels})
 
 
-def with_instruction(task: Task, instruction: str) -> Task:
-    """Sets the instruction. The labels were listed after it unless it named them all."""
+def other_instruction(task: Task, number: int, instruction: str) -> dict[str, Any]:
+    """One of `search.instructions`, as it is stored today."""
+    lists_labels = _lists_labels(task, instruction)
+    return {"number": number, "instruction": instruction, "lists_labels": lists_labels}
+
+
+def _lists_labels(task: Task, instruction: str) -> bool:
+    """The labels were listed after an instruction unless it named them all."""
     labels = task.labels or task.tags
     named = _index(labels, _unpunctuated) | _index(labels, _spaced)
     either = "|".join(map(regex.escape, sorted(filter(None, named), key=len, reverse=True)))
     pattern = regex.compile(f"{_BEFORE}(?:{either or '(?!)'}){_AFTER}", regex.V1)
     names_all = {named[name] for name in pattern.findall(_spaced(instruction))}.issuperset(labels)
-    lists_labels = not (labels and names_all)
-    return task.model_copy(update={"instruction": instruction, "lists_labels": lists_labels})
+    return not (labels and names_all)
 
 
 def _speller_1(labels: Sequence[str]) -> Speller:

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
 from casebook.schemas.llm import LlmSpec, Role, by_role
-from casebook.schemas.plan import Spend, Split
 from casebook.schemas.result import Advice
 from casebook.schemas.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
 from casebook.schemas.task import Task
@@ -15,35 +14,51 @@ from casebook.schemas.values import Notice, Value
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 Phase = Literal["prepare", "search", "generator", "holdout", "done"]
+Kind = Literal["optimize", "evaluate"]
+Split = Literal["pool", "validation", "holdout"]
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
-ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
-AGAINST = "against"
-"""The `wording` of the calls for the job that an evaluation is against."""
+
+
+class Spend(Value):
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float = 0.0
+    """At the prices given. A model with no price adds nothing."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            **{name: getattr(self, name) + getattr(other, name) for name in Spend.model_fields}
+        )
+
+    def __mul__(self, times: float) -> "Spend":
+        return Spend(
+            calls=round(self.calls * times),
+            prompt_tokens=round(self.prompt_tokens * times),
+            completion_tokens=round(self.completion_tokens * times),
+            cost=self.cost * times,
+        )
 
 
 class JobSpec(Value):
     """The request with every default and inference filled in, and without its secrets."""
 
+    kind: Kind
     name: str | None = None
     dataset: str
-    validation: int | str
-    """The count split off the dataset, or the id of a dataset of its own."""
-    holdout: int | str
+    """Where the exemplars come from."""
     task: Task
     llm: LlmSpec
     target_llm: LlmSpec | None = None
     judge_llm: LlmSpec | None = None
-    teacher_llm: LlmSpec | None = None
     scorer: ScorerSpec | None = None
-    search: SearchSpec
     budget: Budget
-    continue_from: str | None = None
-    evaluate: str | None = None
-    """The id of the job whose recipe this one scores."""
-    against: str | None = None
-    against_llm: LlmSpec | None = None
     webhook: WebhookSpec | None = None
 
     @property
@@ -74,6 +89,41 @@ class JobSpec(Value):
         is_base = self.target.api != "chat"
         return self.task.model_copy(update={"format": "text"}) if is_base else self.task
 
+    @property
+    def current_name(self) -> str:
+        """What the baseline `current` is called in a sentence."""
+        return "your current prompt"
+
+
+class OptimizeSpec(JobSpec):
+    """A job that chooses a recipe, and tests it on held-out rows."""
+
+    kind: Literal["optimize"] = "optimize"
+    validation: int | str
+    """The count split off the dataset, or the id of a dataset of its own."""
+    holdout: int | str
+    teacher_llm: LlmSpec | None = None
+    search: SearchSpec
+    continue_from: str | None = None
+
+
+class EvaluateSpec(JobSpec):
+    """A job that scores another job's recipe on new rows. `llm` is the model that it scores."""
+
+    kind: Literal["evaluate"] = "evaluate"
+    evaluate: str
+    """The id of the job whose recipe this one scores."""
+    holdout: str
+    against: str | None = None
+    against_llm: LlmSpec | None = None
+
+    @property
+    def current_name(self) -> str:
+        return self.against or super().current_name
+
+
+AnySpec = Annotated[OptimizeSpec | EvaluateSpec, Field(discriminator="kind")]
+
 
 class Progress(Value):
     round: int = 0
@@ -88,14 +138,6 @@ class Progress(Value):
     """In all. Both are null unless the job is embedding rows now."""
 
 
-class Activity(Value):
-    """What a running job's worker reports with each heartbeat."""
-
-    rows_embedded: int | None = None
-    rows_to_embed: int | None = None
-    waiting: Notice | None = None
-
-
 class Usage(Spend):
     """`calls` counts every call that could be billed, those in flight included."""
 
@@ -105,11 +147,12 @@ class Usage(Spend):
 
 class Job(Value):
     id: str
+    kind: Kind
     name: str | None = None
     status: Status
     phase: Phase
     stop_reason: Literal["converged", "budget", "exhausted"] | None
-    """Why the search ended."""
+    """Why the search ended. Null if the job has none."""
     progress: Progress
     usage: Usage
     warnings: list[Notice]
@@ -119,7 +162,7 @@ class Job(Value):
     """Why a running job makes no progress, such as the endpoint's last error. It keeps trying."""
     advice: Advice | None = None
     """As in its result's holdout."""
-    spec: JobSpec
+    spec: AnySpec
     created_at: datetime
     finished_at: datetime | None
 
@@ -145,7 +188,9 @@ class Call(Value):
     judge: bool = False
     """This is the grade of the judge or the caller's scorer, and its score is the row's."""
     wording: str = ""
-    """As in the recipe, or `against` for the job that an evaluation is against."""
+    """As in the recipe."""
+    against: bool = False
+    """The prompt is of the job that an evaluation is against."""
     reply: str | None = None
     answer: str | None = None
     score: float | None = None

@@ -80,17 +80,10 @@ class LlmSpec(Value):
         return (prompt_tokens * self.price.input + completion_tokens * self.price.output) / 1e6
 
 
-class NamedEndpoint(LlmSpec):
-    """An endpoint from the operator's configuration."""
-
-    max_jobs: Annotated[int, Field(ge=1)] | None = None
-    """How many jobs may run on it at once."""
-
-
 Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
 def by_role(holder: object) -> dict[Role, Any]:
     """The models that a job or a request gives."""
-    return {role: llm for role in ROLES if (llm := getattr(holder, role))}
+    return {role: llm for role in ROLES if (llm := getattr(holder, role, None))}

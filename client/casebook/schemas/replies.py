@@ -5,8 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from casebook.schemas.job import JobSpec
-from casebook.schemas.plan import Spend
+from casebook.schemas.job import AnySpec, Spend
 from casebook.schemas.prompt import Message
 from casebook.schemas.values import Notice, Value
 
@@ -38,12 +37,12 @@ class Estimate(Value):
     """Null without `llm.price`."""
     phases: dict[str, Spend]
     """How that splits over `search`, `generator` and `holdout`. The probe is their first call.
-    A teacher's calls are under `prepare`."""
+    A teacher's calls are under `prepare`. An evaluation has only `holdout`."""
     rows: dict[str, int]
     """The sizes of the `pool`, `validation` and `holdout`."""
     sample_prompt: SamplePrompt
     warnings: list[Notice]
-    spec: JobSpec
+    spec: AnySpec
 
 
 class Checkpoint(Value):
@@ -93,7 +92,7 @@ class Alias(Value):
     name: str
     job: str
     recipe: str | None = None
-    """The entrant that it serves, if not the one that the job chose."""
+    """The recipe that it serves, if not the one that the job chose."""
     updated_at: datetime
     warnings: list[Notice] = Field(default_factory=list)
     """`job_behind` if the job's advice is `behind`."""

@@ -1,25 +1,14 @@
 """What a job found."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from casebook.errors import Invalid
-from casebook.schemas.recipe import Entrant, EntrantGenerator
+from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.values import Interval, Row, Value
 
 Baseline = Literal["zero_shot", "random", "knn_pool", "current"]
-
-
-class GeneratorTrial(Value):
-    """How one entrant did in the race."""
-
-    generator: EntrantGenerator
-    subsets: int
-    """How many of the top subsets `knn` and `mmr` pick from."""
-    score: float
-    scored_on: int
 
 
 class RankedSubset(Value):
@@ -87,24 +76,25 @@ class Confusion(Value):
     rows: int
 
 
-class Holdout(Value):
-    """The chosen prompt beside the baselines, on rows that no choice was made on.
-
-    An evaluation without `against` has no baseline, and so no `advice`, `verdict` or `against`.
-    """
+class HoldoutScores(Value):
+    """The chosen prompt beside the baselines, on rows that no choice was made on."""
 
     rows: int
     selected: Selected
     baselines: dict[Baseline, Comparison]
     advice: Advice | None
+    """Null in an evaluation without `against`, which has no baseline."""
     classifier: Classifier | None = None
     """Only where the answers are labels."""
-    verdict: Literal["better", "worse", "inconclusive"] | None
-    against: Baseline | None
     rows_needed: int | None = None
-    """If inconclusive: about how many holdout rows would tell a gain of this size from zero."""
+    """If the rows cannot tell it from the advice's rival: about how many would."""
+
+
+class Holdout(HoldoutScores):
+    """The held-out scores, what they mean, and what went wrong."""
+
     summary: str
-    """The advice and the verdict in words."""
+    """The advice in words."""
     mistakes: list[Mistake] = Field(default_factory=list)
     """The first 50. The report has them all."""
     wrong: int | None = None
@@ -121,49 +111,21 @@ class ExemplarEffect(Value):
 
 class Result(Value):
     subsets: list[RankedSubset]
-    recipe: Entrant
+    """The search's best. Empty if the job named a pool generator or `zero-shot`."""
+    recipe: RankedRecipe
     """The one that is served."""
-    recipes: list[Entrant]
-    """Every entrant, best first."""
-    generator: EntrantGenerator
-    routed_subsets: int
-    """How many of the top subsets `knn` and `mmr` pick from."""
-    generator_trials: list[GeneratorTrial] = Field(default_factory=list)
-    """The entrants that the race scored."""
+    recipes: list[RankedRecipe]
+    """Every recipe that was considered, best first."""
     holdout: Holdout | None = None
     effects: list[ExemplarEffect] = Field(default_factory=list)
     """The exemplars that helped and hurt most, best first."""
     suspect_rows: list[int] = Field(default_factory=list)
     """Pool rows whose label the other rows speak against, most doubtful first."""
 
-    def entrant(self, recipe_id: str | None) -> Entrant:
+    def recipe_by_id(self, recipe_id: str | None) -> RankedRecipe:
         """By default, the one that is served."""
         by_id = {each.id: each for each in self.recipes}
         if recipe_id is not None and recipe_id not in by_id:
             message = f"This job has no recipe {recipe_id!r}. It has {', '.join(by_id)}."
             raise Invalid("unknown_recipe", message, "recipe")
         return by_id[recipe_id] if recipe_id else self.recipe
-
-
-def serving(recipe: Entrant) -> dict[str, Any]:
-    """The fields of a `Result` that say what is served."""
-    return {
-        "recipe": recipe,
-        "generator": recipe.generator,
-        "routed_subsets": len(recipe.subsets) or 1,
-    }
-
-
-def race_fields(entrants: Sequence[Entrant]) -> dict[str, Any]:
-    """The fields of a `Result` that are read off the race, given its entrants, best first."""
-    trials = [
-        GeneratorTrial(
-            generator=each.generator,
-            subsets=len(each.subsets) or 1,
-            score=each.score,
-            scored_on=each.scored_on,
-        )
-        for each in entrants
-        if each.score is not None
-    ]
-    return serving(entrants[0]) | {"recipes": list(entrants), "generator_trials": trials}

@@ -1,14 +1,14 @@
-"""A job as the caller asks for it."""
+"""The parts of a job's request: its search, budget, scorer and webhook."""
 
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, SecretStr, StrictInt
 
 from casebook.schemas import limits
-from casebook.schemas.llm import LlmSpec, Name, Role, by_role
+from casebook.schemas.llm import Name
 from casebook.schemas.recipe import GeneratorName, OwnPrompt
-from casebook.schemas.task import TaskSpec, Text
-from casebook.schemas.values import Row, Value
+from casebook.schemas.task import Text
+from casebook.schemas.values import Value
 
 StrategyName = Literal["case", "case-paper", "halving"]
 RowNumbers = Annotated[list[StrictInt], Field(min_length=1, max_length=limits.SHOTS)]
@@ -54,7 +54,7 @@ class SearchSpec(Value):
     ) = None
     """Search only these subsets: lists of row numbers, in prompt order."""
     current: RowNumbers | OwnPrompt | None = None
-    """The prompt in use today: a subset, or your own messages. The verdict is against it."""
+    """The prompt in use today: a subset, or your own messages. It is one of the baselines."""
     instructions: Annotated[list[Text], Field(max_length=limits.INSTRUCTIONS)] = Field(
         default_factory=list
     )
@@ -75,12 +75,6 @@ class SearchSpec(Value):
     @property
     def own_prompt(self) -> OwnPrompt | None:
         return self.current if isinstance(self.current, OwnPrompt) else None
-
-    @property
-    def wordings(self) -> dict[str, str | OwnPrompt]:
-        """By a recipe's `wording`, what takes the place of the task's instruction."""
-        others = {f"instruction-{n}": text for n, text in enumerate(self.instructions, 1)}
-        return {**others, **({"current": self.own_prompt} if self.own_prompt else {})}
 
     @property
     def subset_size(self) -> int:
@@ -121,64 +115,3 @@ class WebhookSpec(Value):
     """Required. `whsec_` and a key in base64, which signs each message. Never shown again."""
     headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
     """Sent with every message. Secret too."""
-
-
-class JobRequest(Value):
-    """Only `dataset` and `llm` are required. With `continue_from` or `evaluate`, not even those."""
-
-    name: Annotated[str, Field(max_length=200)] | None = None
-    """Free text, shown and searched in lists."""
-    dataset: Name | list[Row] | None = None
-    """A dataset id, or the rows themselves."""
-    validation: RowCount | Name | list[Row] | None = None
-    """A dataset id, rows, or a count to split off the dataset. By default up to 100."""
-    holdout: RowCount | Name | list[Row] | None = None
-    """The same, for the rows behind the verdict. 0 skips it."""
-    task: TaskSpec = TaskSpec()
-    llm: LlmSpec | None = None
-    target_llm: LlmSpec | None = None
-    """The model for the holdout and for serving, if not `llm`."""
-    judge_llm: LlmSpec | None = None
-    """The model that grades replies under the `judge` metric, if not `llm`."""
-    teacher_llm: LlmSpec | None = None
-    """The model that writes the working under `task.rationales`, if not `llm`."""
-    scorer: ScorerSpec | None = None
-    """What grades replies under the `remote` metric."""
-    search: SearchSpec = SearchSpec()
-    budget: Budget = Budget()
-    continue_from: Name | None = None
-    """A finished job whose replies and checkpoint this one starts from."""
-    evaluate: Name | None = None
-    """A finished job or an alias. Its recipe is scored on `holdout`, and nothing is searched."""
-    against: Name | None = None
-    """With `evaluate`: a job or an alias to score on the same rows, as the baseline `current`."""
-    against_llm: LlmSpec | None = None
-    """The model for `against`. By default `target_llm` if that is given, and else its own."""
-    webhook: WebhookSpec | None = None
-
-    @property
-    def llms(self) -> dict[Role, LlmSpec]:
-        return by_role(self)
-
-
-class NewSecrets(Value):
-    api_key: Annotated[SecretStr, Field(max_length=8000)] | None = None
-    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
-
-
-class ResumeRequest(Value):
-    """What is left out stays as it was."""
-
-    budget: Budget = Budget()
-    """For the whole job, what it has spent included."""
-    llm: NewSecrets | None = None
-    target_llm: NewSecrets | None = None
-    judge_llm: NewSecrets | None = None
-    teacher_llm: NewSecrets | None = None
-    against_llm: NewSecrets | None = None
-    scorer: ScorerSpec | None = None
-    """The same scorer at another address. Scores that it gave before are kept."""
-
-    @property
-    def llms(self) -> dict[Role, NewSecrets]:
-        return by_role(self)

@@ -1,6 +1,6 @@
 """The small types that every layer shares."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,10 @@ class Value(BaseModel):
         use_attribute_docstrings=True,
         hide_input_in_errors=True,
     )
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with these fields changed. Unlike `model_copy`, it checks them."""
+        return self.model_validate(dict(self) | changes)
 
 
 class Notice(Value):

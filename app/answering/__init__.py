@@ -1,0 +1,1 @@
+"""The one way from a prompt to an answer, for jobs and for serving alike."""

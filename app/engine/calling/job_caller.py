@@ -1,0 +1,119 @@
+"""Calls one model for a job: pays from its ledger, and decides what each failure means for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from app.answering.caller import FREE_TO_RETRY, OF_EITHER, Attempt, Caller
+from app.engine.calling.ledger import Ledger
+from app.engine.calling.stop_signal import Outage, Stop, StopSignal
+from app.engine.calling.throttle import Throttle
+from app.models.language_model import CallFailed, Fault, LanguageModel, Reply
+from app.models.retry import ATTEMPTS, LONGEST_WAIT
+from app.planning.budget import Stage
+from casebook.schemas.job import Usage
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class JobPayer:
+    """Pays for one call from a stage's part of the budget."""
+
+    ledger: Ledger
+    signal: StopSignal
+    throttle: Throttle
+    llm: LlmSpec
+    stage: Stage
+    is_hopeless: Callable[[], bool]
+
+    async def send(self, attempt: Attempt, prompt: Prompt) -> Reply:
+        async with self.throttle.turn():
+            await self.ledger.reserve(self.stage)
+        try:
+            reply = await attempt()
+        except CallFailed as failure:
+            await self._account_for(failure, prompt)
+            raise
+        self.ledger.pace.answered()
+        return reply
+
+    async def sleep(self, seconds: float) -> None:
+        await self.signal.sleep(seconds)
+
+    def stop(self, failure: CallFailed, has_worked: bool) -> Exception:
+        """Ends the slice: the job waits, is paused, or fails."""
+        fault = failure.fault
+        if fault is Fault.RATE_LIMITED or (fault is Fault.UNAVAILABLE and has_worked):
+            return self.signal.send(Outage(failure.notice))
+        # `resume` takes a new key, but no new URL, model or cap.
+        curable = has_worked or fault in (Fault.KEY, Fault.CREDIT, Fault.UNAVAILABLE)
+        return self.signal.send(Stop("paused" if curable else "failed", failure.notice))
+
+    def usage_of(self, outcome: Reply | CallFailed) -> Usage:
+        return Usage(
+            prompt_tokens=outcome.prompt_tokens,
+            completion_tokens=outcome.completion_tokens,
+            cost=self.llm.cost(outcome.prompt_tokens, outcome.completion_tokens),
+            estimated=outcome.estimated,
+        )
+
+    async def _account_for(self, failure: CallFailed, prompt: Prompt) -> None:
+        if failure.fault in (Fault.UNAVAILABLE, Fault.RATE_LIMITED):
+            self.ledger.pace.failed(failure.notice)
+        if failure.retry_after and failure.fault in ATTEMPTS:
+            # The server's wait holds for the whole job. A long one is spent without a worker.
+            self.signal.keep_quiet(failure.retry_after)
+            if failure.retry_after > LONGEST_WAIT:
+                self.signal.send(Outage(failure.notice))
+        if not failure.billed:
+            await self.ledger.give_back(self.stage)
+        elif failure.prompt_tokens or failure.completion_tokens:
+            await self.ledger.settle(self.usage_of(failure))
+        else:
+            # No count came back, but the prompt may have been read and billed.
+            cost = self.llm.cost(prompt.tokens, 0)
+            await self.ledger.settle(Usage(prompt_tokens=prompt.tokens, cost=cost, estimated=True))
+
+
+class JobCaller(Caller[JobPayer]):
+    """A job must not stop for one bad prompt. So before it blames the endpoint for a failure, it
+    tests the endpoint with a plain prompt.
+    """
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        backoff: float,
+        *,
+        plain_prompt: Callable[[], Prompt],
+        has_worked: bool,
+        in_doubt: bool,
+    ) -> None:
+        """`in_doubt` says that the endpoint may be down, though it has worked."""
+        super().__init__(model, backoff, has_worked=has_worked, is_up=has_worked and not in_doubt)
+        self._plain_prompt = plain_prompt
+        self._was_in_doubt = has_worked and in_doubt
+
+    async def test_endpoint(self, payer: JobPayer) -> None:
+        """Sends a plain prompt, and ends the slice unless the endpoint answers."""
+        attempt = partial(self._attempt, self._plain_prompt(), payer.llm.temperature_for(1), payer)
+        try:
+            reply = await self._retrying(attempt, payer, FREE_TO_RETRY)
+        except CallFailed as failure:
+            if failure.fault in OF_EITHER:
+                raise payer.stop(failure, self.has_worked) from None
+        else:
+            await payer.ledger.settle(payer.usage_of(reply))
+
+    async def _persist(self, attempt: Attempt, payer: JobPayer) -> Reply:
+        # An endpoint that has been down for a whole slice is not worth a whole round of retries.
+        still_down = self._was_in_doubt and not self._is_up
+        try:
+            return await self._retrying(attempt, payer, FREE_TO_RETRY if still_down else ATTEMPTS)
+        except CallFailed as failure:
+            if failure.fault not in OF_EITHER:
+                raise
+        await self.test_endpoint(payer)
+        # The endpoint may have come back only just now.
+        return await self._retrying(attempt, payer, ATTEMPTS if still_down else FREE_TO_RETRY)

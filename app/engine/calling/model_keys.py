@@ -1,0 +1,28 @@
+"""Names the model behind a stored reply, so that no other model's replies are taken for its own."""
+
+import hashlib
+import json
+
+from casebook.schemas.job import JobSpec, Split
+from casebook.schemas.llm import Role
+
+ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
+
+_SHAPES_REPLIES = (
+    "endpoint",
+    "base_url",
+    "model",
+    "api",
+    "temperature",
+    "extra_body",
+    "max_output_tokens",
+)
+"""Stored keys depend on these, so a change needs a migration."""
+
+
+def model_key(spec: JobSpec, role: Role) -> str:
+    """A digest of the role's server, model and settings, and of those of any judge."""
+    roles: list[Role] = [role, "judge_llm"] if spec.task.metric == "judge" else [role]
+    llms = [spec.llms[spec.playing(each)].model_dump(mode="json") for each in roles]
+    named = [[llm[name] for name in _SHAPES_REPLIES] for llm in llms]
+    return hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,93 @@
+"""The finished jobs that an evaluation scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from app.datasets.values import listed
+from app.engine.submission.draft import Submitter
+from app.engine.submission.estimates import Estimator
+from app.engine.submission.sources import Source
+from app.store import aliases, checkpoints, jobs
+from app.store.jobs import JobInputs
+from casebook.errors import CasebookError, Invalid
+from casebook.prompting.recipe import Recipe
+from casebook.prompting.text import fold
+from casebook.schemas.job import JobSpec, Spend
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.requests import EvaluateRequest
+from casebook.schemas.result import Result
+from casebook.schemas.values import Row
+
+
+@dataclass(frozen=True)
+class EarlierJob:
+    id: str
+    spec: JobSpec
+    """With its secrets."""
+    inputs: JobInputs
+    result: Result
+    """It serves the recipe that is to be scored, and has no holdout."""
+    dataset: Source
+
+    @classmethod
+    def open(cls, by: Submitter, request: EvaluateRequest, name: str, param: str) -> Self:
+        """`name` is a job's id or an alias, which the request gave as `param`."""
+        db = by.context.db
+        try:
+            job_id, recipe_id = aliases.resolve(db, by.tenant, name)
+            job = by.finished_job(job_id, param)
+            found, inputs = checkpoints.required_result(db, job), jobs.inputs(db, job.id)
+        except CasebookError as error:
+            error.param = param
+            raise
+        result = found.replace(recipe=found.recipe_by_id(recipe_id), holdout=None)
+        spec = by.unsealed(job.spec, inputs.secrets, request.llms)
+        return cls(job.id, spec, inputs, result, by.source("dataset", inputs.plan.pool.dataset))
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.inputs.plan.pool.recipe(self.result.recipe)
+
+    @property
+    def pool(self) -> list[int]:
+        return self.inputs.plan.pool.rows(len(self.dataset.rows))
+
+    def trial(self, llm: LlmSpec, judge: LlmSpec | None, queries: Sequence[Row]) -> Spend:
+        """The estimated spend on scoring its recipe on a row like the `queries`."""
+        task, recipe = self.spec.task, self.recipe
+        estimator = Estimator(
+            task, self.dataset.rows, self.pool, queries, self.inputs.plan.pool.seed
+        )
+        tokens = estimator.prompt_tokens(recipe.picker.shots, recipe.picker.subsets, recipe.wording)
+        return estimator.call(llm, tokens) * task.samples + estimator.grade({"llm": judge or llm})
+
+
+def check_same_task(ours: EarlierJob, theirs: EarlierJob) -> None:
+    """Refuses jobs whose scores cannot be compared. Wordings and a few labels may differ."""
+    one, other = ours.spec.task, theirs.spec.task
+    differing = [
+        name
+        for name in ("input_fields", "answer_field", "metric", "conversation", "any_answer")
+        if _plain(getattr(one, name)) != _plain(getattr(other, name))
+    ]
+    shared = {*map(fold, one.labels)} & {*map(fold, other.labels)}
+    if 2 * len(shared) < min(len(one.labels), len(other.labels)):
+        differing.append("labels")
+    if differing:
+        first, second = (getattr(task, differing[0]) for task in (one, other))
+        raise Invalid(
+            "different_tasks",
+            f"The two jobs have different tasks, so their scores cannot be compared: "
+            f"`task.{differing[0]}` is {_shown(first)} in {ours.id}, and {_shown(second)} in "
+            f"{theirs.id}.",
+            "against",
+        )
+
+
+def _plain(value: object) -> object:
+    return sorted(map(fold, value)) if isinstance(value, list) else fold(str(value))
+
+
+def _shown(value: object) -> str:
+    return listed(value, most=5) if isinstance(value, list) else repr(value)

@@ -1,0 +1,66 @@
+"""Runs an evaluation: it embeds the new rows, and scores them as a holdout."""
+
+import asyncio
+from functools import partial
+
+from app.engine.stages.embed import embed_datasets
+from app.engine.stages.holdout import Start, score_holdout
+from app.engine.stages.job_run import JobRun
+from app.evaluation.summary import summarise_evaluation
+from app.planning.plan import EvaluatePlan
+from app.pools.loading import load_pool, load_rows
+from app.store import checkpoints, jobs
+from app.store.calls import CallResult
+from casebook.prompting.compose import Composer, compose
+from casebook.prompting.recipe import Recipe
+from casebook.schemas.job import EvaluateSpec
+from casebook.schemas.result import Baseline, Result
+
+EvaluateRun = JobRun[EvaluateSpec, EvaluatePlan]
+
+
+async def run(run: EvaluateRun) -> Result:
+    db, spec, plan = run.db, run.spec, run.plan
+    result = await asyncio.to_thread(checkpoints.required_result, db, run.job)
+    recipe = plan.pool.recipe(result.recipe)
+    if run.job.phase == "prepare":
+        await embed_datasets(run, spec.task, plan.pool, plan.datasets)
+    baselines: dict[Baseline, Start] = {}
+    if spec.against:
+        baselines["current"] = await _prepare_against(run, spec.against, recipe)
+    if run.job.phase == "prepare":
+        await run.ledger.write(run.ledger.lease.enter, "holdout")
+
+    # With labels, the ranker is also the classifier that the holdout reports.
+    with_ranker = recipe.picker.needs_ranker or bool(spec.task.labels)
+    pool = await asyncio.to_thread(load_pool, db, run.job, plan.pool, with_ranker=with_ranker)
+    rows = await asyncio.to_thread(load_rows, db, spec.task, plan.pool, plan.holdout.dataset)
+    summarise = partial(summarise_evaluation, against=spec.current_name)
+    holdout = await score_holdout(run, pool, rows, recipe, baselines, summarise)
+    return result.replace(holdout=holdout)
+
+
+async def _prepare_against(run: EvaluateRun, job_id: str, our_recipe: Recipe) -> Start:
+    """Loads the job that this one is against, which has its own task, pool and embeddings."""
+    db, spec, new_rows = run.db, run.spec, run.plan.holdout.dataset
+    job = await asyncio.to_thread(jobs.get, db, run.tenant, job_id)
+    task, plan = job.spec.task, (await asyncio.to_thread(jobs.inputs, db, job_id)).plan.pool
+    result = await asyncio.to_thread(checkpoints.required_result, db, job)
+    recipe = plan.recipe(result.recipe_by_id(run.plan.against_recipe))
+    if run.job.phase == "prepare":
+        await embed_datasets(run, task, plan, {plan.dataset, new_rows})
+    with_ranker = recipe.picker.needs_ranker
+    pool = await asyncio.to_thread(load_pool, db, job, plan, with_ranker=with_ranker)
+    rows = await asyncio.to_thread(load_rows, db, task, plan, new_rows)
+    reads_alike = task.model_copy(update={"spellings": spec.task.spellings}) == spec.task
+    is_alike = reads_alike and spec.against_llm == spec.target
+
+    def start(composer: Composer) -> asyncio.Task[CallResult]:
+        ours = composer.compose(our_recipe)
+        theirs = compose(recipe, pool, rows.query(composer.query.number), spec.against_llm)
+        # One request to one model is paid for once.
+        if is_alike and theirs.prompt == ours.prompt:
+            return run.trials.start("holdout", ours)
+        return run.trials.start("holdout", theirs, against=True)
+
+    return start

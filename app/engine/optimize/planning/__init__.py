@@ -1,0 +1,1 @@
+"""Plans an optimization: divides its rows, and estimates what it costs."""

@@ -1,0 +1,150 @@
+"""Plans an optimization that starts from nothing."""
+
+from app.datasets.checks.notices import task_warnings
+from app.datasets.inference.output_shape import with_structure
+from app.engine.optimize.planning.division import Divider, Wanted
+from app.engine.optimize.planning.own_slots import check_slots
+from app.engine.optimize.planning.racing import (
+    fewest_trials,
+    has_race,
+    needs_search,
+    race_plan,
+    race_warnings,
+    wordings_of,
+)
+from app.engine.optimize.planning.rates import check_length, estimate_rates
+from app.engine.optimize.planning.subsets import settle_shots
+from app.engine.optimize.planning.teaching import fewest_taught, task_of, teaching_warnings
+from app.engine.submission.draft import Draft, Submitter
+from app.engine.submission.estimates import Estimator, sample_of
+from app.engine.submission.sources import Source
+from app.models.endpoints import with_shared_output
+from app.planning.budget import (
+    DEFAULT_ROWS,
+    affordable,
+    check_budget,
+    default_holdout,
+    rows_to_teach,
+    share_out,
+)
+from app.planning.plan import HoldoutPlan, OptimizePlan, PoolPlan, ValidationPlan
+from app.scoring.settling import with_spellings
+from casebook.errors import Invalid
+from casebook.schemas.job import OptimizeSpec
+from casebook.schemas.llm import LlmSpec
+from casebook.schemas.requests import OptimizeRequest
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
+
+_MOST_CROSS_FITTED_ROWS = 500
+"""The most pool rows that a race is scored on, beside the search's."""
+_UNSEARCHED_SHARE = 0.4
+"""Of the validation rows: how many the race needs that the search has not seen."""
+_WHAT_TO_GIVE = {
+    "dataset": "Give the id from POST /v1/datasets, or a list of rows.",
+    "llm": 'Give {"base_url", "model", "api_key"}, or {"endpoint": "local"}.',
+}
+
+
+def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, OptimizePlan]:
+    if request.dataset is None or request.llm is None:
+        name = "dataset" if request.dataset is None else "llm"
+        raise Invalid("missing_field", f"`{name}` is missing. {_WHAT_TO_GIVE[name]}", name)
+    settings, budget = by.context.settings, request.budget
+    llms = with_shared_output(by.admit(request.llms), settings)
+    dataset = by.source("dataset", request.dataset)
+    validation = _wanted(by, "validation", request.validation)
+    holdout = _wanted(by, "holdout", request.holdout)
+    others = [part for part in (validation, holdout) if isinstance(part, Source)]
+    task, search = _task(request, llms["llm"], dataset, others), settle_shots(request.search)
+    race = race_plan(search, shots_given="shots" in request.search.model_fields_set)
+
+    # The holdout is paid for first, then the teacher. The search and the race share the rest.
+    divider = Divider(task, search, dataset, is_only_source=not others)
+    queries = sample_of(dataset.rows, divider.usable)
+    estimator = Estimator(task, dataset.rows, divider.usable, queries, search.seed)
+    rates = estimate_rates(estimator, search, llms)
+    fewest = min(fewest_taught(task, search), len(divider.usable))
+    before = rates.trial * fewest_trials(search, race, DEFAULT_ROWS) + rates.taught_row * fewest
+    parts = divider.divide(validation, holdout, default_holdout(budget, rates.holdout_row, before))
+    for_holdout = rates.holdout_row * len(parts.holdout)
+    least_search = rates.trial * fewest_trials(search, race, len(parts.validation))
+    taught = []
+    if task.rationales:
+        affordable_rows = rows_to_teach(budget, rates.taught_row, for_holdout + least_search)
+        taught = divider.draw(max(fewest, affordable_rows))
+    for_teacher = rates.taught_row * len(taught)
+    check_budget(budget, for_holdout, least_search + for_teacher)
+    check_length(estimator, search, race)
+
+    # Rows that the caller set aside stay aside. Otherwise no row need be lost to the pool.
+    cross_fitted, searched = validation is None and not taught, parts.validation
+    pool = {*(taught or parts.pool), *(searched if cross_fitted else ())} - set(search.exclude)
+    unsearched = divider.rows_to_cross_fit(_MOST_CROSS_FITTED_ROWS) if validation is None else []
+    if needs_search(race) and has_race(search, race):
+        kept = len(searched) - max(int(_UNSEARCHED_SHARE * len(searched)) - len(unsearched), 0)
+        searched, unsearched = searched[:kept], unsearched + searched[kept:]
+    shares = share_out(
+        affordable(budget, rates.trial, after=for_holdout + for_teacher),
+        fewest_trials(search, race, len(searched)),
+        race.pickers,
+        has_race=has_race(search, race),
+        skips_screen=bool(search.candidates),
+    )
+
+    spec = OptimizeSpec(
+        dataset=dataset.id,
+        validation=validation.id if isinstance(validation, Source) else len(parts.validation),
+        holdout=holdout.id if isinstance(holdout, Source) else len(parts.holdout),
+        task=task,
+        search=search,
+        budget=budget,
+        llm=llms["llm"],
+        scorer=request.scorer,
+    ).with_llms(llms)
+    plan = OptimizePlan(
+        pool=PoolPlan(
+            dataset=dataset.id,
+            outside=sorted(set(range(len(dataset.rows))) - pool),
+            embedding_model=settings.embedding_model,
+            seed=search.seed,
+            shots=search.subset_size,
+            wordings=wordings_of(task, search),
+        ),
+        validation=ValidationPlan(
+            dataset=validation.id if isinstance(validation, Source) else dataset.id,
+            search_rows=searched,
+            unsearched_rows=unsearched,
+            cross_fitted=cross_fitted,
+        ),
+        holdout=HoldoutPlan(
+            dataset=holdout.id if isinstance(holdout, Source) else dataset.id, rows=parts.holdout
+        ),
+        taught_rows=taught,
+        race=race,
+        rates=rates,
+        shares=shares,
+    )
+    warnings = [
+        *divider.warnings,
+        *task_warnings(request.task, task, dataset.rows),
+        *teaching_warnings(task),
+        *race_warnings(search, race, shares),
+    ]
+    return Draft(spec, plan, warnings, {source.id: source for source in (dataset, *others)})
+
+
+def _wanted(by: Submitter, name: str, given: int | str | list[Row] | None) -> Wanted:
+    return given if given is None or isinstance(given, int) else by.source(name, given)
+
+
+def _task(request: OptimizeRequest, llm: LlmSpec, dataset: Source, others: list[Source]) -> Task:
+    asked = request.task
+    if request.scorer:
+        asked = asked.model_copy(update={"metric": asked.metric or "remote"})
+    task = task_of(asked, dataset.rows)
+    for source in others:
+        task = with_spellings(task, source.rows)
+    if own_prompt := request.search.own_prompt:
+        check_slots(task, own_prompt, [dataset, *others])
+    return with_structure(task, llm, dataset.rows)

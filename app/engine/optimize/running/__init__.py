@@ -1,0 +1,1 @@
+"""Runs an optimization: prepare, search, race and holdout."""

@@ -1,0 +1,84 @@
+"""The checkpoints of the search and of the race, and the view of the search's that callers get."""
+
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from app.engine.optimize.running.data import JobData
+from app.engine.optimize.running.problem import search_pool, strategy_for
+from app.planning.plan import OptimizePlan
+from app.selection.race import without
+from app.store import checkpoints, jobs
+from app.store.database import Database
+from casebook.errors import Conflict
+from casebook.schemas.job import Job, OptimizeSpec
+from casebook.schemas.replies import Checkpoint
+from casebook.schemas.values import Value
+
+
+class SavedSearch(Value):
+    version: Literal[2] = 2
+    budget: int
+    """The trials that the strategy was planned to run."""
+    trials_told: int
+    strategy: dict[str, Any]
+
+
+class SavedRace(Value):
+    screen_allowance: int | None = None
+    allowance: int | None = None
+    """The trials that the race may have asked for, by the screen's end and by its own."""
+    search_gain: float = 0.0
+    token_scale: float | None = None
+    """The tokens that the endpoint counts for each one that we estimate."""
+    subsets: dict[str, list[list[int]]] = Field(default_factory=dict)
+    """By recipe, the subsets that its scores are of."""
+    race: dict[str, Any] | None = None
+
+
+def load_search(db: Database, job_id: str) -> SavedSearch | None:
+    state = checkpoints.state(db, job_id)
+    try:
+        return SavedSearch(**state) if state else None
+    except ValidationError as error:
+        message = "A newer release of Casebook wrote this job's checkpoint. Upgrade every process."
+        raise Conflict("unreadable_checkpoint", message) from error
+
+
+def load_race(db: Database, job_id: str) -> SavedRace:
+    return SavedRace.model_validate(checkpoints.race(db, job_id) or {}, extra="ignore")
+
+
+def inherit_race(db: Database, parent_id: str) -> dict[str, Any] | None:
+    """The parent's scores, for a job that continues it and plans its own allowances."""
+    saved = load_race(db, parent_id)
+    if saved.race is None:
+        return None
+    race = without(saved.race, ())
+    return dict(SavedRace(token_scale=saved.token_scale, subsets=saved.subsets, race=race))
+
+
+def describe_search(db: Database, job: Job) -> Checkpoint:
+    """Works out the search's linear model. The stored form is factored, and far smaller."""
+    spec, plan = job.spec, jobs.inputs(db, job.id).plan
+    if not (
+        isinstance(spec, OptimizeSpec) and isinstance(plan, OptimizePlan) and plan.shares.search
+    ):
+        raise Conflict("no_result", "This job searches nothing, so it has no checkpoint.")
+    saved = load_search(db, job.id) if job.phase != "prepare" else None
+    if saved is None:
+        raise checkpoints.nothing_yet(job)
+    pool = search_pool(data := JobData.load(db, job, spec, plan))
+    strategy = strategy_for(data, pool, saved.budget, saved.strategy)
+    belief = strategy.belief()
+    return Checkpoint(
+        round=strategy.round,
+        features=[
+            feature.name if feature.exemplar is None else f"row:{pool.numbers[feature.exemplar]}"
+            for feature in belief.features
+        ],
+        alpha=belief.alpha.tolist(),
+        v_inv=belief.v_inv.tolist(),
+        top=[list(pool.row_numbers(subset)) for subset in belief.top],
+        challengers=[list(pool.row_numbers(subset)) for subset in belief.challengers],
+    )

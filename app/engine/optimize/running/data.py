@@ -1,0 +1,51 @@
+"""What an optimization works on, loaded from the store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Self
+
+from app.engine.stages.job_run import JobRun
+from app.planning.plan import OptimizePlan
+from app.pools.loading import EmbeddedRows, load_pool, load_rows
+from app.store.database import Database
+from casebook.prompting.compose import Composer
+from casebook.prompting.pool import Pool
+from casebook.prompting.recipe import Recipe
+from casebook.schemas.job import Job, OptimizeSpec
+
+OptimizeRun = JobRun[OptimizeSpec, OptimizePlan]
+
+_ROWS_MEASURED = 24
+
+
+@dataclass(frozen=True)
+class JobData:
+    spec: OptimizeSpec
+    plan: OptimizePlan
+    pool: Pool
+    """As it is served."""
+    validation: EmbeddedRows
+    holdout: EmbeddedRows
+
+    @classmethod
+    def load(cls, db: Database, job: Job, spec: OptimizeSpec, plan: OptimizePlan) -> Self:
+        return cls(
+            spec,
+            plan,
+            load_pool(db, job, plan.pool),
+            load_rows(db, spec.task, plan.pool, plan.validation.dataset),
+            load_rows(db, spec.task, plan.pool, plan.holdout.dataset),
+        )
+
+    @property
+    def concurrency(self) -> int:
+        """In trials. A trial is several calls when replies are voted over."""
+        return -(-self.spec.llm.concurrency // self.spec.task.samples)
+
+    def mean_tokens(self, recipes: Sequence[Recipe]) -> list[float]:
+        """An estimate of each one's prompts' length, from a few validation rows."""
+        queries = map(self.validation.query, self.plan.validation.race_rows[:_ROWS_MEASURED])
+        composers = (Composer(self.pool, query, self.spec.llm) for query in queries)
+        by_row = [[each.compose(recipe).prompt.tokens for recipe in recipes] for each in composers]
+        return list(map(fmean, zip(*by_row, strict=True)))

@@ -1,0 +1,57 @@
+"""The one loop that pays for a bandit's pulls, for the search and for the race."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+from app.engine.calling.trials import UNPAID
+from app.engine.optimize.running.baselines import EarlyBaselines
+from app.engine.optimize.running.data import JobData, OptimizeRun
+from app.engine.optimize.running.setup_check import SetupCheck
+from app.selection.bandit import Bandit, Outcome, Pull
+from app.store.calls import CallResult
+
+ArmT_contra = TypeVar("ArmT_contra", contravariant=True)
+ArmT = TypeVar("ArmT")
+Started = list[asyncio.Task[CallResult] | None]
+"""A pull's trials, row by row. None for a row that it is not scored on."""
+
+
+class Arms(Protocol[ArmT_contra]):
+    """What a bandit's pulls mean for a job."""
+
+    async def start(self, pull: Pull[ArmT_contra]) -> Started: ...
+
+    def outcome(self, pull: Pull[ArmT_contra], results: Sequence[CallResult | None]) -> Outcome: ...
+
+    async def checkpoint(self, pull: Pull[ArmT_contra], outcome: Outcome) -> None:
+        """Stores the bandit, which has just been told this outcome."""
+
+
+class Driver:
+    def __init__(self, run: OptimizeRun, data: JobData) -> None:
+        self.setup_check = SetupCheck(run, data)
+        self._run = run
+        self._early = EarlyBaselines(run, data)
+
+    async def drive(self, bandit: Bandit[ArmT], arms: Arms[ArmT], allowance: int) -> bool:
+        """Pulls until the bandit stops. False if the stage's money ran out first."""
+        started = deque([await arms.start(pull) for pull in bandit.pending])
+        is_paid = True
+        while True:
+            self._run.signal.check()
+            while pull := bandit.ask(allowance if is_paid else bandit.spent):
+                started.append(await arms.start(pull))
+                if bandit.spent >= allowance and self.setup_check.is_satisfied:
+                    self._early.start_some()
+            if not started:
+                return is_paid
+            pull, trials = bandit.pending[0], started.popleft()
+            await self._run.wait_for(filter(None, trials))
+            results = [trial.result() if trial else None for trial in trials]
+            is_paid = is_paid and UNPAID not in results
+            outcome = arms.outcome(pull, results)
+            bandit.tell(outcome)
+            await arms.checkpoint(pull, outcome)
+            await self.setup_check.look()

@@ -1,0 +1,63 @@
+"""Fits on the pool in a thread, so that calls go out meanwhile."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from app.engine.optimize.running.data import JobData, OptimizeRun
+from app.evaluation.splits import folds
+from app.pools.fitting import Fitting
+from casebook.prompting.pool import Pool
+
+
+@dataclass(frozen=True)
+class Fitted:
+    data: JobData
+    """Its pool has a ranker, if the job needs one."""
+    race_pools: dict[int, Pool]
+    """By row. No row is scored with a pool that holds it, or a ranker that learnt its answer."""
+
+
+class BackgroundFit:
+    """If the slice ends first, the thread goes on, and stores its rankers for the next."""
+
+    def __init__(self, run: OptimizeRun, data: JobData) -> None:
+        self._run, self._data = run, data
+        fitting, thread = Fitting(run.db, run.job.id, data.pool), ThreadPoolExecutor(1, "fit")
+        self._fitted = thread.submit(self._fit, fitting)
+        # They are cheap beside the first fit, but not worth a fit in every later slice.
+        is_first = run.job.phase == "prepare"
+        self._suspects = thread.submit(fitting.suspect_rows) if is_first else None
+        thread.submit(fitting.close)
+        # The slice's loop waits for this, so that no fit outlives its place in the worker.
+        asyncio.get_running_loop().run_in_executor(None, thread.shutdown)
+
+    async def fitted(self) -> Fitted:
+        return (
+            self._fitted.result()
+            if self._fitted.done()
+            else await asyncio.wrap_future(self._fitted)
+        )
+
+    async def suspect_rows(self) -> list[int]:
+        def find() -> list[int]:
+            with Fitting(self._run.db, self._run.job.id, self._data.pool) as fitting:
+                return fitting.suspect_rows()
+
+        return await (
+            asyncio.wrap_future(self._suspects) if self._suspects else asyncio.to_thread(find)
+        )
+
+    def _fit(self, fitting: Fitting) -> Fitted:
+        data, plan, rows = self._data, self._run.plan, self._run.plan.validation.race_rows
+        needs_ranker = any(picker.needs_ranker for picker in plan.race.pickers)
+        # With labels, the ranker is also the classifier that the holdout reports.
+        if needs_ranker or (data.spec.task.labels and plan.holdout.rows):
+            data = replace(data, pool=fitting.ranked())
+        by_row = dict.fromkeys(rows, data.pool)
+        is_racing = plan.shares.race_trials and self._run.job.phase != "holdout"
+        if is_racing and plan.validation.cross_fitted:
+            for number, fold in enumerate(folds(rows, len(data.pool.numbers)), 1):
+                pool = fitting.ranked(number, fold) if needs_ranker else data.pool.without(fold)
+                by_row |= dict.fromkeys(fold, pool)
+        return Fitted(data, by_row)

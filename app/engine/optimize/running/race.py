@@ -1,0 +1,209 @@
+"""The race among recipes: runs its pulls, and checkpoints after each.
+
+The race starts as a screen, in the search phase, which decides how much the search gets. It ends
+in the generator phase, when the search's subsets have joined it.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from statistics import fmean
+
+from app.engine.calling.stop_signal import Stop
+from app.engine.calling.trials import UNPAID
+from app.engine.optimize.running.baselines import baselines_of
+from app.engine.optimize.running.checkpoint import load_race
+from app.engine.optimize.running.data import JobData, OptimizeRun
+from app.engine.optimize.running.driver import Driver, Started
+from app.engine.optimize.running.findings import Searched
+from app.engine.optimize.running.fit import BackgroundFit
+from app.planning.budget import Stage
+from app.selection import race_priors
+from app.selection.bandit import Outcome, Pull
+from app.selection.race import PULL_ROWS, Race, RecipePrior, without
+from app.store.calls import CallResult
+from casebook.prompting.compose import compose
+from casebook.prompting.own_prompt import needs_only_inputs
+from casebook.prompting.recipe import Recipe
+from casebook.prompting.wordings import OtherInstruction
+from casebook.schemas.recipe import RankedRecipe
+from casebook.schemas.values import Notice
+
+_CALLS_MEASURED = 16
+
+
+class RecipeRace:
+    def __init__(self, run: OptimizeRun, fit: BackgroundFit, driver: Driver) -> None:
+        """Reads the checkpoint, so make it off the event loop."""
+        self._run = run
+        self._fit = fit
+        self._driver = driver
+        self._saved = load_race(run.db, run.job.id)
+        self._rows = run.plan.validation.race_rows
+        self._baselines = baselines_of(run.spec.search)
+        self._random = self._baselines["random"].name
+        self._recipes: dict[str, Recipe] = {}
+        self._tokens: dict[str, float] = {}
+        self._stage: Stage = "search"
+        self._race: Race
+
+    @property
+    def has_started(self) -> bool:
+        return self._saved.screen_allowance is not None
+
+    async def screen(self, trials: int, search_trials: int) -> float:
+        """Races the free recipes, and gives the share of its budget that the search should get.
+
+        Random examples stand in for the subset that the search might find.
+        """
+        await self._enter([], race_priors.possible_gain(search_trials))
+        allowance = self._saved.screen_allowance or self._race.spent + trials
+        self._update(screen_allowance=allowance)
+        await self._drive("search", allowance)
+        chance = self._race.chance_to_lead(self._random, race_priors.DOUBT_OF_POSSIBLE_GAIN)
+        return race_priors.search_share(chance)
+
+    async def finish(self, searched: Searched) -> list[RankedRecipe]:
+        """Races all the recipes, and ranks them. The first is the winner."""
+        trials = self._run.plan.shares.race_trials
+        if self._saved.allowance is None and searched.subsets:
+            self._update(search_gain=self._search_gain(searched))
+        data = await self._enter(searched.rows, None)
+        allowance = self._saved.allowance or self._race.spent + trials
+        while trials:
+            self._update(allowance=allowance)
+            was_paid = await self._drive("generator", allowance)
+            # The search may have left some, and recipes that agree on a row share its call.
+            spare = await self._run.ledger.spare_trials("generator")
+            # A last round that leaves most of the endpoint idle is not worth its time.
+            fewest = max(PULL_ROWS, data.concurrency // 4)
+            if not was_paid or self._race.spent < allowance or spare < fewest:
+                break
+            allowance = self._race.spent + spare
+        return self._ranking()
+
+    async def start(self, pull: Pull[str]) -> Started:
+        """A searched subset gets no trial on a row that it shows as an example."""
+        fitted, run, started = await self._fit.fitted(), self._run, Started()
+        for row in (self._rows[at] for at in pull.rows):
+            query = fitted.data.validation.query(row)
+            asked = compose(self._recipes[pull.arm], fitted.race_pools[row], query, run.spec.llm)
+            is_shown = run.plan.validation.cross_fitted and row in asked.rows
+            started.append(None if is_shown else run.trials.start(self._stage, asked))
+            await asyncio.sleep(0)
+        return started
+
+    def outcome(self, pull: Pull[str], results: Sequence[CallResult | None]) -> Outcome:
+        by_row = zip(pull.rows, results, strict=True)
+        paid = {row: each for row, each in by_row if each and each != UNPAID}
+        return Outcome(
+            scores=tuple(each.score if each else None for each in results),
+            failed=tuple(row for row, each in paid.items() if each.score is None),
+            tokens=sum(each.prompt_tokens for each in paid.values() if each.score is not None),
+        )
+
+    async def checkpoint(self, pull: Pull[str], outcome: Outcome) -> None:
+        await self._store()
+
+    async def _drive(self, stage: Stage, allowance: int) -> bool:
+        self._stage = stage
+        await self._store()
+        return await self._driver.drive(self._race, self, allowance)
+
+    async def _store(self) -> None:
+        self._update(race=self._race.dump())
+        ledger = self._run.ledger
+        await ledger.write(ledger.lease.checkpoint_race, dict(self._saved))
+
+    def _update(self, **changes: object) -> None:
+        self._saved = self._saved.replace(**changes)
+
+    async def _enter(self, subsets: list[list[int]], possible_gain: float | None) -> JobData:
+        """Sets the race up. Random examples run only in the screen, with a `possible_gain`."""
+        data = (await self._fit.fitted()).data
+        self._race = await asyncio.to_thread(self._new_race, data, subsets, possible_gain)
+        return data
+
+    def _new_race(
+        self, data: JobData, subsets: list[list[int]], possible_gain: float | None
+    ) -> Race:
+        recipes = self._recipes_with(subsets)
+        new = [recipe for recipe in recipes if self._recipes.get(recipe.name) != recipe]
+        self._tokens |= zip((each.name for each in new), data.mean_tokens(new), strict=True)
+        self._recipes = {recipe.name: recipe for recipe in recipes}
+        self._update(token_scale=self._saved.token_scale or self._token_scale(data))
+        self._forget_changed(recipes)
+        has_signal = data.pool.ranker is not None and data.pool.ranker.has_signal
+        unsearched = len(data.plan.validation.unsearched_rows) or len(self._rows)
+        priors = [
+            RecipePrior(
+                recipe.name,
+                race_priors.effects_of(recipe, has_signal, self._saved.search_gain),
+                tokens=(self._saved.token_scale or 1) * self._tokens[recipe.name],
+                rows=unsearched if recipe.picker.needs_search else len(self._rows),
+                possible_gain=(possible_gain or 0) if recipe.name == self._random else 0,
+                is_running=recipe.name != self._random or possible_gain is not None,
+            )
+            for recipe in recipes
+        ]
+        first_rows = race_priors.first_rows(data.plan.shares.race_trials)
+        most_tokens = data.spec.search.max_prompt_tokens
+        return Race(priors, data.concurrency, most_tokens, first_rows, self._saved.race)
+
+    def _recipes_with(self, subsets: list[list[int]]) -> list[Recipe]:
+        spec, plan, shots = self._run.spec, self._run.plan, self._run.plan.pool.shots
+        instructions = [each for each in plan.pool.wordings if isinstance(each, OtherInstruction)]
+        recipes = race_priors.raced_recipes(
+            plan.race.pickers, plan.race.shot_counts, shots, subsets
+        )
+        recipes += race_priors.reworded(recipes, shots, instructions)
+        own = spec.search.own_prompt
+        if own and spec.search.generator == "auto" and needs_only_inputs(spec.task, own):
+            recipes.append(self._baselines["current"])
+        return [*recipes, self._baselines["random"]]
+
+    def _forget_changed(self, recipes: Sequence[Recipe]) -> None:
+        """Drops the scores of a recipe whose subsets were others in an earlier job."""
+        saved = self._saved
+        now = {r.name: list(map(list, r.picker.subsets)) for r in recipes if r.picker.subsets}
+        changed = [name for name in now if saved.subsets.get(name, now[name]) != now[name]]
+        race = without(saved.race, changed) if saved.race and changed else saved.race
+        self._update(subsets=saved.subsets | now, race=race)
+
+    def _token_scale(self, data: JobData) -> float | None:
+        """The endpoint's count of tokens over our estimate, on a few prompts that were sent."""
+        results = dict(self._run.trials.results)
+        keys = sorted(
+            key
+            for key, each in results.items()
+            if key.split == "validation" and key.subset and each.prompt_tokens
+            if not (key.judge or key.wording)
+        )[:_CALLS_MEASURED]
+        sent = (
+            compose(Recipe.fixed(k.subset), data.pool, data.validation.query(k.row)) for k in keys
+        )
+        estimated = sum(each.prompt.tokens for each in sent)
+        return sum(results[key].prompt_tokens for key in keys) / estimated if keys else None
+
+    def _search_gain(self, searched: Searched) -> float:
+        rows, top = set(self._run.plan.validation.search_rows), searched.subsets[0]
+        scores = [
+            each.score
+            for key, each in self._run.trials.results.items()
+            if key.split == "validation" and key.row in rows and each.score is not None
+        ]
+        return race_priors.search_gain(top.score, top.scored_on, fmean(scores or [top.score]))
+
+    def _ranking(self) -> list[RankedRecipe]:
+        standings = [each for each in self._race.standings() if each.name != self._random]
+        most = self._run.spec.search.max_prompt_tokens
+        if most and standings[0].tokens > most:
+            message = (
+                f"No recipe that worked keeps to `search.max_prompt_tokens`, {most:,}: the "
+                f"shortest has {min(each.tokens for each in standings):,.0f}. Raise it in a "
+                "job with `continue_from`, which keeps these replies."
+            )
+            raise Stop("failed", Notice(code="no_recipe_fits", message=message))
+        return [
+            self._recipes[each.name].ranked(each.score, each.scored_on, round(each.tokens, 1))
+            for each in standings
+        ]

@@ -1,0 +1,35 @@
+"""Checks on a job's spec, when it is submitted and when it is resumed."""
+
+from casebook.errors import Invalid
+from casebook.schemas.job import JobSpec
+from casebook.schemas.llm import LOCAL
+
+
+def check_parts(spec: JobSpec) -> None:
+    """The scorer and the teacher each go with a setting of the task."""
+    if spec.task.metric == "remote" and not spec.scorer:
+        message = 'The metric `remote` needs a `scorer`: {"url": "https://…"}.'
+        raise Invalid("missing_field", message, "scorer")
+    if spec.scorer and spec.task.metric != "remote":
+        message = f"`scorer` is for the metric `remote`, but `task.metric` is {spec.task.metric}."
+        raise Invalid("invalid_field", message, "scorer")
+    if spec.task.rationales and spec.task.structure:
+        message = (
+            "A reply that must be a tool call or fit a schema has no room for working. Leave out "
+            "`task.rationales`, or the tools and schema in `llm.extra_body`."
+        )
+        raise Invalid("invalid_field", message, "task.rationales")
+    if "teacher_llm" in spec.llms and not spec.task.rationales:
+        message = '`teacher_llm` has nothing to do without `task.rationales: "generate"`.'
+        raise Invalid("invalid_field", message, "teacher_llm")
+
+
+def check_prices(spec: JobSpec) -> None:
+    for role, llm in spec.llms.items():
+        if spec.budget.max_cost and llm.price is None and llm.endpoint != LOCAL:
+            raise Invalid(
+                "missing_price",
+                f'`budget.max_cost` needs `{role}.price`: {{"input": …, "output": …}}, '
+                "per million tokens.",
+                f"{role}.price",
+            )

@@ -1,0 +1,121 @@
+"""A job's plan: which rows play which part, and what they cost. It never changes once stored.
+
+Row numbers are positions in the dataset that each part comes from.
+"""
+
+from abc import abstractmethod
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from app.planning.budget import Allocation, Rates, Shares, Work, allocate
+from casebook.prompting.pickers import PICKERS, Picker
+from casebook.prompting.recipe import Recipe
+from casebook.prompting.wordings import StoredWording
+from casebook.schemas.job import Spend, Split
+from casebook.schemas.recipe import GeneratorName, RecipeSpec
+from casebook.schemas.spec import Budget
+from casebook.schemas.values import Value
+
+
+class PoolPlan(Value):
+    """All that building a job's prompts needs, beside its task and its recipes."""
+
+    dataset: str
+    outside: list[int]
+    """The dataset's rows that may not be exemplars."""
+    embedding_model: str
+    seed: int
+    shots: int
+    """Of the searched subsets, the baselines, and a generator that is named when serving."""
+    wordings: list[StoredWording]
+
+    def rows(self, row_count: int) -> list[int]:
+        outside = set(self.outside)
+        return [row for row in range(row_count) if row not in outside]
+
+    def recipe(self, spec: RecipeSpec) -> Recipe:
+        return Recipe.from_spec(spec, self.wordings)
+
+
+class HoldoutPlan(Value):
+    dataset: str
+    rows: list[int]
+
+
+class ValidationPlan(Value):
+    dataset: str
+    search_rows: list[int]
+    unsearched_rows: list[int]
+    """For the race alone, since the search's subsets flatter themselves on its own rows."""
+    cross_fitted: bool
+    """These are pool rows too. Each is scored with a pool that lacks it."""
+
+    @property
+    def race_rows(self) -> list[int]:
+        """The search's rows come last, and its last first, as it used those least."""
+        return self.unsearched_rows + self.search_rows[::-1]
+
+
+class RacePlan(Value):
+    """What the race chooses among."""
+
+    generators: list[GeneratorName]
+    shot_counts: list[int]
+    shots_given: bool
+    """By the caller. The stored spec has a number either way."""
+
+    @property
+    def pickers(self) -> list[type[Picker]]:
+        return [PICKERS[generator] for generator in self.generators]
+
+
+class Plan(Value):
+    """What every kind of job plans."""
+
+    pool: PoolPlan
+    holdout: HoldoutPlan
+
+    @property
+    def datasets(self) -> set[str]:
+        return {self.dataset_of(split) for split in get_args(Split)}
+
+    def dataset_of(self, split: Split) -> str:
+        return self.holdout.dataset if split == "holdout" else self.pool.dataset
+
+    @abstractmethod
+    def allocate(self, budget: Budget) -> Allocation:
+        """Splits a budget among the job's stages. Resuming a job may change its budget."""
+
+
+class OptimizePlan(Plan):
+    kind: Literal["optimize"] = "optimize"
+    validation: ValidationPlan
+    taught_rows: list[int]
+    """The pool's rows whose working the teacher has to write."""
+    race: RacePlan
+    rates: Rates
+    shares: Shares
+    inherited_trials: int = 0
+    """What earlier jobs' searches scored, under `continue_from`."""
+
+    def dataset_of(self, split: Split) -> str:
+        return self.validation.dataset if split == "validation" else super().dataset_of(split)
+
+    def allocate(self, budget: Budget) -> Allocation:
+        taught, held_out = len(self.taught_rows), len(self.holdout.rows)
+        return allocate(budget, self.rates, self.shares, taught, held_out)
+
+
+class EvaluatePlan(Plan):
+    kind: Literal["evaluate"] = "evaluate"
+    holdout_row: Spend
+    """The estimated spend on each row."""
+    against_recipe: str | None
+    """The id of the recipe to score, of the job that this one is against."""
+
+    def allocate(self, budget: Budget) -> Allocation:
+        return {"holdout": Work(self.holdout_row, len(self.holdout.rows))}
+
+
+AnyPlan = Annotated[OptimizePlan | EvaluatePlan, Field(discriminator="kind")]

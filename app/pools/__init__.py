@@ -1,0 +1,1 @@
+"""Puts a job's pool together from what is stored, and fits what is not."""

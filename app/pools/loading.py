@@ -1,0 +1,69 @@
+"""Loads a job's pool and its other rows, with their embeddings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic_core import to_json
+
+from app.planning.plan import PoolPlan
+from app.pools.exemplars import exemplars
+from app.pools.fitting import Fitting
+from app.store import checkpoints, datasets, embeddings
+from app.store.caches import Cache
+from app.store.database import Database
+from casebook.prompting.pool import Pool
+from casebook.prompting.query import Query
+from casebook.schemas.job import Job
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row, Vectors
+
+_own_parts: Cache[Pool] = Cache(
+    512, lambda p: p.numbers.nbytes + (p.ranker.nbytes if p.ranker else 0) + len(to_json(p.rows))
+)
+"""Without the dataset's rows and vectors, which would then outlive their own caches."""
+
+
+@dataclass(frozen=True)
+class EmbeddedRows:
+    """A whole dataset, by row number."""
+
+    rows: Sequence[Row]
+    vectors: Vectors
+
+    def query(self, number: int) -> Query:
+        return Query(self.rows[number], self.vectors[number], number)
+
+
+def embedding_of(task: Task, plan: PoolPlan, dataset_id: str) -> embeddings.Embedding:
+    # A conversation is embedded as a transcript, and the same field without the flag as JSON.
+    fields = [*task.input_fields, "\nconversation"] if task.conversation else task.input_fields
+    return embeddings.Embedding.of(dataset_id, plan.embedding_model, fields)
+
+
+def load_rows(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> EmbeddedRows:
+    """Call it only once the dataset is embedded."""
+    vectors = embeddings.all_vectors(db, embedding_of(task, plan, dataset_id))
+    return EmbeddedRows(datasets.all_rows(db, dataset_id), vectors)
+
+
+def load_pool(db: Database, job: Job, plan: PoolPlan, *, with_ranker: bool = False) -> Pool:
+    """Call it only after the prepare phase. A ranker is fitted if none is stored."""
+    task = job.spec.task
+    dataset = load_rows(db, task, plan, plan.dataset)
+
+    def whole(own: Pool) -> Pool:
+        return replace(own, rows=own.rows or dataset.rows, vectors=dataset.vectors)
+
+    def own_parts() -> Pool:
+        numbers, taught = plan.rows(len(dataset.rows)), {}
+        if task.rationales:
+            taught = exemplars(db, job, numbers)
+            numbers = sorted(checkpoints.working(db, job.id))
+        own = Pool(task, taught, np.array(numbers), seed=plan.seed)
+        if not with_ranker:
+            return own
+        with Fitting(db, job.id, whole(own)) as fitting:
+            return replace(own, ranker=fitting.ranked().ranker)
+
+    return whole(_own_parts.get(db, job.id, own_parts, with_ranker))

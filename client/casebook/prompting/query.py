@@ -1,0 +1,54 @@
+"""An input, and how like it each row of a pool is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from casebook.prompting.fields import input_text
+from casebook.prompting.pool import Pool
+from casebook.retrieval.ranker import Ranker
+from casebook.schemas.values import Row, Vectors
+
+
+@dataclass(frozen=True)
+class Query:
+    row: Row
+    vector: Vectors | None = None
+    """Its embedding. A fixed recipe needs none."""
+    number: int = 0
+    """Its row number, if it comes from a dataset."""
+
+
+class Similarities:
+    """Scores a pool's rows for one query, by position. Each kind is worked out once."""
+
+    def __init__(self, pool: Pool, query: Query) -> None:
+        self.pool = pool
+        self.query = query
+
+    @property
+    def vector(self) -> Vectors:
+        if self.query.vector is None:
+            raise ValueError("this recipe needs the input's embedding")
+        return self.query.vector
+
+    @cached_property
+    def by_meaning(self) -> Vectors:
+        return self.pool.cosines(self.vector)
+
+    @cached_property
+    def by_meaning_and_words(self) -> Vectors:
+        return self._ranker.hybrid(self._text, self.by_meaning)
+
+    @cached_property
+    def by_likely_answer(self) -> Vectors:
+        return self._ranker.learned(self._text, self.by_meaning)
+
+    @property
+    def _text(self) -> str:
+        return input_text(self.pool.task, self.query.row)
+
+    @property
+    def _ranker(self) -> Ranker:
+        if self.pool.ranker is None:
+            raise ValueError("this recipe needs the pool's ranker")
+        return self.pool.ranker

@@ -1,0 +1,150 @@
+"""The requests that make a job, one type for each kind, and the one that resumes it."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Discriminator, Field, SecretStr, Tag
+
+from casebook.errors import Invalid
+from casebook.schemas.job import Kind
+from casebook.schemas.llm import LlmSpec, Name, Role, by_role
+from casebook.schemas.spec import Budget, RowCount, ScorerSpec, SearchSpec, WebhookSpec
+from casebook.schemas.task import TaskSpec
+from casebook.schemas.values import Row, Value
+
+JobName = Annotated[str, Field(max_length=200)]
+
+
+class _JobRequest(Value):
+    """Its subclasses' fields keep their order, since an Idempotency-Key's digest depends on it."""
+
+    kind: ClassVar[Kind]
+
+    @classmethod
+    def refusal_of(cls, name: str) -> str:
+        """Says what to do about a field of another kind of job."""
+        raise NotImplementedError
+
+    @property
+    def llms(self) -> dict[Role, LlmSpec]:
+        return by_role(self)
+
+
+class OptimizeRequest(_JobRequest):
+    """Chooses a recipe. Only `dataset` and `llm` are required, or else `continue_from`."""
+
+    kind = "optimize"
+
+    name: JobName | None = None
+    """Free text, shown and searched in lists."""
+    dataset: Name | list[Row] | None = None
+    """A dataset id, or the rows themselves."""
+    validation: RowCount | Name | list[Row] | None = None
+    """A dataset id, rows, or a count to split off the dataset. By default up to 100."""
+    holdout: RowCount | Name | list[Row] | None = None
+    """The same, for the rows behind the advice. 0 skips it."""
+    task: TaskSpec = TaskSpec()
+    llm: LlmSpec | None = None
+    target_llm: LlmSpec | None = None
+    """The model for the holdout and for serving, if not `llm`."""
+    judge_llm: LlmSpec | None = None
+    """The model that grades replies under the `judge` metric, if not `llm`."""
+    teacher_llm: LlmSpec | None = None
+    """The model that writes the working under `task.rationales`, if not `llm`."""
+    scorer: ScorerSpec | None = None
+    """What grades replies under the `remote` metric."""
+    search: SearchSpec = SearchSpec()
+    budget: Budget = Budget()
+    continue_from: Name | None = None
+    """A finished job whose replies and checkpoint this one starts from."""
+    webhook: WebhookSpec | None = None
+
+    @classmethod
+    def refusal_of(cls, name: str) -> str:
+        return f"`{name}` goes with `evaluate`. Give that too."
+
+
+class EvaluateRequest(_JobRequest):
+    """Scores a finished job's recipe on new rows."""
+
+    kind = "evaluate"
+
+    name: JobName | None = None
+    holdout: Name | list[Row]
+    """The rows to score on, or their dataset's id."""
+    target_llm: LlmSpec | None = None
+    """The model to score on, if not the job's."""
+    judge_llm: LlmSpec | None = None
+    scorer: ScorerSpec | None = None
+    budget: Budget = Budget()
+    evaluate: Name
+    """A finished job or an alias."""
+    against: Name | None = None
+    """A job or an alias to score on the same rows, as the baseline `current`."""
+    against_llm: LlmSpec | None = None
+    """The model for `against`. By default `target_llm` if that is given, and else its own."""
+    webhook: WebhookSpec | None = None
+
+    @classmethod
+    def refusal_of(cls, name: str) -> str:
+        fixes = {
+            "llm": "Give another model as `target_llm`.",
+            "dataset": "Give the new rows as `holdout`.",
+        }
+        fix = fixes.get(name, "Leave it out.")
+        return f"An evaluation searches nothing, so it takes no `{name}`. {fix}"
+
+
+REQUEST_TYPES: tuple[type[_JobRequest], ...] = (OptimizeRequest, EvaluateRequest)
+_ANY_FIELD = {name for each in REQUEST_TYPES for name in each.model_fields}
+
+
+def _type_of(body: Any) -> type[_JobRequest]:
+    """A body says its kind by a field of that name. Without one, it is an optimization."""
+    if isinstance(body, _JobRequest):
+        return type(body)
+    given = body if isinstance(body, dict) else {}
+    named = (each for each in REQUEST_TYPES if given.get(each.kind) is not None)
+    return next(named, OptimizeRequest)
+
+
+def _without_other_kinds(body: Any) -> Any:
+    """Drops the fields of other kinds that are null, and refuses the rest."""
+    if not isinstance(body, dict):
+        return body
+    request = _type_of(body)
+    foreign = _ANY_FIELD - request.model_fields.keys()
+    for name, value in body.items():
+        if name in foreign and value is not None:
+            raise Invalid("invalid_field", request.refusal_of(name), name)
+    return {name: value for name, value in body.items() if name not in foreign}
+
+
+JobRequest = Annotated[
+    Annotated[OptimizeRequest, Tag("OptimizeRequest")]
+    | Annotated[EvaluateRequest, Tag("EvaluateRequest")],
+    Discriminator(lambda body: _type_of(body).__name__),
+    BeforeValidator(_without_other_kinds),
+]
+
+
+class NewSecrets(Value):
+    api_key: Annotated[SecretStr, Field(max_length=8000)] | None = None
+    headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
+
+
+class ResumeRequest(Value):
+    """What is left out stays as it was."""
+
+    budget: Budget = Budget()
+    """For the whole job, what it has spent included."""
+    llm: NewSecrets | None = None
+    target_llm: NewSecrets | None = None
+    judge_llm: NewSecrets | None = None
+    teacher_llm: NewSecrets | None = None
+    against_llm: NewSecrets | None = None
+    scorer: ScorerSpec | None = None
+    """The same scorer at another address. Scores that it gave before are kept."""
+
+    @property
+    def llms(self) -> dict[Role, NewSecrets]:
+        return by_role(self)
