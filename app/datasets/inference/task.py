@@ -10,6 +10,7 @@ from app.datasets.inference.answer_kinds import (
     tally,
 )
 from app.datasets.inference.answer_lists import with_lists
+from app.datasets.inference.average import infer_average
 from app.datasets.inference.conversation import with_chat
 from app.datasets.inference.instruction import plain_instruction
 from app.datasets.inference.reading import infer_reading
@@ -69,6 +70,7 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         task = _with_metric(task, spec, answered)
     if spec.reading is None and not in_answer:
         task = task.model_copy(update={"reading": infer_reading(task, answered)})
+    task = task.replace(average=infer_average(task, spec.average, answered))
     instruction = (task.instruction or None) if spec.instruction is None else spec.instruction
     if instruction is None:
         instruction = plain_instruction(task, worked=in_answer or roles.rationale is not None)

@@ -10,6 +10,7 @@ from casebook.schemas.values import Value
 Metric = Literal["exact", "number", "choice", "token_f1", "set", "json", "judge", "remote"]
 Format = Literal["chat", "text"]
 Reading = Literal["answer", "paragraph", "whole"]
+Average = Literal["rows", "labels"]
 Text = Annotated[str, Field(max_length=limits.VALUE_CHARACTERS)]
 
 
@@ -69,6 +70,9 @@ class TaskSpec(_Stated):
     reading: Reading | None = None
     """How much of a reply is its answer. `answer` finds it among other words. `paragraph` and
     `whole` take the first paragraph or all of the reply, as written."""
+    average: Average | None = None
+    """A score is the mean over `rows`, or the mean of the `labels`' own scores. `labels` is
+    inferred where one label has over four fifths of the rows."""
     structure: Annotated[Structure | None, Field(exclude=True)] = None
     """Ignored, so that a job's task can be copied. It follows from `llm.extra_body`."""
     lists_labels: Annotated[bool, Field(exclude=True)] = True
@@ -90,6 +94,7 @@ class Task(_Stated):
     any_answer: bool = False
     conversation: bool = False
     reading: Reading = "answer"
+    average: Average = "rows"
     structure: Structure | None = None
     lists_labels: bool = True
     """Prompts list the labels after the instruction, since it does not name them all."""
