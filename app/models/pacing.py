@@ -34,5 +34,9 @@ class Pacer:
                 wait := await self._other_wait()
             ) > 0:
                 await self._sleep(wait)
-            yield
-            self._next_call = time.monotonic() + self._spacing
+            if self._spacing:
+                yield
+                self._next_call = time.monotonic() + self._spacing
+                return
+        # With no rate to keep, blocks may overlap.
+        yield

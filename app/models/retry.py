@@ -2,10 +2,9 @@
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar
-
-from tenacity import AsyncRetrying, RetryCallState
 
 from app.models.language_model import CallFailed, Fault
 
@@ -23,25 +22,14 @@ async def with_retries(
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
 ) -> T:
     """Wait as long as the server asks, or else `backoff` seconds, doubling, with jitter."""
-    failures: list[CallFailed] = []
-
-    def times_seen() -> int:
-        return sum(failure.fault is failures[-1].fault for failure in failures)
-
-    def may_pass(state: RetryCallState) -> bool:
-        failure = state.outcome.exception() if state.outcome else None
-        if not isinstance(failure, CallFailed) or failure.fault not in faults:
-            return False
-        failures.append(failure)
-        return times_seen() < ATTEMPTS[failure.fault] and (failure.retry_after or 0) <= LONGEST_WAIT
-
-    def wait(_state: RetryCallState) -> float:
-        if failures[-1].fault is Fault.ADAPTED:
-            return 0
-        doubled: float = min(backoff * 2 ** (times_seen() - 1), LONGEST_WAIT)
-        return failures[-1].retry_after or doubled * random.uniform(0.5, 1)
-
-    async def once() -> T:
-        return await attempt()
-
-    return await AsyncRetrying(retry=may_pass, wait=wait, sleep=sleep)(once)
+    times_seen: Counter[Fault] = Counter()
+    while True:
+        try:
+            return await attempt()
+        except CallFailed as failure:
+            fault, asked = failure.fault, failure.retry_after or 0
+            times_seen[fault] += 1
+            if fault not in faults or times_seen[fault] >= ATTEMPTS[fault] or asked > LONGEST_WAIT:
+                raise
+        doubled = min(backoff * 2 ** (times_seen[fault] - 1), LONGEST_WAIT)
+        await sleep(0 if fault is Fault.ADAPTED else asked or doubled * random.uniform(0.5, 1))

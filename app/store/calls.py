@@ -53,10 +53,15 @@ def _call(row: RowMapping) -> Call:
     return Call(**fields | {"subset": json.loads(row["subset"])})
 
 
-def add(db: Database, connection: Connection, job_id: str, call: Call, model: str) -> bool:
-    """False if it was already there."""
-    key = {"job_id": job_id, "subset": _subset_text(call.subset), "model": model}
-    return connection.execute(_insert(db), call.model_dump() | key).first() is not None
+def add(
+    db: Database, connection: Connection, job_id: str, made: Sequence[tuple[Call, str]]
+) -> bool:
+    """Takes each call with its model's key. False if any was already there."""
+    rows = [
+        call.model_dump() | {"job_id": job_id, "subset": _subset_text(call.subset), "model": model}
+        for call, model in made
+    ]
+    return len(connection.execute(_insert(db), rows).all()) == len(rows)
 
 
 @lru_cache(maxsize=1)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,6 +26,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from app.settings import Settings
 from casebook.errors import Unavailable
@@ -40,6 +41,7 @@ _POSTGRES_OPTIONS = {
     "prepare_threshold": None,
 }
 _PASSING = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+_TRUSTED_SECONDS = 0.1
 _LEAST_FREE_BYTES = 1_000_000
 _FULL_SECONDS = 5
 """How long after a write found no room the disk is still taken to be full."""
@@ -66,11 +68,11 @@ class Database:
             url if self.is_sqlite else url.set(drivername="postgresql+psycopg"),
             connect_args={"timeout": 30} if self.is_sqlite else _POSTGRES_OPTIONS,
             hide_parameters=True,
-            pool_pre_ping=not self.is_sqlite,
             # Only `writing` begins a transaction, which saves every read two round trips.
             isolation_level="AUTOCOMMIT",
             pool_size=12,
             max_overflow=0,
+            pool_use_lifo=True,
         )
         # Postgres's now() is the start of the transaction, and SQLite's default is whole seconds.
         clock = "extract(epoch from clock_timestamp())::float8"
@@ -84,6 +86,9 @@ class Database:
             # A transaction that reads first and writes later can fail at once.
             self._begin = "BEGIN IMMEDIATE"
             event.listen(self.engine, "connect", _set_up_sqlite)
+        else:
+            event.listen(self.engine, "checkin", _note_use)
+            event.listen(self.engine, "checkout", self._ping_if_idle)
         self.now: ColumnElement[float] = literal_column(clock, Double)
 
     @classmethod
@@ -91,6 +96,17 @@ class Database:
         if settings.database_url:
             return cls(settings.database_url.get_secret_value(), settings.lease_seconds)
         return cls(URL.create("sqlite", database=str(settings.home / "casebook.db")))
+
+    def _ping_if_idle(self, connection: Any, entry: ConnectionPoolEntry, _proxy: object) -> None:
+        """Has the pool replace its connections if the server has closed this one.
+
+        `pool_pre_ping` would also test one that worked a moment ago, which doubles a short write.
+        """
+        if time.monotonic() - entry.info.get("used_at", inf) > _TRUSTED_SECONDS:
+            try:
+                self.engine.dialect.do_ping(connection)
+            except self.engine.dialect.loaded_dbapi.Error as error:
+                raise exc.InvalidatePoolError from error
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -144,6 +160,11 @@ class Database:
 def _found_no_room(error: object) -> bool:
     name = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None)
     return name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
+
+
+def _note_use(connection: object, entry: ConnectionPoolEntry) -> None:
+    if connection is not None:
+        entry.info["used_at"] = time.monotonic()
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: Any) -> None:

@@ -1,8 +1,9 @@
 """A job's history: one event per round, warning and change of state."""
 
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, Executable, insert, select
 
 from app.store.database import Database
 from app.store.paging import Window, read_page
@@ -12,7 +13,13 @@ from casebook.schemas.replies import Page
 
 
 def add(db: Database, connection: Connection, job_id: str, kind: str, /, **data: Any) -> None:
-    connection.execute(insert(events).values(job_id=job_id, type=kind, at=db.now, data=data))
+    connection.execute(_insert(db), {"job_id": job_id, "type": kind, "data": data})
+
+
+@lru_cache(maxsize=1)
+def _insert(db: Database) -> Executable:
+    """Building it for every round would cost as much as running it."""
+    return insert(events).values(at=db.now)
 
 
 def page(db: Database, job_id: str, window: Window) -> Page[Event]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -19,31 +19,38 @@ from casebook.schemas.values import Notice
 _NO_LIMIT = 2**62
 _HELD = (jobs.c.id == bindparam("job")) & (jobs.c.epoch == bindparam("held_epoch"))
 
-# These two run on every call, so they are built once.
+# These run for every call or pull, and building one costs as much as running it.
+_ADDED = {name: jobs.c[name] + bindparam(f"more_{name}") for name in Spend.model_fields}
 _RESERVE = (
     update(jobs)
     .where(
         _HELD,
         jobs.c.status == "running",
-        jobs.c.calls < bindparam("max_calls"),
-        jobs.c.prompt_tokens + jobs.c.completion_tokens < bindparam("max_tokens"),
-        jobs.c.cost < bindparam("max_cost"),
+        _ADDED["calls"] <= bindparam("max_calls"),
+        _ADDED["prompt_tokens"] + _ADDED["completion_tokens"] < bindparam("max_tokens"),
+        _ADDED["cost"] < bindparam("max_cost"),
     )
-    .values(calls=jobs.c.calls + 1)
+    .values(_ADDED)
 )
 _SETTLE = (
     update(jobs)
     .where(_HELD)
-    .values(
-        {name: jobs.c[name] + bindparam(f"more_{name}") for name in Spend.model_fields}
-        | {"estimated": jobs.c.estimated | bindparam("more_estimated")}
-    )
+    .values(_ADDED | {"estimated": jobs.c.estimated | bindparam("more_estimated")})
 )
 _PROGRESSED = _SETTLE.values(crashes=0, outages=0)
+_FENCE = update(jobs).where(_HELD).values(epoch=jobs.c.epoch)
 _NEXT_ROUND = update(jobs).where(
-    jobs.c.id == bindparam("job"),
-    jobs.c.progress["round"].as_integer().is_distinct_from(bindparam("round")),
+    _HELD, jobs.c.progress["round"].as_integer().is_distinct_from(bindparam("round"))
 )
+_SAVE = update(checkpoints).where(checkpoints.c.job_id == bindparam("job"))
+
+
+class PaidCall(NamedTuple):
+    call: Call
+    model: str
+    """The key of the model that was asked."""
+    more: Usage
+    """What it adds to the usage, beyond what was reserved."""
 
 
 class LeaseLost(Exception):
@@ -63,7 +70,7 @@ class Lease:
     @contextmanager
     def _fenced(self, **values: Any) -> Iterator[Connection]:
         """A transaction that holds the job's row, so that no claim can come between its writes."""
-        statement = update(jobs).where(_HELD).values(values or {"epoch": jobs.c.epoch})
+        statement = _FENCE.values(values) if values else _FENCE
         with self._db.writing() as connection:
             if not connection.execute(statement, self._held).rowcount:
                 raise LeaseLost
@@ -81,24 +88,36 @@ class Lease:
             connection.commit()
             self._check_running(connection)
 
-    def reserve(self, ceiling: Budget) -> bool:
-        """Count one call before it is sent. False if the usage has reached the ceiling."""
+    def reserve(self, spend: Spend, ceiling: Budget) -> bool:
+        """Add to the usage before calls are sent. False if that would pass the ceiling."""
         most = {name: _NO_LIMIT if limit is None else limit for name, limit in ceiling}
         with self._db.writing_once() as connection:
-            if connection.execute(_RESERVE, self._held | most).rowcount:
+            if connection.execute(_RESERVE, self._held | most | _sums(spend)).rowcount:
                 return True
             self._check_running(connection)
         return False
 
-    def settle(self, more: Usage, call: Call | None = None, model: str = "") -> None:
-        """Add to the usage, together with the call that it paid for. That is safe to repeat."""
-        amounts = {f"more_{name}": amount for name, amount in more}
-        with self._db.writing() as connection:
-            statement = _PROGRESSED if call else _SETTLE
-            if not connection.execute(statement, self._held | amounts).rowcount:
+    def settle(self, more: Usage) -> None:
+        """Add to the usage."""
+        amounts = _sums(more) | {"more_estimated": more.estimated}
+        with self._db.writing_once() as connection:
+            if not connection.execute(_SETTLE, self._held | amounts).rowcount:
                 raise LeaseLost
-            if call and not calls.add(self._db, connection, self._job_id, call, model):
+
+    def store(self, paid: Sequence[PaidCall]) -> bool:
+        """Store calls, and add what they used to the usage.
+
+        If one is there already, nothing is written and the answer is False. So it may be repeated.
+        """
+        used = [each.more for each in paid]
+        amounts = _sums(*used) | {"more_estimated": any(each.estimated for each in used)}
+        made = [(each.call, each.model) for each in paid]
+        with self._db.writing() as connection:
+            if not connection.execute(_PROGRESSED, self._held | amounts).rowcount:
+                raise LeaseLost
+            if not (are_new := calls.add(self._db, connection, self._job_id, made)):
                 connection.rollback()
+        return are_new
 
     def usage(self) -> Usage:
         query = select(*jobs.c[*Usage.model_fields]).where(_HELD)
@@ -119,11 +138,13 @@ class Lease:
         round_: dict[str, Any],
     ) -> None:
         """Repeating it, after a commit whose answer was lost, adds no second event."""
-        values = {"job": self._job_id, "round": progress.round, "progress": progress.model_dump()}
-        with self._fenced() as connection:
-            if connection.execute(_NEXT_ROUND, values).rowcount:
+        values = {"round": progress.round, "progress": progress.model_dump()}
+        with self._db.writing() as connection:
+            if connection.execute(_NEXT_ROUND, self._held | values).rowcount:
                 self._save(connection, state=state, result=result and documents.written(result))
                 events.add(self._db, connection, self._job_id, "round", **round_)
+            elif not connection.execute(_FENCE, self._held).rowcount:
+                raise LeaseLost
 
     def checkpoint_race(self, state: dict[str, Any]) -> None:
         with self._fenced() as connection:
@@ -142,9 +163,7 @@ class Lease:
             events.add(self._db, connection, self._job_id, "phase", phase=phase)
 
     def _save(self, connection: Connection, **values: Any) -> None:
-        connection.execute(
-            update(checkpoints).where(checkpoints.c.job_id == self._job_id).values(values)
-        )
+        connection.execute(_SAVE, {"job": self._job_id} | values)
 
     def warn(self, warnings: Sequence[Notice]) -> None:
         """Store all of the job's warnings, of which the last is new."""
@@ -179,3 +198,7 @@ class Lease:
             ended = set_status(self._db, connection, self._job_id, ["running"], status, why)
             if ended and result:
                 self._save(connection, result=documents.written(result))
+
+
+def _sums(*spends: Spend) -> dict[str, float]:
+    return {f"more_{name}": sum(getattr(each, name) for each in spends) for name in _ADDED}

@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.store import keys, queue
+from app.store import calls, keys, queue
 from app.store.database import Database
-from app.store.leases import Lease
+from app.store.leases import Lease, PaidCall
 from casebook.errors import Unavailable
 from casebook.prompting.recipe import ZERO_SHOT
-from casebook.schemas.job import Progress
+from casebook.schemas.job import Call, Progress, Usage
 from casebook.schemas.result import Result
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
 from tests.support.cluster import CASEBOOK, PATIENCE, Process, variables
@@ -81,6 +81,31 @@ def test_a_checkpoint_that_is_written_twice_is_one_round(cluster, tickets, llm):
         lease.checkpoint({}, result, Progress(round=number), event)
 
     assert [number for number, *_ in cluster.api.decisions(job_id)] == [1, 2]
+
+
+def test_calls_that_are_stored_twice_are_counted_once(cluster, tickets, llm):
+    job_id, db = cluster.api.submit(open_job(llm, tickets)), cluster.context.db
+    lease = Lease(db, queue.claim(db, {}, 60))
+    paid = [
+        PaidCall(Call(split="validation", subset=[], row=row), "model", Usage(prompt_tokens=10))
+        for row in range(3)
+    ]
+
+    assert [lease.store(each) for each in (paid[:2], paid[:2], paid)] == [True, False, False]
+
+    assert (len(calls.results(db, job_id)), lease.usage().prompt_tokens) == (2, 20)
+
+
+def test_an_idle_connection_that_the_server_closed_is_replaced(cluster):
+    db, other = Database(cluster.settings["database_url"]), cluster.context.db
+    with db.reading() as connection:
+        process = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+    with other.reading() as connection:
+        connection.exec_driver_sql("SELECT pg_terminate_backend(%s), pg_sleep(0.3)", (process,))
+
+    with db.reading() as connection:
+        assert connection.exec_driver_sql("SELECT pg_backend_pid()").scalar() != process
+    db.close()
 
 
 def test_no_connection_is_held_while_waiting_on_a_model_or_a_long_poll(cluster, tickets, llm):

@@ -1,22 +1,22 @@
 """Every call is reserved in the database before it is sent."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_fixed
-
+from app.engine.calling.group_commit import GroupCommit
 from app.engine.calling.pace import Pace
 from app.planning.budget import Stage, ceiling, spare_trials, total_of
 from app.planning.plan import Plan
 from app.store.database import DISK_FULL
-from app.store.leases import Lease
+from app.store.leases import Lease, PaidCall
 from casebook.errors import Unavailable
-from casebook.schemas.job import Call, Job, Usage
+from casebook.schemas.job import Job, Spend, Usage
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Notice
 
@@ -45,6 +45,10 @@ class Ledger:
         self._warnings = list(job.warnings)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
         self._patient = True
+        self._reservations = GroupCommit[tuple[Stage, Spend]](
+            lambda wanted: self.write(self._reserve, wanted)
+        )
+        self._replies = GroupCommit[PaidCall](lambda paid: self.write(lease.store, paid))
 
     async def write(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a write that is safe to repeat, waiting out a restart of the database."""
@@ -53,7 +57,7 @@ class Ledger:
     async def reserve(self, stage: Stage) -> None:
         self.pace.starts()
         # Repeating this after a lost commit counts a call twice, which errs on the safe side.
-        if not await self.write(self._reserve, stage):
+        if not await self._reservations.add((stage, Spend(calls=1))):
             raise OutOfBudget
 
     async def give_back(self, stage: Stage) -> None:
@@ -61,9 +65,13 @@ class Ledger:
         with suppress(Unavailable):
             await self._in_order(partial(self._give_back, stage))
 
-    async def settle(self, tokens: Usage, call: Call | None = None, model: str = "") -> None:
-        """Adds to the usage, and stores the call that it paid for under its `model`'s key."""
-        await self.write(self.lease.settle, tokens, call, model)
+    async def settle(self, tokens: Usage) -> None:
+        """Adds to the usage, for a call that left nothing to store."""
+        await self.write(self.lease.settle, tokens)
+
+    async def store(self, paid: PaidCall) -> None:
+        """Stores a call, and adds what it used to the usage."""
+        await self._replies.add(paid)
 
     def has_warned(self, code: str) -> bool:
         return any(warning.code == code for warning in self._warnings)
@@ -92,24 +100,29 @@ class Ledger:
         return await loop.run_in_executor(self._thread, copy_context().run, action)
 
     def _patiently(self, action: Callable[[], T]) -> T:
-        def gives_up(state: RetryCallState) -> bool:
-            # A full disk is waited out however long it takes: starting again would only pay again.
-            is_full = (
-                getattr(state.outcome and state.outcome.exception(), "code", "") == DISK_FULL.code
-            )
-            if (state.seconds_since_start or 0) > _DATABASE_PATIENCE and not is_full:
-                self.stop_waiting()
-            return not self._patient
-
-        retry = retry_if_exception_type(Unavailable)
-        return Retrying(retry=retry, stop=gives_up, wait=wait_fixed(0.2), reraise=True)(action)
+        give_up_at = time.monotonic() + _DATABASE_PATIENCE
+        while True:
+            try:
+                return action()
+            except Unavailable as error:
+                # A full disk is waited out however long it takes: starting again would pay again.
+                if time.monotonic() > give_up_at and error.code != DISK_FULL.code:
+                    self.stop_waiting()
+                if not self._patient:
+                    raise
+            time.sleep(0.2)
 
     def _ceiling(self, stage: Stage) -> Budget:
         return ceiling(self._budget, self.allocation, stage, self.holdout_calls)
 
-    def _reserve(self, stage: Stage) -> bool:
-        reserved = self.lease.reserve(self._ceiling(stage))
-        self._count(stage, int(reserved))
+    def _reserve(self, wanted: Sequence[tuple[Stage, Spend]]) -> bool:
+        """Reserves all or none. Stages have different ceilings, so a mix of them is refused."""
+        stage = wanted[0][0]
+        if any(other != stage for other, _ in wanted):
+            return False
+        total = sum((spend for _, spend in wanted), Spend())
+        reserved = self.lease.reserve(total, self._ceiling(stage))
+        self._count(stage, total.calls if reserved else 0)
         return reserved
 
     def _give_back(self, stage: Stage) -> None:

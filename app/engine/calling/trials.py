@@ -22,6 +22,7 @@ from app.planning.budget import Stage
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
+from app.store.leases import PaidCall
 from casebook.prompting.compose import Composed
 from casebook.schemas.job import Call, Job, Split, Usage
 from casebook.schemas.llm import ROLES, Role
@@ -177,7 +178,7 @@ class Trials:
             "completion_tokens": usage.completion_tokens,
         }
         call = Call.model_validate(key._asdict() | reading | tokens, extra="ignore")
-        await self._ledger.settle(usage, call, key.model)
+        await self._ledger.store(PaidCall(call, key.model, usage))
         self.results[key] = CallResult.of(call)
         self._streak.add(call)
         return call
