@@ -14,13 +14,12 @@ from app.cli.outcome import AsJson, conclude
 from app.cli.run import Encoding, flag
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note
+from app.evaluation.advice import LEAST_SCORED, TOLERATED_LOSS
 from casebook.errors import Invalid
 from casebook.schemas.result import Holdout
 from casebook.scorer import check_not_hosted
 
 _CHECK_FAILED = 3
-_LEAST_SCORED = 0.9
-"""A score on a smaller share of the rows passes no check: the hard ones may be those missing."""
 
 
 def evaluate(
@@ -30,7 +29,7 @@ def evaluate(
     ],
     min_score: Annotated[float | None, flag("0-1", "Exit with 3 if the score is lower.")] = None,
     against: Annotated[
-        str | None, flag("JOB", "Exit with 3 if it is behind this job or alias.")
+        str | None, flag("JOB", "Exit with 3 if it is worse than this job or alias.")
     ] = None,
     base_url: Annotated[str | None, flag("URL", "Score it on another server.")] = None,
     model: Annotated[str | None, flag("NAME", "Score it on another model.")] = None,
@@ -70,23 +69,30 @@ def evaluate(
         note(views.estimate(planned))
         ended = follow(client, draft.run, planned.warnings)
         conclude(ended, as_json)
-        _check(ended.job.result.holdout, planned.rows["holdout"], min_score)
+        _check(ended.job.result.holdout, planned.rows["holdout"], min_score, against)
 
 
 def _given(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _check(holdout: Holdout | None, rows: int, min_score: float | None) -> None:
+def _check(
+    holdout: Holdout | None, rows: int, min_score: float | None, against: str | None
+) -> None:
     scored = holdout.rows if holdout else 0
-    if holdout is None or scored < _LEAST_SCORED * rows:
+    if holdout is None or scored < LEAST_SCORED * rows:
         message = f"Only {scored} of the {rows} rows could be scored, which is too few to judge by."
         raise Invalid("holdout_incomplete", message)
+    if against and holdout.advice is None:
+        raise Invalid("holdout_incomplete", f"Too few rows could be scored with {against}.")
     score, failures = holdout.selected.score, []
     if min_score is not None and score < min_score:
         failures.append(f"the score, {score:.4g}, is under --min-score {min_score:g}")
-    if holdout.advice and holdout.advice.outcome == "behind":
+    advice = holdout.advice
+    if advice and advice.outcome == "behind":
         failures.append("it is behind the job in --against")
+    elif advice and advice.outcome == "unclear" and -advice.gain > TOLERATED_LOSS + 1e-9:
+        failures.append(f"it scored {-100 * advice.gain:.0f} points under the job in --against")
     if failures:
         note(f"Failed: {', and '.join(failures)}.")
         raise typer.Exit(_CHECK_FAILED)

@@ -1,118 +1,122 @@
-"""The advice on a chosen prompt, from its holdout scores beside the baselines'."""
+"""The advice on a prompt, from its gains over its rivals."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from math import ceil, sqrt
-from statistics import NormalDist, fmean
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from math import ceil
+from statistics import NormalDist
+from typing import NamedTuple, TypeVar
 
-from app.evaluation.intervals import Z, adjusted_gain, gain_interval, score_interval
-from casebook.schemas.result import (
-    Advice,
-    Baseline,
-    Classifier,
-    Comparison,
-    HoldoutScores,
-    Selected,
-)
+from app.evaluation.intervals import Measured, Z, difference, score_interval
+from casebook.schemas.result import Advice, Baseline, Comparison, HoldoutScores, Outcome, Result
 
-Scores = Sequence[float | None]
-"""One per holdout row. None where the call failed or could not be paid for."""
+Name = TypeVar("Name")
 
-_RIVALS: tuple[Baseline, ...] = ("current", "zero_shot", "knn_pool", "random")
+TOLERATED_LOSS = 0.05
+"""`level` rules out a loss of this much."""
+LEAST_SCORED = 0.9
+"""On a smaller share of the rows there is no advice: the hard ones may be those missing."""
+
+_PREFERRED: tuple[Baseline, ...] = ("current", "zero_shot", "knn_pool", "random")
 """Of two with one score, the advice names the earlier: the one that is less trouble."""
 _POWER = NormalDist().inv_cdf(0.8)
 _SMALLEST_GAIN = 0.02
 
 
-class RowScores(NamedTuple):
-    """One prompt on the holdout, row by row."""
+class Standing(NamedTuple):
+    """How a recipe did on the holdout, and the rival that decides that."""
 
-    scores: Scores
-    tokens: Sequence[int] = ()
+    outcome: Outcome
+    rival: Baseline | None
+    """None for the recipe that the job chose."""
+    gain: float
 
 
-def judge_holdout(
-    selected: RowScores,
-    baselines: Mapping[Baseline, RowScores],
-    labels: Sequence[str] | None = None,
-    classifier: Scores | None = None,
-    fields: Mapping[str, float] | None = None,
-) -> HoldoutScores | None:
-    """Compares on the rows that every prompt was scored on. None if there are too few."""
-    answered = [row for row, score in enumerate(selected.scores) if score is not None]
-    # A baseline that mostly failed is left out, so that it does not take the rows with it.
-    kept = {
-        name: prompt
-        for name, prompt in baselines.items()
-        if 2 * sum(prompt.scores[row] is not None for row in answered) > len(answered)
-    }
-    rows = [row for row in answered if all(t.scores[row] is not None for t in kept.values())]
-    if (baselines and not kept) or not rows:
+def advise(
+    comparisons: Mapping[Baseline, Comparison],
+    rivals: Collection[Baseline],
+    rows: int,
+    *,
+    beats_commonest: bool,
+) -> Advice:
+    """`rivals` includes any that could not be compared, which leave the advice `unclear`."""
+    ordered = {name: comparisons[name] for name in _PREFERRED if name in comparisons}
+    outcome, rival = _judge(ordered, rows)
+    if outcome != "behind" and (len(comparisons) < len(rivals) or not beats_commonest):
+        outcome = "unclear"
+    against = comparisons[rival]
+    return Advice(outcome=outcome, rival=rival, gain=against.gain, interval=against.interval)
+
+
+def rows_needed(advice: Advice, rows: int) -> int | None:
+    """The holdout size that would settle the advice 4 times in 5, if the gain is as measured.
+
+    For `level` that is to tell the gain from zero. For `unclear` it is to rule out the tolerated
+    loss or to show a loss, whichever takes fewer.
+    """
+    low, high = advice.interval
+    if not low <= 0 <= high:
         return None
-
-    def on_rows(scores: Scores) -> list[float]:
-        return [scores[row] or 0.0 for row in rows]
-
-    def length(prompt: RowScores) -> float | None:
-        return round(fmean(on_rows(prompt.tokens)), 1) if prompt.tokens else None
-
-    ours = on_rows(selected.scores)
-    comparisons = {name: _compare(ours, on_rows(t.scores), length(t)) for name, t in kept.items()}
-    advice = advise(comparisons, baselines) if kept else None
-    rows_needed = None
-    if advice and advice.interval[0] <= 0 <= advice.interval[1]:
-        rows_needed = _rows_needed(ours, on_rows(kept[advice.rival].scores))
-    return HoldoutScores(
-        rows=len(rows),
-        selected=Selected(
-            score=fmean(ours),
-            interval=score_interval(fmean(ours), len(ours)),
-            recall=_recall(ours, [labels[row] for row in rows]) if labels else {},
-            fields=dict(fields or {}),
-            prompt_tokens=length(selected),
-        ),
-        baselines=comparisons,
-        advice=advice,
-        classifier=Classifier(score=fmean(on_rows(classifier))) if classifier else None,
-        rows_needed=rows_needed,
-    )
+    gain, error = (low + high) / 2, (high - low) / (2 * Z)
+    distance = abs(gain) if advice.outcome == "level" else max(gain + TOLERATED_LOSS, -gain)
+    needed = (rows + 2) * ((Z + _POWER) * error / max(distance, _SMALLEST_GAIN)) ** 2
+    return max(ceil(needed), rows + 1)
 
 
-def advise(comparisons: Mapping[Baseline, Comparison], rivals: Collection[Baseline]) -> Advice:
-    """A rival that could not be compared was not beaten."""
-    better = {name for name, each in comparisons.items() if each.interval[1] < 0}
-    unbeaten = {name for name, each in comparisons.items() if each.interval[0] <= 0}
-    deciding = better or unbeaten or comparisons.keys()
-    rival = max((n for n in _RIVALS if n in deciding), key=lambda name: comparisons[name].score)
-    is_level = unbeaten or len(comparisons) < len(rivals)
-    return Advice(
-        outcome="behind" if better else "level" if is_level else "ahead",
-        rival=rival,
-        gain=comparisons[rival].gain,
-        interval=comparisons[rival].interval,
-    )
+def beats_commonest(score: float, commonest_answer: float | None) -> bool:
+    return commonest_answer is None or score > commonest_answer + 1e-9
 
 
-def _compare(ours: list[float], theirs: list[float], prompt_tokens: float | None) -> Comparison:
-    return Comparison(
-        score=fmean(theirs),
-        gain=fmean(ours) - fmean(theirs),
-        interval=gain_interval(ours, theirs),
-        prompt_tokens=prompt_tokens,
-    )
+def held_out_score(result: Result, recipe_id: str) -> Measured | None:
+    """A recipe's score on its job's holdout. Only the winner and the baselines have one."""
+    if (holdout := result.holdout) is None:
+        return None
+    if recipe_id == result.recipe.id:
+        return Measured(holdout.selected.score, holdout.selected.interval)
+    own = _baseline_of(holdout, recipe_id)
+    return Measured(own.score, score_interval(own.score, holdout.rows)) if own else None
 
 
-def _recall(scores: list[float], labels: list[str]) -> dict[str, float]:
-    by_label = defaultdict(list)
-    for label, score in zip(labels, scores, strict=True):
-        by_label[label].append(score)
-    return {label: fmean(by_label[label]) for label in sorted(by_label)}
+def standing_of(result: Result, recipe_id: str) -> Standing | None:
+    """The advice on any of a job's recipes. None if it has no held-out score, or no rival."""
+    holdout = result.holdout
+    if holdout is None or holdout.advice is None:
+        return None
+    if recipe_id == result.recipe.id:
+        return Standing(holdout.advice.outcome, holdout.advice.rival, holdout.advice.gain)
+    if (own := _baseline_of(holdout, recipe_id)) is None:
+        return None
+    # Only each baseline's gap to the winner is stored. The gap between two follows, if loosely.
+    deficit = Measured(own.gain, own.interval)
+    rivals: dict[Baseline | None, Comparison] = {
+        None: _compared(holdout.selected.score, deficit.negated())
+    }
+    for name, other in holdout.baselines.items():
+        if other is not own and not other.is_served:
+            gain = difference(Measured(other.gain, other.interval), deficit)
+            rivals[name] = _compared(other.score, gain)
+    outcome, rival = _judge(rivals, holdout.rows)
+    if outcome != "behind" and not beats_commonest(own.score, holdout.commonest_answer):
+        outcome = "unclear"
+    return Standing(outcome, rival, rivals[rival].gain)
 
 
-def _rows_needed(ours: list[float], theirs: list[float]) -> int:
-    """n = ((z + z_power) · deviation / gain)², for 80% power at the gain seen, or at 2 points."""
-    gain, error = adjusted_gain(ours, theirs)
-    deviation = error * sqrt(len(ours) + 2)
-    needed = ((Z + _POWER) * deviation / max(abs(gain), _SMALLEST_GAIN)) ** 2
-    return max(ceil(needed), len(ours) + 1)
+def _judge(rivals: Mapping[Name, Comparison], rows: int) -> tuple[Outcome, Name]:
+    """The outcome, and the strongest of the rivals that decide it."""
+    # Scores move in steps of a row. Without half a step to spare, `level` would be given too often.
+    least = 0.5 / rows - TOLERATED_LOSS
+    others = {name: each for name, each in rivals.items() if not each.is_served}
+    deciding: list[tuple[Outcome, list[Name]]] = [
+        ("behind", [name for name, each in others.items() if each.interval[1] < 0]),
+        ("unclear", [name for name, each in others.items() if each.interval[0] <= min(least, 0)]),
+        ("level", [name for name, each in rivals.items() if each.interval[0] <= 0]),
+        ("ahead", list(rivals)),
+    ]
+    outcome, names = next(each for each in deciding if each[1])
+    return outcome, max(names, key=lambda name: rivals[name].score)
+
+
+def _baseline_of(holdout: HoldoutScores, recipe_id: str) -> Comparison | None:
+    return next((each for each in holdout.baselines.values() if each.recipe == recipe_id), None)
+
+
+def _compared(score: float, gain: Measured) -> Comparison:
+    return Comparison(score=score, gain=gain.value, interval=gain.interval)

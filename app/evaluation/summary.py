@@ -1,9 +1,11 @@
 """A holdout in words: the advice first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
+from app.evaluation.advice import LEAST_SCORED, beats_commonest
 from casebook.schemas.job import JobSpec
-from casebook.schemas.result import Advice, Baseline, Comparison, HoldoutScores
+from casebook.schemas.result import Advice, Baseline, Comparison, Earlier, HoldoutScores, Outcome
+from casebook.schemas.values import Interval
 
 BASELINE_NAMES: dict[Baseline, str] = {
     "current": "your current prompt",
@@ -17,46 +19,13 @@ RIVAL_NAMES: dict[Baseline, str] = BASELINE_NAMES | {"zero_shot": "the prompt wi
 
 _AS_GOOD = 0.02
 
-
-def summarise(
-    holdout: HoldoutScores, rivals: Collection[Baseline], same_as: Baseline | None
-) -> str:
-    """`same_as` is the rival that the chosen prompt is, if it is one."""
-    assert holdout.advice
-    sentences = [_advice(holdout, holdout.advice, same_as)]
-    if holdout.rows_needed and holdout.advice.rival != same_as:
-        name = RIVAL_NAMES[holdout.advice.rival]
-        sentences.append(
-            f"It would take about {holdout.rows_needed:,} rows to tell it from {name}."
-        )
-    zero_shot = holdout.baselines.get("zero_shot")
-    if zero_shot and zero_shot.interval[0] <= 0 and same_as != "zero_shot":
-        sentences.append(f"The cheaper zero-shot prompt ({zero_shot.score:.0%}) {_how(zero_shot)}.")
-    if holdout.classifier and holdout.classifier.score >= holdout.selected.score - _AS_GOOD:
-        sentences.append(
-            f"A classifier fitted on your rows scored {holdout.classifier.score:.0%} with no model "
-            "call, so this task may not need a language model."
-        )
-    if missing := [
-        n for key, n in BASELINE_NAMES.items() if key in {*rivals} - {*holdout.baselines}
-    ]:
-        sentences.append(f"Too few calls were answered to compare it with {' or '.join(missing)}.")
-    return " ".join(sentences)
-
-
-def summarise_evaluation(holdout: HoldoutScores, against: str) -> str:
-    """`against` is the id of the job that it was compared with."""
-    selected = holdout.selected
-    low, high = selected.interval
-    scored = (
-        f"The prompt scored {selected.score:.0%} on {holdout.rows:,} rows "
-        f"(95% interval {low:.0%} to {high:.0%})."
-    )
-    if holdout.advice is None:
-        return scored
-    theirs = holdout.baselines["current"]
-    how = {"ahead": "ahead of", "level": "level with", "behind": "behind"}[holdout.advice.outcome]
-    return f"{scored} It is {how} {against} ({theirs.score:.0%}; {_gain(theirs)})."
+BESIDE: dict[Outcome, str] = {
+    "ahead": "ahead of",
+    "level": "level with",
+    "unclear": "not shown to be as good as",
+    "behind": "behind",
+}
+"""Completes the sentence "The prompt is … its rival"."""
 
 
 def rival_names(spec: JobSpec, names: dict[Baseline, str] = RIVAL_NAMES) -> dict[Baseline, str]:
@@ -64,28 +33,114 @@ def rival_names(spec: JobSpec, names: dict[Baseline, str] = RIVAL_NAMES) -> dict
     return names | {"current": spec.current_name}
 
 
-def _advice(holdout: HoldoutScores, advice: Advice, same_as: Baseline | None) -> str:
+def summarise(holdout: HoldoutScores, rivals: Collection[Baseline]) -> str:
+    """For an optimization, whose `rivals` are the free prompts."""
+    advice, baselines = holdout.advice, holdout.baselines
+    if advice is None:
+        return " ".join([_scored(holdout), *_how_scored(holdout)])
+    sentences = [_advice(holdout, advice), *_how_scored(holdout)]
+    sentences += _rows_needed(holdout, advice, RIVAL_NAMES[advice.rival])
+    zero_shot = baselines.get("zero_shot")
+    if zero_shot and zero_shot.interval[0] <= 0 and not zero_shot.is_served:
+        sentences.append(f"The cheaper zero-shot prompt ({zero_shot.score:.0%}) {_how(zero_shot)}.")
+    classifier = holdout.classifier
+    if (
+        classifier
+        and classifier.score >= holdout.selected.score - _AS_GOOD
+        and beats_commonest(classifier.score, holdout.commonest_answer)
+    ):
+        sentences.append(
+            f"A classifier fitted on your rows scored {classifier.score:.0%} with no model "
+            "call, so this task may not need a language model."
+        )
+    if missing := [name for key, name in BASELINE_NAMES.items() if key in {*rivals} - {*baselines}]:
+        sentences.append(f"Too few calls were answered to compare it with {' or '.join(missing)}.")
+    return " ".join(sentences)
+
+
+def summarise_evaluation(holdout: HoldoutScores, against: str) -> str:
+    """`against` is the id of the job that it was compared with."""
+    sentences = [_scored(holdout)]
+    if holdout.earlier:
+        sentences.append(_change(holdout.earlier))
+    if advice := holdout.advice:
+        theirs = holdout.baselines[advice.rival]
+        sentences.append(
+            f"It is {BESIDE[advice.outcome]} {against} ({theirs.score:.0%}; {_gain(theirs)})."
+        )
+        sentences += _rows_needed(holdout, advice, against)
+    return " ".join([*sentences, *_how_scored(holdout)])
+
+
+def _scored(holdout: HoldoutScores) -> str:
+    low, high = holdout.selected.interval
+    return (
+        f"The prompt scored {holdout.selected.score:.0%} on {holdout.rows:,} rows "
+        f"(95% interval {low:.0%} to {high:.0%})."
+    )
+
+
+def _change(earlier: Earlier) -> str:
+    low, high = earlier.interval
+    before, change = f"{earlier.score:.0%}", _points("change", earlier.change, earlier.interval)
+    if low <= 0 <= high:
+        return f"It scored {before} before, which is within the margin of error ({change})."
+    return f"It {'fell' if high < 0 else 'rose'} from {before} ({change})."
+
+
+def _advice(holdout: HoldoutScores, advice: Advice) -> str:
     score = f"{holdout.selected.score:.0%}"
     rival, name = holdout.baselines[advice.rival], RIVAL_NAMES[advice.rival]
     rows = f"on {holdout.rows} held-out rows"
     figures = f"{score} against {rival.score:.0%} {rows} ({_gain(rival)})"
+    served = next((key for key, each in holdout.baselines.items() if each.is_served), None)
     if advice.outcome == "ahead":
         return f"The chosen prompt is ahead of every free one. The strongest is {name}: {figures}."
     if advice.outcome == "behind":
         return f"The chosen prompt is behind {name}: {figures}. Use {name} instead."
-    if same_as:
-        plain = f"Use {RIVAL_NAMES[same_as]}: the search found nothing better."
-        if same_as == advice.rival:
-            return f"{plain} It scored {score} {rows}."
-        return f"{plain} It is level with {name}: {figures}."
-    if advice.interval[0] > 0:
-        return f"The chosen prompt beat {name}, but not every free prompt was tested: {figures}."
-    return f"The chosen prompt is level with {name}, within the margin of error: {figures}."
+    if advice.outcome == "unclear":
+        found = f"It scored {score} {rows}" if rival.is_served else f"Beside {name}: {figures}"
+        return f"It is unclear whether the chosen prompt is worth using. {found}."
+    if served is None:
+        return f"The chosen prompt is level with {name}, and not 5 points worse: {figures}."
+    plain = f"Use {RIVAL_NAMES[served]}: the search found nothing better."
+    if rival.is_served:
+        return f"{plain} It scored {score} {rows}."
+    return f"{plain} It is level with {name}: {figures}."
+
+
+def _rows_needed(holdout: HoldoutScores, advice: Advice, name: str) -> list[str]:
+    if not holdout.rows_needed or holdout.baselines[advice.rival].is_served:
+        return []
+    return [f"It would take about {holdout.rows_needed:,} rows to tell it from {name}."]
+
+
+def _how_scored(holdout: HoldoutScores) -> Iterator[str]:
+    """What a reader must know to take the score for what it is."""
+    selected, total = holdout.selected, holdout.rows + holdout.unscored
+    if holdout.rows < LEAST_SCORED * total:
+        yield f"Only {holdout.rows:,} of the {total:,} rows could be scored, so there is no advice."
+    if not beats_commonest(selected.score, holdout.commonest_answer):
+        yield (
+            "That is no better than always giving the commonest answer "
+            f"({holdout.commonest_answer:.0%})."
+        )
+    if selected.failures:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in selected.failures.items())
+        yield f"Failed calls scored 0: {causes}."
+    if holdout.average == "labels":
+        yield "Labels weigh equally: each score is the mean of the labels' own scores."
+    if holdout.looks > 1:
+        yield f"{holdout.looks} jobs have been scored on these rows, so the intervals are wider."
 
 
 def _gain(comparison: Comparison) -> str:
-    gain, low, high = (100 * each for each in (comparison.gain, *comparison.interval))
-    return f"gain {gain:+.0f} points, 95% interval {low:+.1f} to {high:+.1f}"
+    return _points("gain", comparison.gain, comparison.interval)
+
+
+def _points(name: str, difference: float, interval: Interval) -> str:
+    value, low, high = (100 * each for each in (difference, *interval))
+    return f"{name} {value:+.0f} points, 95% interval {low:+.1f} to {high:+.1f}"
 
 
 def _how(zero_shot: Comparison) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
+from app.evaluation.intervals import Measured
 from app.planning.budget import Allocation, Rates, Shares, Work, allocate
 from casebook.prompting.pickers import PICKERS, Picker
 from casebook.prompting.recipe import Recipe
@@ -41,6 +42,10 @@ class PoolPlan(Value):
 class HoldoutPlan(Value):
     dataset: str
     rows: list[int]
+    looks: int = 1
+    """How many jobs, this one included, have had these rows through `continue_from`."""
+    earlier: Measured | None = None
+    """The score that the recipe had on an earlier job's holdout."""
 
 
 class ValidationPlan(Value):

@@ -39,13 +39,13 @@ class Outcome:
     """What a pull showed, row by row."""
 
     scores: tuple[float | None, ...]
-    """From 0 to 1. None where there is no score, which says nothing about the arm."""
+    """From 0 to 1, unless rows are weighted. None says nothing about the arm."""
     answers: tuple[int | None, ...] = ()
     """The label that the model gave, where it gave one."""
     usable: bool = True
     """False if the arm does not fit the model's context. It must not be pulled or returned."""
     failed: tuple[int, ...] = ()
-    """The rows whose call failed."""
+    """The rows that an outage left unscored."""
     tokens: int = 0
     """Of the scored prompts, as the endpoint counted them."""
 

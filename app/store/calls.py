@@ -75,7 +75,7 @@ def inherit(
 ) -> None:
     """Copies the replies to requests that this job would send too.
 
-    Holdout calls that failed are left behind, so that the new job gets another try at them.
+    Holdout calls that met an outage are left behind, so that the new job tries them again.
     """
     names = [*(name for name in Call.model_fields if name != "inherited"), "model"]
     source = (
@@ -84,7 +84,7 @@ def inherit(
             calls.c.job_id == parent_id,
             tuple_(calls.c.split, calls.c.model).in_(list(models.items())),
         )
-        .where((calls.c.split != "holdout") | calls.c.error.is_(None))
+        .where((calls.c.split != "holdout") | calls.c.error.is_(None) | calls.c.score.is_not(None))
         .order_by(calls.c.id)
     )
     connection.execute(insert(calls).from_select(["job_id", "inherited", *names], source))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     Connection,
@@ -83,6 +83,13 @@ class Inherited:
     """The earlier job's ranker is copied."""
     models: Mapping[Split, str] = field(default_factory=dict)
     """For each split, the key of the model whose replies are copied."""
+
+
+class Continuation(NamedTuple):
+    id: str
+    parent_id: str
+    looks: int | None
+    """As in its plan. Earlier releases did not count them."""
 
 
 @dataclass(frozen=True)
@@ -372,3 +379,17 @@ def totals(db: Database) -> Sequence[RowMapping]:
     ).group_by(jobs.c.status)
     with db.reading() as connection:
         return connection.execute(query).mappings().all()
+
+
+def continuations(db: Database, dataset_id: str) -> list[Continuation]:
+    """Every job on this dataset that continues another."""
+    parent = job_inputs.c.spec["continue_from"].as_string()
+    query = (
+        select(job_inputs.c.job_id, parent, job_inputs.c.plan["holdout", "looks"].as_integer())
+        .join(job_datasets, job_datasets.c.job_id == job_inputs.c.job_id)
+        .where(job_datasets.c.dataset_id == dataset_id, parent.is_not(None))
+    )
+    with db.reading() as connection:
+        return [
+            Continuation(*row) for row in connection.execute(query.order_by(job_inputs.c.job_id))
+        ]

@@ -182,9 +182,13 @@ class Client:
         *,
         recipe: str | None = None,
         require: Literal["level", "ahead"] | None = None,
+        force: bool = False,
     ) -> Alias:
-        """Point an alias at a job. With `require`, only if the job's advice is at least that."""
-        body = {"job": _id(job), "recipe": recipe, "require": require}
+        """Point an alias at a job. With `require`, only if the job's advice is at least that.
+
+        A job that is `behind`, or has not succeeded, needs `force`.
+        """
+        body = {"job": _id(job), "recipe": recipe, "require": require, "force": force}
         return parsed(Alias, self._transport.put(_path("aliases", alias), body))
 
     def alias(self, name: str) -> Alias:

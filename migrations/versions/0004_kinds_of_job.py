@@ -42,7 +42,6 @@ _OF_A_MODEL = (
     *("endpoint", "base_url", "model", "api"),
     *("temperature", "extra_body", "max_output_tokens"),
 )
-_RIVALS = ("current", "zero_shot", "knn_pool", "random")
 
 
 def upgrade() -> None:
@@ -113,8 +112,11 @@ def _task(connection: sa.Connection, stored: Document, datasets: list[str]) -> T
 
 def _spec(kind: str, spec: Document, task: Task) -> Document:
     foreign = [name for other, names in _ONLY_IN.items() if other != kind for name in names]
-    kept = {name: value for name, value in spec.items() if name not in foreign}
-    return kept | {"version": 3, "kind": kind, "task": task.model_dump(mode="json")}
+    return _without(spec, *foreign) | {
+        "version": 3,
+        "kind": kind,
+        "task": task.model_dump(mode="json"),
+    }
 
 
 def _plan_from_1(plan: Document, search: Document) -> Document:
@@ -199,10 +201,13 @@ def _race_state(saved: Document) -> Document:
 def _result(result: Document, spec: Document) -> Document:
     if "version" not in result:
         result = result | _recipes_from_1(result, spec["search"]["shots"])
-    retired = ("generator", "routed_subsets", "generator_trials")
-    kept = {name: value for name, value in result.items() if name not in retired}
-    holdout = result["holdout"] and _holdout(result["holdout"], spec)
+    holdout = result["holdout"] and _without(result["holdout"], "verdict", "against")
+    kept = _without(result, "generator", "routed_subsets", "generator_trials")
     return kept | {"version": 3, "holdout": holdout}
+
+
+def _without(document: Document, *names: str) -> Document:
+    return {name: value for name, value in document.items() if name not in names}
 
 
 def _recipes_from_1(result: Document, shots: int) -> Document:
@@ -219,38 +224,6 @@ def _recipes_from_1(result: Document, shots: int) -> Document:
     ]
     recipes = list({each["id"]: each for each in [served, *tried]}.values())
     return {"recipe": recipes[0], "recipes": recipes}
-
-
-def _holdout(holdout: Document, spec: Document) -> Document:
-    kept = {name: value for name, value in holdout.items() if name not in ("verdict", "against")}
-    advice = holdout.get("advice") or _advice_from_1(holdout["baselines"], spec)
-    return kept | {"advice": advice, "rows_needed": _rows_needed(advice, holdout["rows"])}
-
-
-def _advice_from_1(baselines: Document, spec: Document) -> Document | None:
-    """Format 1 stored none, but it follows from the baselines."""
-    if not baselines:
-        return None
-    better = [name for name, each in baselines.items() if each["interval"][1] < 0]
-    unbeaten = [name for name, each in baselines.items() if each["interval"][0] <= 0]
-    deciding = [name for name in _RIVALS if name in (better or unbeaten or baselines)]
-    rival = max(deciding, key=lambda name: baselines[name]["score"])
-    is_level = unbeaten or len(baselines) < (4 if spec["search"]["current"] else 3)
-    return {
-        "outcome": "behind" if better else "level" if is_level else "ahead",
-        "rival": rival,
-        "gain": baselines[rival]["gain"],
-        "interval": baselines[rival]["interval"],
-    }
-
-
-def _rows_needed(advice: Document | None, rows: int) -> int | None:
-    """It is now about the advice's rival, and follows from that gain's interval."""
-    if advice is None or not advice["interval"][0] <= 0 <= advice["interval"][1]:
-        return None
-    low, high = advice["interval"]
-    deviation = (high - low) / (2 * 1.96) * (rows + 2) ** 0.5
-    return max(round((2.8 * deviation / max(abs(low + high) / 2, 0.02)) ** 2), rows + 1)
 
 
 def _name_models(connection: sa.Connection, job_id: str, spec: Document, plan: Document) -> None:

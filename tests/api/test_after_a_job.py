@@ -204,7 +204,9 @@ def test_promotion_goes_by_the_advice(api, llm, finished):
     for require, outcomes in allowed.items():
         for outcome, candidate in jobs.items():
             ok(api.put("/v1/aliases/guarded", json={"job": job}))
-            reply = api.put("/v1/aliases/guarded", json={"job": candidate, "require": require})
+            reply = api.put(
+                "/v1/aliases/guarded", json={"job": candidate, "require": require, "force": True}
+            )
             alias = ok(api.get("/v1/aliases/guarded"))
             if outcome in outcomes:
                 assert ok(reply) == alias in api.every("/v1/aliases")
@@ -215,6 +217,8 @@ def test_promotion_goes_by_the_advice(api, llm, finished):
                 assert refusal(reply, 409)["param"] == "require"
             assert alias["job"] == (candidate if outcome in outcomes else job)
 
+    unforced = api.put("/v1/aliases/guarded", json={"job": jobs["behind"]})
+    assert refusal(unforced, 409)["code"] == "job_behind"
     other_recipe = api.result(job)["recipes"][-1]["id"]
     unproven = {"job": jobs["ahead"], "recipe": other_recipe, "require": "level"}
     assert refusal(api.put("/v1/aliases/guarded", json=unproven), 409)["code"] == "no_advice"

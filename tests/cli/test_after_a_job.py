@@ -70,12 +70,24 @@ def test_eval_fails_a_run_when_the_score_drops(casebook, job, llm, new_rows):
     assert (behind.code, f"behind {job['id']}" in behind.out) == (3, True)
 
 
+@pytest.mark.parametrize(("wrong", "code"), [(2, 0), (3, 3)])
+def test_eval_fails_on_unclear_advice_if_it_lost_over_five_points(
+    casebook, job, llm, new_rows, wrong, code
+):
+    llm.behaviour, missed = label_of, {row["text"] for row in NEW[:wrong]}
+    with MockLlm(lambda r: "?" if shown(r)[1] in missed else label_of(r)) as worse:
+        moved = "--base-url", worse.url, "--model", "mock", "--against", job["id"], "--json"
+        done = casebook("eval", job["id"], new_rows, *moved)
+
+    assert (done.json["advice"]["outcome"], done.code) == ("unclear", code)
+
+
 def test_eval_passes_nothing_that_it_could_not_score(casebook, job, llm, new_rows, tmp_path):
-    blocked = {row["text"] for row in NEW[10:]}
-    filtered = error(400, "Filtered", code="content_filter")
-    llm.behaviour = lambda request: filtered if shown(request)[1] in blocked else label_of(request)
+    blocked = {row["text"] for row in NEW[34:]}
+    down = error(503, "Overloaded")
+    llm.behaviour = lambda request: down if shown(request)[1] in blocked else label_of(request)
     partial = casebook("eval", job["id"], new_rows, "--min-score", 0.8)
-    assert (partial.code, "Only 10 of the 40 rows" in partial.err) == (1, True)
+    assert (partial.code, "Only 34 of the 40 rows" in partial.err) == (1, True)
 
     (tmp_path / "bare.csv").write_text("text,team\nHello,billing\n")
     assert "no field 'label'" in casebook("eval", job["id"], tmp_path / "bare.csv").refusal

@@ -1,21 +1,11 @@
 from math import comb, sqrt
+from statistics import NormalDist, fmean
 
 import pytest
 
-from app.evaluation.advice import RowScores, judge_holdout
-from app.evaluation.intervals import gain_interval, score_interval
-from app.evaluation.summary import summarise
-from benchmarks.advice import WORLDS, simulate
-
-
-def scores(right, rows=100):
-    return [1.0] * right + [0.0] * (rows - right)
-
-
-def judged(ours, baselines, labels=None):
-    return judge_holdout(
-        RowScores(ours), {name: RowScores(s) for name, s in baselines.items()}, labels
-    )
+from app.evaluation.averages import row_weights, weighted
+from app.evaluation.intervals import Measured, Z, difference, gain_interval, score_interval, z_for
+from benchmarks.advice import FIVE_POINTS_WORSE, LEADS, TIES, WORLDS, simulate
 
 
 def test_wilsons_interval_matches_a_worked_case():
@@ -45,45 +35,32 @@ def test_the_gain_interval_is_bonett_and_prices():
     assert gain_interval(ours, theirs) == pytest.approx((p - q - half, p - q + half))
 
 
+def test_a_difference_between_scores_matches_newcombes_worked_case():
+    first, second = (Measured(p, score_interval(p, n)) for p, n in [(56 / 70, 70), (48 / 80, 80)])
+
+    assert difference(first, second).interval == pytest.approx((0.0428, 0.3422), abs=1e-4)
+
+
+def test_any_number_of_later_looks_is_wrong_no_more_often_than_the_first():
+    errors = [2 * NormalDist().cdf(-z_for(look)) for look in range(2, 500)]
+
+    assert z_for(1) == Z
+    assert 0.049 < sum(errors) <= 0.05
+
+
+def test_the_plain_mean_of_weighted_scores_is_the_mean_of_the_labels_scores():
+    labels, scores = "aaaaaabbc", [1, 1, 1, 1, 1, 0, 1, 0, 0]
+
+    stretched = map(weighted, scores, row_weights(labels, "labels"))
+
+    assert fmean(stretched) == pytest.approx((5 / 6 + 1 / 2 + 0) / 3)
+
+
 @pytest.mark.parametrize("name", WORLDS)
 def test_advice_and_intervals_keep_their_promise(name):
-    world = WORLDS[name]
+    rates = simulate(WORLDS[name], rows=100, jobs=700, seed=1)
 
-    rates = simulate(world, rows=100, jobs=1500, seed=1)
-
-    assert rates.ahead <= (0.05 if world.ours == world.theirs else rates.better)
-    assert rates.gain_covered >= 0.93
-    assert rates.score_covered >= 0.93
-    assert rates.better <= 0.05 if world.ours == world.theirs else rates.better > 0.15
-
-
-@pytest.mark.parametrize(("right", "outcome"), [(70, "ahead"), (52, "level"), (30, "behind")])
-def test_the_rows_needed_are_about_the_advices_rival(right, outcome):
-    baselines = {"random": scores(10), "current": scores(50)}
-
-    holdout = judged(scores(right), baselines)
-
-    assert (holdout.advice.outcome, holdout.advice.rival) == (outcome, "current")
-    assert holdout.baselines["current"].gain == pytest.approx(right / 100 - 0.5)
-    assert (holdout.rows_needed is not None) == (outcome == "level")
-
-
-def test_the_rows_needed_do_settle_the_advice():
-    ours, theirs = [1, 1, 1, 0, 0, 1, 1, 1, 0, 0], [0, 0, 0, 1, 1, 1, 1, 1, 0, 0]
-    needed = judged(ours * 4, {"random": theirs * 4}).rows_needed
-
-    times = needed // 10 + 1
-    assert judged(ours * times, {"random": theirs * times}).advice.outcome == "ahead"
-
-
-def test_a_failed_call_drops_its_row_and_a_failed_baseline_drops_only_itself():
-    baselines = {"random": [0, None, 0, 0], "current": [None] * 4}
-
-    holdout = judged([None, 1, 1, 0], baselines, ["a", "a", "a", "b"])
-
-    assert (holdout.rows, holdout.advice.rival) == (2, "random")
-    assert summarise(holdout, baselines, None).endswith(
-        "answered to compare it with your current prompt."
-    )
-    assert holdout.selected.recall == {"a": 1, "b": 0}
-    assert judged([None] * 4, baselines) is None
+    assert min(rates["gain"], rates["score"]) >= 0.93
+    assert rates["ahead"] > 0.15 if name in LEADS else rates["ahead"] <= 0.05
+    assert name not in FIVE_POINTS_WORSE or rates["level"] <= 0.05
+    assert name not in TIES or rates["behind"] <= 0.075

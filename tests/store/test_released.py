@@ -67,6 +67,21 @@ def _drop_retired(result):
     _drop(result.get("task"), RETIRED["task"])
 
 
+def _judge_again(result, job):
+    """`level` must now rule out a loss of 5 points, and no advice favours a one-label prompt."""
+    holdout = result.get("holdout")
+    if not (holdout and holdout.get("advice")) or holdout["advice"]["outcome"] == "behind":
+        return
+    shots = job["spec"]["search"]["shots"]
+    alike = {"zero-shot": "zero_shot", f"knn-pool-{shots}": "knn_pool"}
+    served = alike.get(result["recipe"]["id"], result["recipe"]["id"])
+    lows = [each["interval"][0] for name, each in holdout["baselines"].items() if name != served]
+    recall = holdout["selected"]["recall"].values()
+    if min(lows) <= -0.05 or sum(map(bool, recall)) == 1:
+        holdout["advice"] = job["advice"] = {"outcome": "unclear"}
+        del holdout["summary"]
+
+
 def expected_calls(before, jobs):
     """A call for the job that an evaluation is against says so, and has that recipe's wording."""
     by_id = {each["job"]["id"]: each for each in jobs.values()}
@@ -83,18 +98,18 @@ def expected_replies(before, jobs):
     """What `read` must still give for a job."""
     replies = deepcopy(before) | {"calls": expected_calls(before, jobs)}
     spec = replies["job"]["spec"]
+    every_export = [replies.get("exports"), *replies.get("exports_by_recipe", {}).values()]
+    for result in [replies.get("result", {}), *(each["json"] for each in every_export if each)]:
+        _judge_again(result, replies["job"])
+        _drop_retired(result)
     _drop(spec, OF_THE_OTHER_KIND["evaluate" if spec.get("evaluate") else "optimize"])
     _drop(spec["task"], RETIRED["task"])
     _drop(replies.get("checkpoint"), RECOMPUTED)
-    _drop_retired(replies.get("result", {}))
     # Format 1 has it beside the checkpoint, which holds it too.
     _drop(replies, ["round"])
     # A recipe that picks for each input was exported as its top subset, and is now refused.
     if "exports" in replies and replies["exports"]["json"].get("omission"):
         del replies["exports"]
-    for exports in [replies.get("exports"), *replies.get("exports_by_recipe", {}).values()]:
-        if exports:
-            _drop_retired(exports["json"])
     return replies
 
 
@@ -200,6 +215,9 @@ class TestReading:
 
     def test_aliases_serve_their_recipes_with_the_stored_key(self, released):
         by_id = {each["job"]["id"]: each for each in released.jobs.values()}
+        # An alias with a recipe is now judged by that recipe's own score, so it may gain a warning.
+        for alias in released.aliases:
+            _drop(alias, ["warnings"] if alias.get("recipe") else [])
         assert_holds(released.api.every("/v1/aliases"), released.aliases)
 
         for alias in released.aliases:
@@ -218,6 +236,9 @@ class TestReading:
     def test_a_due_webhook_is_delivered_and_no_other(self, released):
         due = [released.webhook] if released.webhook else []
         received = released.receiver.received
+        for _, message in due:
+            judged = expected_replies(released.jobs["webhook due"], released.jobs)["job"]["advice"]
+            message["data"]["advice"] = judged
 
         wait_until(lambda: len(received) >= len(due), what="the webhook")
 

@@ -1,4 +1,4 @@
-"""Pauses a job that has gone too long without a score, in whichever phase."""
+"""Pauses a job that has gone too long without an answer that could be scored."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -39,10 +39,10 @@ class FailureStreak:
             self._signal.send(Stop("paused", Notice(code="nothing_scored", message=message)))
 
     def _count(self, result: CallResult) -> None:
-        if result.score is not None:
-            self._faults.clear()
-        elif result.fault:
+        if result.fault:
             self._faults[result.fault] += 1
+        elif result.score is not None:
+            self._faults.clear()
 
     def _pauses_due(self) -> int:
         overflows = self._faults[Fault.OVERFLOW]

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from app.answering.answers import read_reply
 from app.engine.calling.stop_signal import Stop, StopSignal
-from app.models.language_model import CallFailed
+from app.models.language_model import CallFailed, Fault
 from app.models.remote_scorer import ScorerClient
 from app.models.retry import with_retries
 from app.scoring.answers import extract_answer
@@ -26,6 +26,11 @@ _SCORER_FAILED = "scorer_failed"
 Reading = dict[str, Any]
 """The fields of a `Call` that follow from its reply."""
 Read = Callable[[str], Awaitable[Reading]]
+
+
+def failed(why: Notice, *, is_outage: bool = False) -> Reading:
+    """A failure that would be met again is a wrong answer. Only an outage leaves no score."""
+    return {"error": why, "score": None if is_outage else 0.0}
 
 
 @dataclass(frozen=True)
@@ -131,6 +136,7 @@ class RemoteScorer(MetricScorer):
                 }
             except CallFailed as failure:
                 why = Notice(code=_SCORER_FAILED, message=failure.message)
+                is_outage = failure.fault is Fault.UNAVAILABLE
             try:
                 right = gold(self._task, row := self._any_row())
                 await self._send(row, right, right)
@@ -138,7 +144,7 @@ class RemoteScorer(MetricScorer):
                 message = f"{why.message} The model's replies are kept. Fix it, and resume the job."
                 stop = Stop("paused", Notice(code=_SCORER_FAILED, message=message))
                 raise self._signal.send(stop) from None
-            return {"error": why}
+            return failed(why, is_outage=is_outage)
 
     async def _send(self, row: Row, reply: str, answer: str | None) -> float:
         self._signal.check()
@@ -153,4 +159,4 @@ async def _read_grade(reply: str) -> Reading:
     if (grade := read_grade(reply)) is not None:
         return {"score": grade}
     message = f"The judge gave no grade: {reply[:200]!r}"
-    return {"error": Notice(code="unreadable_grade", message=message)}
+    return failed(Notice(code="unreadable_grade", message=message))

@@ -13,7 +13,7 @@ from app.engine.calling.job_caller import JobCaller, JobPayer
 from app.engine.calling.ledger import Ledger, OutOfBudget
 from app.engine.calling.model_keys import ROLE_OF, model_key
 from app.engine.calling.prompt_growth import PromptGrowth
-from app.engine.calling.scorers import Read, Reading, Scorer, Voted
+from app.engine.calling.scorers import Read, Reading, Scorer, Voted, failed
 from app.engine.calling.stop_signal import StopSignal
 from app.engine.calling.throttle import throttles
 from app.models.endpoints import dialect_of
@@ -152,7 +152,9 @@ class Trials:
             try:
                 reply = await self._callers[role].call(prompt, temperature, payer)
             except CallFailed as failure:
-                call = await self._keep(key, {"error": failure.notice}, Usage())
+                call = await self._keep(
+                    key, failed(failure.notice, is_outage=_is_outage(failure)), Usage()
+                )
             else:
                 reading = await _read_safely(read, reply) | {"reply": reply.text}
                 call = await self._keep(key, reading, payer.usage_of(reply))
@@ -204,11 +206,11 @@ class Trials:
 
     async def _warn(self, call: Call, cut_off: bool) -> None:
         if call.error:
-            effect = (
-                "Subsets that overflow the model's context are left out."
-                if call.error.code == Fault.OVERFLOW
-                else "Some calls failed, and their rows count as unscored, not as wrong."
-            )
+            effect = "Some calls failed as they would again, so their rows score 0."
+            if call.score is None:
+                effect = "An outage left some rows unscored."
+            elif call.error.code == Fault.OVERFLOW:
+                effect += " Subsets that overflow the model's context are left out."
             await self._ledger.warn(call.error.code, f"{effect} The first: {call.error.message}")
         if cut_off and call.score == 0 and not self._task.labels:
             await self._ledger.warn(
@@ -226,6 +228,14 @@ class Trials:
                 "seems to drop examples. Raise its context size, or state it in "
                 f"`{role}.context_tokens` (`--context-tokens`).",
             )
+
+
+def _is_outage(failure: CallFailed) -> bool:
+    """Whether it blames the server's state. A prompt that always crashes the model, or always
+    takes too long, has been retried in vain while a plain one was answered, and is no outage.
+    """
+    is_of_the_server = not failure.billed or (failure.status or 0) > 500
+    return failure.fault is Fault.UNAVAILABLE and is_of_the_server
 
 
 async def _read_safely(read: Read, reply: Reply) -> Reading:

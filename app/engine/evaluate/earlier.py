@@ -8,6 +8,8 @@ from app.datasets.values import listed
 from app.engine.submission.draft import Submitter
 from app.engine.submission.estimates import Estimator
 from app.engine.submission.sources import Source
+from app.evaluation.advice import held_out_score
+from app.evaluation.intervals import Measured
 from app.store import aliases, checkpoints, jobs
 from app.store.jobs import JobInputs
 from casebook.errors import CasebookError, Invalid
@@ -28,6 +30,8 @@ class EarlierJob:
     inputs: JobInputs
     result: Result
     """It serves the recipe that is to be scored, and has no holdout."""
+    score: Measured | None
+    """That recipe's, on the job's own holdout."""
     dataset: Source
 
     @classmethod
@@ -43,7 +47,8 @@ class EarlierJob:
             raise
         result = found.replace(recipe=found.recipe_by_id(recipe_id), holdout=None)
         spec = by.unsealed(job.spec, inputs.secrets, request.llms)
-        return cls(job.id, spec, inputs, result, by.source("dataset", inputs.plan.pool.dataset))
+        dataset = by.source("dataset", inputs.plan.pool.dataset)
+        return cls(job.id, spec, inputs, result, held_out_score(found, result.recipe.id), dataset)
 
     @property
     def recipe(self) -> Recipe:

@@ -48,7 +48,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         ).with_llms(llms),
         EvaluatePlan(
             pool=ours.inputs.plan.pool,
-            holdout=HoldoutPlan(dataset=source.id, rows=rows),
+            holdout=HoldoutPlan(dataset=source.id, rows=rows, earlier=ours.score),
             holdout_row=each_row,
             against_recipe=theirs.result.recipe.id if theirs else None,
         ),

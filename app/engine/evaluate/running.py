@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from app.engine.stages.embed import embed_datasets
-from app.engine.stages.holdout import Start, score_holdout
+from app.engine.stages.holdout import Rival, Start, score_holdout
 from app.engine.stages.job_run import JobRun
 from app.evaluation.summary import summarise_evaluation
 from app.planning.plan import EvaluatePlan
@@ -25,9 +25,9 @@ async def run(run: EvaluateRun) -> Result:
     recipe = plan.pool.recipe(result.recipe)
     if run.job.phase == "prepare":
         await embed_datasets(run, spec.task, plan.pool, plan.datasets)
-    baselines: dict[Baseline, Start] = {}
+    baselines: dict[Baseline, Rival] = {}
     if spec.against:
-        baselines["current"] = await _prepare_against(run, spec.against, recipe)
+        baselines["current"] = Rival(await _prepare_against(run, spec.against, recipe))
     if run.job.phase == "prepare":
         await run.ledger.write(run.ledger.lease.enter, "holdout")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.stages.job_run import AnyRun
-from app.evaluation.advice import RowScores, judge_holdout
+from app.evaluation.holdout_scores import HeldOutRows, RowScores, judge_holdout
 from app.pools.loading import EmbeddedRows
 from app.scoring.field_scores import field_scores
 from app.store.calls import CallResult
@@ -26,6 +26,12 @@ Start = Callable[[Composer], asyncio.Task[CallResult]]
 """Starts a baseline's trial on a holdout row."""
 
 
+class Rival(NamedTuple):
+    start: Start
+    recipe: str | None = None
+    """The id of the job's own recipe that it is, if it is one."""
+
+
 class _Answered(NamedTuple):
     asked: Composed
     result: CallResult
@@ -37,7 +43,7 @@ async def score_holdout(
     pool: Pool,
     held_out: EmbeddedRows,
     recipe: Recipe,
-    baselines: Mapping[Baseline, Start],
+    baselines: Mapping[Baseline, Rival],
     summarise: Callable[[HoldoutScores], str],
 ) -> Holdout | None:
     """None if no row could be scored."""
@@ -49,8 +55,8 @@ async def score_holdout(
         composer = Composer(pool, held_out.query(row), run.spec.target)
         asked.append(composer.compose(recipe))
         ours.append(run.trials.start("holdout", asked[-1]))
-        for name, start in baselines.items():
-            theirs[name].append(start(composer))
+        for name, rival in baselines.items():
+            theirs[name].append(rival.start(composer))
         await run.signal.sleep(0)
 
     expected = [gold(task, each.query.row) for each in asked]
@@ -58,18 +64,26 @@ async def score_holdout(
     results = await run.wait_for(ours)
     answered = map(_Answered, asked, results, expected)
     scored = [each for each in answered if each.result.score is not None]
-    scores = judge_holdout(
-        _row_scores(results),
-        {name: _row_scores(await run.wait_for(tasks)) for name, tasks in theirs.items()},
-        expected if task.labels else None,
-        classified,
-        _field_scores(task, scored),
+    rivals = {
+        # Trials of one prompt are one task, so this holds only for the same prompt on every row.
+        name: _row_scores(await run.wait_for(tasks), baselines[name].recipe, tasks == ours)
+        for name, tasks in theirs.items()
+    }
+    about = HeldOutRows(
+        expected,
+        has_labels=bool(task.labels),
+        average=task.average,
+        looks=run.plan.holdout.looks,
+        classifier=RowScores(classified) if classified else None,
+        fields=_field_scores(task, scored),
+        earlier=run.plan.holdout.earlier,
     )
+    scores = judge_holdout(_row_scores(results), rivals, about)
     if (count := scores.rows if scores else 0) < len(rows):
         await run.ledger.warn(
             "holdout_incomplete",
             f"{count} of the {len(rows)} holdout rows were scored with every prompt. On the rest "
-            "a call failed, or the budget had run out.",
+            "the endpoint was down, or the budget had run out.",
         )
     if scores is None:
         return None
@@ -83,8 +97,16 @@ async def score_holdout(
     )
 
 
-def _row_scores(results: Sequence[CallResult]) -> RowScores:
-    return RowScores([each.score for each in results], [each.prompt_tokens for each in results])
+def _row_scores(
+    results: Sequence[CallResult], recipe: str | None = None, is_served: bool = False
+) -> RowScores:
+    return RowScores(
+        scores=[each.score for each in results],
+        tokens=[each.prompt_tokens for each in results],
+        faults=[each.fault for each in results],
+        recipe=recipe,
+        is_served=is_served,
+    )
 
 
 def _field_scores(task: Task, scored: Sequence[_Answered]) -> dict[str, float]:

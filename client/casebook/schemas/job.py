@@ -94,6 +94,11 @@ class JobSpec(Value):
         """What the baseline `current` is called in a sentence."""
         return "your current prompt"
 
+    @property
+    def recipe_from(self) -> str | None:
+        """The job whose recipe this one took, if it chose none itself."""
+        return None
+
 
 class OptimizeSpec(JobSpec):
     """A job that chooses a recipe, and tests it on held-out rows."""
@@ -120,6 +125,10 @@ class EvaluateSpec(JobSpec):
     @property
     def current_name(self) -> str:
         return self.against or super().current_name
+
+    @property
+    def recipe_from(self) -> str:
+        return self.evaluate
 
 
 AnySpec = Annotated[OptimizeSpec | EvaluateSpec, Field(discriminator="kind")]
@@ -194,7 +203,7 @@ class Call(Value):
     reply: str | None = None
     answer: str | None = None
     score: float | None = None
-    """Null if the call failed, or if a judge or scorer grades it."""
+    """0 if the call failed as it would again. Null after an outage, or if a judge grades it."""
     error: Notice | None = None
     prompt_tokens: int = 0
     completion_tokens: int = 0

@@ -95,7 +95,7 @@ class Alias(Value):
     """The recipe that it serves, if not the one that the job chose."""
     updated_at: datetime
     warnings: list[Notice] = Field(default_factory=list)
-    """`job_behind` if the job's advice is `behind`."""
+    """`job_behind` if its recipe is `behind`."""
 
 
 class ServedModel(Value):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Discriminator, Field, SecretStr, Tag
+from pydantic import BeforeValidator, Discriminator, Field, SecretStr, Tag, model_validator
 
 from casebook.errors import Invalid
 from casebook.schemas.job import Kind
@@ -83,6 +83,16 @@ class EvaluateRequest(_JobRequest):
     against_llm: LlmSpec | None = None
     """The model for `against`. By default `target_llm` if that is given, and else its own."""
     webhook: WebhookSpec | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_holdout(cls, body: dict[str, Any]) -> dict[str, Any]:
+        """In an optimization it may be a count, or left out, so that mistake is common."""
+        if isinstance(given := body.get("holdout"), int | None):
+            code = "missing_field" if given is None else "invalid_field"
+            message = "An evaluation needs `holdout`: the rows to score on, or a dataset's id."
+            raise Invalid(code, message, "holdout")
+        return body
 
     @classmethod
     def refusal_of(cls, name: str) -> str:

@@ -6,9 +6,11 @@ from pydantic import Field
 
 from casebook.errors import Invalid
 from casebook.schemas.recipe import RankedRecipe
+from casebook.schemas.task import Average
 from casebook.schemas.values import Interval, Row, Value
 
 Baseline = Literal["zero_shot", "random", "knn_pool", "current"]
+Outcome = Literal["ahead", "level", "unclear", "behind"]
 
 
 class RankedSubset(Value):
@@ -33,6 +35,8 @@ class Selected(Value):
     """Under `json`: the score of each field, on the rows whose answer has it."""
     prompt_tokens: float | None = None
     """The mean length of its prompts."""
+    failures: dict[str, int] = Field(default_factory=dict)
+    """By cause, the rows that scored 0 because their call failed, and would fail again."""
 
 
 class Comparison(Value):
@@ -43,13 +47,20 @@ class Comparison(Value):
     """The gain's 95% interval, by Bonett and Price's method for paired proportions."""
     prompt_tokens: float | None = None
     """The mean length of its prompts."""
+    failures: dict[str, int] = Field(default_factory=dict)
+    recipe: str | None = None
+    """The id of the job's recipe that this baseline is, if it is one."""
+    is_served: bool = False
+    """This baseline is the chosen prompt itself."""
 
 
 class Advice(Value):
     """The chosen prompt against every prompt that can be had without a search."""
 
-    outcome: Literal["ahead", "level", "behind"]
-    """`ahead` if its gain's interval is above zero against all, `behind` if below against any."""
+    outcome: Outcome
+    """By its gains' intervals: `ahead` if all are above zero, `behind` if any is below, `level` if
+    all rule out a loss of 5 points, and otherwise `unclear`. A prompt that is no better than the
+    commonest answer is at best `unclear`."""
     rival: Baseline
     """The strongest of those that decide the outcome."""
     gain: float
@@ -60,6 +71,16 @@ class Classifier(Value):
     """The classifier that was fitted on the pool's labels. It needs no model call."""
 
     score: float
+
+
+class Earlier(Value):
+    """The held-out score of the job that an evaluation evaluates."""
+
+    score: float
+    change: float
+    """The evaluation's score minus that one."""
+    interval: Interval
+    """The change's 95% interval, by Newcombe's method for scores on different rows."""
 
 
 class Mistake(Value):
@@ -80,14 +101,26 @@ class HoldoutScores(Value):
     """The chosen prompt beside the baselines, on rows that no choice was made on."""
 
     rows: int
+    """Those that every prompt was scored on."""
+    unscored: int = 0
+    """The other held-out rows, which an outage left without a score."""
+    average: Average = "rows"
+    """As in the task."""
+    looks: int = 1
+    """How many jobs, each continuing another, have been scored on these rows. The intervals widen
+    with it."""
     selected: Selected
     baselines: dict[Baseline, Comparison]
     advice: Advice | None
-    """Null in an evaluation without `against`, which has no baseline."""
+    """Null if under 90% of the rows were scored, and in an evaluation without `against`."""
+    commonest_answer: float | None = None
+    """The score of always giving the commonest answer."""
+    earlier: Earlier | None = None
+    """Only in an evaluation, if its recipe had a held-out score."""
     classifier: Classifier | None = None
     """Only where the answers are labels."""
     rows_needed: int | None = None
-    """If the rows cannot tell it from the advice's rival: about how many would."""
+    """If these rows cannot tell it from the advice's rival: about how many would settle it."""
 
 
 class Holdout(HoldoutScores):

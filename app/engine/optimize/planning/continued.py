@@ -5,6 +5,7 @@ from typing import Any
 
 from app.datasets.inference.task import restates
 from app.engine.calling.model_keys import ROLE_OF, model_key
+from app.engine.optimize.planning.looks import looks_so_far
 from app.engine.optimize.planning.racing import fewest_trials, has_race, race_plan, race_warnings
 from app.engine.optimize.planning.rates import check_length, estimate_rates
 from app.engine.optimize.planning.subsets import settle_shots
@@ -72,8 +73,9 @@ def plan_continued(
             inherited = replace(inherited, state=dict(saved.replace(budget=0)))
             inherited_trials = saved.trials_told
 
+    holdout = plan.holdout.replace(looks=looks_so_far(db, parent_id, plan) + 1)
     plan = _replanned(
-        plan.replace(inherited_trials=inherited_trials),
+        plan.replace(inherited_trials=inherited_trials, holdout=holdout),
         spec,
         sources["dataset"],
         baselines_paid="holdout" in kept and _is_whole(result, plan, spec),
@@ -94,10 +96,7 @@ def _open_parent(
     parent = by.finished_job(parent_id, "continue_from")
     inputs = jobs.inputs(by.context.db, parent.id)
     if not (isinstance(parent.spec, OptimizeSpec) and isinstance(inputs.plan, OptimizePlan)):
-        message = (
-            f"{parent.id} is a job of kind `{parent.kind}`, and has no search to continue. "
-            "Continue the job that chose its recipe."
-        )
+        message = f"{parent.id} has no search of its own. Continue {parent.spec.recipe_from}."
         raise Invalid("cannot_continue", message, "continue_from")
     if jobs.is_leased(by.context.db, parent.id):
         message = f"{parent.id} is still storing its last replies. Try again in a moment."
@@ -214,6 +213,6 @@ def _replies_of(llm: LlmSpec | None) -> dict[str, Any] | None:
 def _seen_before(parent_id: str) -> Notice:
     return Notice(
         code="holdout_seen_before",
-        message=f"The holdout has been seen before, in {parent_id}. Continuing until the advice "
-        "pleases you overstates it: confirm it on new rows.",
+        message=f"The holdout has been seen before, in {parent_id}, so this job's intervals are "
+        "wider. An evaluation on new rows gives narrower ones.",
     )

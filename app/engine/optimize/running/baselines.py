@@ -1,11 +1,12 @@
 """The free prompts that an optimization's winner is compared with on the holdout."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
 from app.engine.optimize.running.data import JobData, OptimizeRun
-from app.engine.stages.holdout import score_holdout
+from app.engine.stages.holdout import Rival, score_holdout
 from app.evaluation.summary import summarise
 from app.store import datasets
 from app.store.calls import CallResult
@@ -15,6 +16,7 @@ from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query
 from casebook.prompting.recipe import ZERO_SHOT, Recipe
 from casebook.prompting.wordings import OwnMessages
+from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.result import Baseline, Holdout
 from casebook.schemas.spec import SearchSpec
 
@@ -32,16 +34,22 @@ def baselines_of(search: SearchSpec) -> dict[Baseline, Recipe]:
     return baselines
 
 
-async def score_beside_baselines(run: OptimizeRun, data: JobData, recipe: Recipe) -> Holdout | None:
+async def score_beside_baselines(
+    run: OptimizeRun, data: JobData, recipes: Sequence[RankedRecipe]
+) -> Holdout | None:
+    """Scores the first of the race's `recipes`, which is its winner."""
     baselines = baselines_of(run.spec.search)
-    same_as = next((name for name, each in baselines.items() if each == recipe), None)
+    raced = {run.plan.pool.recipe(each): each.id for each in recipes}
+    rivals = {
+        name: Rival(partial(_start, run, each), raced.get(each)) for name, each in baselines.items()
+    }
     return await score_holdout(
         run,
         data.pool,
         data.holdout,
-        recipe,
-        {name: partial(_start, run, each) for name, each in baselines.items()},
-        partial(summarise, rivals=baselines, same_as=same_as),
+        run.plan.pool.recipe(recipes[0]),
+        rivals,
+        partial(summarise, rivals=baselines),
     )
 
 

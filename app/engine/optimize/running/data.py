@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import Self
 
 from app.engine.stages.job_run import JobRun
+from app.evaluation.averages import row_weights, weighted
 from app.planning.plan import OptimizePlan
 from app.pools.loading import EmbeddedRows, load_pool, load_rows
+from app.store.calls import CallResult
 from app.store.database import Database
 from casebook.prompting.compose import Composer
+from casebook.prompting.expected import gold
 from casebook.prompting.pool import Pool
 from casebook.prompting.recipe import Recipe
 from casebook.schemas.job import Job, OptimizeSpec
@@ -42,6 +46,21 @@ class JobData:
     def concurrency(self) -> int:
         """In trials. A trial is several calls when replies are voted over."""
         return -(-self.spec.llm.concurrency // self.spec.task.samples)
+
+    @cached_property
+    def _weights(self) -> dict[int, float]:
+        """By validation row. Each part is weighed alone, since a recipe may meet only one."""
+        task, plan, weights = self.spec.task, self.plan.validation, dict[int, float]()
+        for rows in (plan.search_rows, plan.unsearched_rows):
+            expected = [gold(task, self.validation.rows[row]) for row in rows]
+            weights.update(zip(rows, row_weights(expected, task.average), strict=True))
+        return weights
+
+    def weighted_score(self, row: int, result: CallResult | None) -> float | None:
+        """A trial's score as a bandit is told it, so that it seeks the task's own average."""
+        if result is None or result.score is None:
+            return None
+        return weighted(result.score, self._weights[row])
 
     def mean_tokens(self, recipes: Sequence[Recipe]) -> list[float]:
         """An estimate of each one's prompts' length, from a few validation rows."""

@@ -1,8 +1,10 @@
 """What a finished job can tell its owner about the data, at no calls."""
 
 import asyncio
+from statistics import fmean
 
 from app.engine.optimize.running.data import OptimizeRun
+from app.evaluation.intervals import score_interval
 from app.scoring.working import working_in
 from app.store import calls
 from casebook.prompting.expected import holds_working
@@ -11,6 +13,7 @@ from casebook.prompting.recipe import Recipe
 from casebook.schemas.result import Holdout
 
 _MANY_SUSPECTS = 0.02
+_NEARLY_ALL, _SURELY_OVER = 0.97, 0.9
 
 
 async def warn_about_data(
@@ -23,6 +26,13 @@ async def warn_about_data(
             'answers, which teach it not to. Try `task.rationales: "generate"` '
             "(`--rationales generate`), so that they show working.",
         )
+    scores = _zero_shot_scores(run)
+    if scores and _is_nearly_perfect(scores):
+        await run.ledger.warn(
+            "examples_cannot_help",
+            f"With no examples the model scored {fmean(scores):.0%} on {len(scores):,} rows, so "
+            "examples cannot help on these. Try harder rows, or a cheaper model.",
+        )
     if len(suspects) > _MANY_SUSPECTS * len(pool.numbers):
         await run.ledger.warn(
             "suspect_labels",
@@ -30,6 +40,22 @@ async def warn_about_data(
             "other rows speak against, and prompts may show them. Read the result's "
             "`suspect_rows`, and correct them or give them as `search.exclude`.",
         )
+
+
+def _zero_shot_scores(run: OptimizeRun) -> list[float]:
+    """One for each row that the prompt with no examples was scored on."""
+    by_row = {
+        (key.split, key.row): each.score
+        for key, each in run.trials.results.items()
+        if key.split != "pool" and not (key.subset or key.wording) and each.score is not None
+    }
+    return list(by_row.values())
+
+
+def _is_nearly_perfect(scores: list[float]) -> bool:
+    """A few right replies show nothing, so the interval must be high too."""
+    lowest, _ = score_interval(mean := fmean(scores), len(scores))
+    return mean >= _NEARLY_ALL and lowest >= _SURELY_OVER
 
 
 def _zero_shot_working_wins(

@@ -29,7 +29,7 @@ async def run(run: OptimizeRun) -> Result:
     else:
         searched, recipes = await _choose(run, data, fit)
     data, winner = (await fit.fitted()).data, run.plan.pool.recipe(recipes[0])
-    holdout = await score_beside_baselines(run, data, winner)
+    holdout = await score_beside_baselines(run, data, recipes)
     suspect_rows = await fit.suspect_rows()
     await warn_about_data(run, data.pool, winner, holdout, suspect_rows)
     return result_of(searched, recipes, holdout, suspect_rows)
@@ -51,7 +51,7 @@ async def _choose(
 ) -> tuple[Searched, list[RankedRecipe]]:
     """Runs the search, if the job has one, and then the race."""
     ledger, shares, driver = run.ledger, run.plan.shares, Driver(run, data)
-    race = await asyncio.to_thread(RecipeRace, run, fit, driver)
+    race = await asyncio.to_thread(RecipeRace, run, data, fit, driver)
     searched, stop_reason = Searched(), run.job.stop_reason
     if run.job.phase == "generator":
         searched, _ = await _stored_findings(run)

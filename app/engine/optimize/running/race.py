@@ -16,6 +16,7 @@ from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.engine.optimize.running.driver import Driver, Started
 from app.engine.optimize.running.findings import Searched
 from app.engine.optimize.running.fit import BackgroundFit
+from app.evaluation.averages import as_score
 from app.planning.budget import Stage
 from app.selection import race_priors
 from app.selection.bandit import Outcome, Pull
@@ -32,9 +33,10 @@ _CALLS_MEASURED = 16
 
 
 class RecipeRace:
-    def __init__(self, run: OptimizeRun, fit: BackgroundFit, driver: Driver) -> None:
+    def __init__(self, run: OptimizeRun, data: JobData, fit: BackgroundFit, driver: Driver) -> None:
         """Reads the checkpoint, so make it off the event loop."""
         self._run = run
+        self._weighted_score = data.weighted_score
         self._fit = fit
         self._driver = driver
         self._saved = load_race(run.db, run.job.id)
@@ -93,12 +95,14 @@ class RecipeRace:
         return started
 
     def outcome(self, pull: Pull[str], results: Sequence[CallResult | None]) -> Outcome:
+        rows, usual = [self._rows[at] for at in pull.rows], round(self._tokens[pull.arm])
         by_row = zip(pull.rows, results, strict=True)
         paid = {row: each for row, each in by_row if each and each != UNPAID}
         return Outcome(
-            scores=tuple(each.score if each else None for each in results),
+            scores=tuple(map(self._weighted_score, rows, results)),
             failed=tuple(row for row, each in paid.items() if each.score is None),
-            tokens=sum(each.prompt_tokens for each in paid.values() if each.score is not None),
+            # A call that failed has no count of tokens.
+            tokens=sum(e.prompt_tokens or usual for e in paid.values() if e.score is not None),
         )
 
     async def checkpoint(self, pull: Pull[str], outcome: Outcome) -> None:
@@ -204,6 +208,8 @@ class RecipeRace:
             )
             raise Stop("failed", Notice(code="no_recipe_fits", message=message))
         return [
-            self._recipes[each.name].ranked(each.score, each.scored_on, round(each.tokens, 1))
+            self._recipes[each.name].ranked(
+                each.score and as_score(each.score), each.scored_on, round(each.tokens, 1)
+            )
             for each in standings
         ]

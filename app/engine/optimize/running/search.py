@@ -11,6 +11,7 @@ from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.engine.optimize.running.driver import Driver, Started
 from app.engine.optimize.running.findings import Searched, result_before_race
 from app.engine.optimize.running.problem import search_pool, strategy_for
+from app.evaluation.averages import as_score
 from app.evaluation.intervals import score_interval
 from app.models.language_model import Fault
 from app.planning.budget import SearchShare, search_trials
@@ -88,10 +89,10 @@ class SubsetSearch:
     def outcome(self, pull: Pull[Subset], results: Sequence[CallResult | None]) -> Outcome:
         if not (scored := list(filter(None, results))):
             return Outcome((), usable=False)
-        labels = self._run.spec.task.labels
+        labels, rows = self._run.spec.task.labels, [self._rows[at] for at in pull.rows]
         given = [label_set(labels).match(each.answer) if each.answer else None for each in scored]
         return Outcome(
-            scores=tuple(each.score for each in scored),
+            scores=tuple(map(self._data.weighted_score, rows, scored)),
             answers=tuple(None if label is None else labels.index(label) for label in given),
             usable=not any(
                 each.fault == Fault.OVERFLOW and self._subset_is_to_blame(pull, row)
@@ -111,7 +112,7 @@ class SubsetSearch:
         event = progress.model_dump(exclude={"seconds_left"}) | {
             "subset": self._pool.row_numbers(pull.arm),
             "rows": len(scores),
-            "score": fmean(scores) if scores else None,
+            "score": as_score(fmean(scores)) if scores else None,
             "calls": self._trials_told * run.plan.rates.trial.calls,
         }
         saved = SavedSearch(
@@ -149,8 +150,8 @@ class SubsetSearch:
                 rank=rank,
                 rows=list(pool.row_numbers(ranked.subset)),
                 exemplars=[],
-                score=ranked.score,
-                interval=score_interval(ranked.score, ranked.scored_on),
+                score=as_score(ranked.score),
+                interval=score_interval(as_score(ranked.score), ranked.scored_on),
                 scored_on=ranked.scored_on,
             )
             for rank, ranked in enumerate(self._strategy.ranking(), 1)

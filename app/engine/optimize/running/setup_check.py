@@ -1,7 +1,6 @@
 """Watches a search's first replies, so that a set-up mistake does not use up the budget."""
 
 import asyncio
-from statistics import fmean
 
 from app.engine.calling.stop_signal import Stop
 from app.engine.optimize.running.data import JobData, OptimizeRun
@@ -13,7 +12,6 @@ from casebook.schemas.task import Task
 from casebook.schemas.values import Notice
 
 _FIRST_REPLIES = 100
-_NEARLY_ALL = 0.97
 _ALL_WRONG = "all_replies_wrong"
 
 
@@ -39,19 +37,13 @@ class SetupCheck:
         scores = [each.score for each in results.values() if each.score is not None]
         if scores and not any(scores):
             await self._run.ledger.warn(_ALL_WRONG, await self._diagnosis(results))
-        elif scores and fmean(scores) >= _NEARLY_ALL:
-            await self._run.ledger.warn(
-                "examples_cannot_help",
-                f"{fmean(scores):.0%} of replies were right whatever the examples, so examples "
-                "cannot help on these rows. Try harder rows, or a cheaper model.",
-            )
 
     def _results(self) -> dict[CallKey, CallResult]:
-        """The search's scored replies. A call that failed is no wrong answer."""
+        """The scored replies on validation rows. Calls that failed have a check of their own."""
         return {
             key: each
             for key, each in self._run.trials.results.items()
-            if key.split == "validation" and each.score is not None
+            if key.split == "validation" and each.score is not None and not each.fault
         }
 
     async def _diagnosis(self, results: dict[CallKey, CallResult]) -> str:

@@ -1,0 +1,129 @@
+"""Compares a prompt with its baselines, from their scores on each held-out row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from app.evaluation.advice import LEAST_SCORED, advise, beats_commonest, rows_needed
+from app.evaluation.averages import Averager, positions_by_answer
+from app.evaluation.intervals import Measured, difference, z_for
+from casebook.schemas.result import (
+    Baseline,
+    Classifier,
+    Comparison,
+    Earlier,
+    HoldoutScores,
+    Selected,
+)
+from casebook.schemas.task import Average
+
+
+@dataclass(frozen=True)
+class RowScores:
+    """One prompt on the holdout, row by row."""
+
+    scores: Sequence[float | None]
+    """None where an outage, or the budget, left the row unscored."""
+    tokens: Sequence[int] = ()
+    faults: Sequence[str | None] = ()
+    recipe: str | None = None
+    is_served: bool = False
+    """These two are of a baseline, as in its `Comparison`."""
+
+    def on(self, rows: Sequence[int]) -> list[float]:
+        return [self.scores[row] or 0.0 for row in rows]
+
+    def mean_tokens(self, rows: Sequence[int]) -> float | None:
+        counted = [self.tokens[row] for row in rows if self.tokens and self.tokens[row]]
+        return round(fmean(counted), 1) if counted else None
+
+    def failures(self, rows: Sequence[int]) -> dict[str, int]:
+        faults = (self.faults[row] for row in rows) if self.faults else ()
+        return dict(Counter(filter(None, faults)).most_common())
+
+
+@dataclass(frozen=True)
+class HeldOutRows:
+    """What is known of the rows, beside the prompts' scores on them."""
+
+    expected: Sequence[str]
+    """Each one's right answer."""
+    has_labels: bool = False
+    average: Average = "rows"
+    looks: int = 1
+    classifier: RowScores | None = None
+    fields: dict[str, float] = field(default_factory=dict)
+    """The chosen prompt's score on each field of a JSON answer."""
+    earlier: Measured | None = None
+    """The chosen prompt's score on other rows, in an earlier job."""
+
+
+def judge_holdout(
+    selected: RowScores, baselines: Mapping[Baseline, RowScores], held_out: HeldOutRows
+) -> HoldoutScores | None:
+    """Compares on the rows that every prompt was scored on. None if there are none."""
+    answered = [row for row, score in enumerate(selected.scores) if score is not None]
+    # A baseline that is mostly unscored is left out, so that it does not take the rows with it.
+    kept = {
+        name: prompt
+        for name, prompt in baselines.items()
+        if 2 * sum(prompt.scores[row] is not None for row in answered) > len(answered)
+    }
+    rows = [row for row in answered if all(each.scores[row] is not None for each in kept.values())]
+    if not rows:
+        return None
+    expected, ours = [held_out.expected[row] for row in rows], selected.on(rows)
+    averager = Averager(expected, held_out.average, z_for(held_out.looks))
+    score, commonest = averager.score(ours), averager.commonest_answer()
+
+    def compared(prompt: RowScores) -> Comparison:
+        gain = averager.gain(ours, prompt.on(rows))
+        return Comparison(
+            score=averager.score(prompt.on(rows)).value,
+            gain=gain.value,
+            interval=gain.interval,
+            prompt_tokens=prompt.mean_tokens(rows),
+            failures=prompt.failures(rows),
+            recipe=prompt.recipe,
+            is_served=prompt.is_served,
+        )
+
+    comparisons = {name: compared(prompt) for name, prompt in kept.items()}
+    advice = None
+    if comparisons and len(rows) >= LEAST_SCORED * len(selected.scores):
+        is_better = beats_commonest(score.value, commonest)
+        advice = advise(comparisons, baselines, len(rows), beats_commonest=is_better)
+    classifier = held_out.classifier
+    return HoldoutScores(
+        rows=len(rows),
+        unscored=len(selected.scores) - len(rows),
+        average=held_out.average,
+        looks=held_out.looks,
+        selected=Selected(
+            score=score.value,
+            interval=score.interval,
+            recall=_recall(ours, expected) if held_out.has_labels else {},
+            fields=held_out.fields,
+            prompt_tokens=selected.mean_tokens(rows),
+            failures=selected.failures(rows),
+        ),
+        baselines=comparisons,
+        advice=advice,
+        rows_needed=rows_needed(advice, len(rows)) if advice else None,
+        commonest_answer=commonest,
+        earlier=_earlier(score, held_out.earlier) if held_out.earlier else None,
+        classifier=Classifier(score=averager.score(classifier.on(rows)).value)
+        if classifier
+        else None,
+    )
+
+
+def _recall(scores: Sequence[float], labels: Sequence[str]) -> dict[str, float]:
+    by_label = positions_by_answer(labels).items()
+    return {label: fmean(scores[row] for row in rows) for label, rows in by_label}
+
+
+def _earlier(now: Measured, before: Measured) -> Earlier:
+    change = difference(now, before)
+    return Earlier(score=before.value, change=change.value, interval=change.interval)

@@ -1,0 +1,67 @@
+"""Decides whether an alias may be pointed at a job's recipe."""
+
+from typing import Literal
+
+from app.evaluation.advice import Standing, standing_of
+from app.evaluation.summary import BESIDE, rival_names
+from app.store import checkpoints, jobs
+from app.store.database import Database
+from casebook.errors import Conflict
+from casebook.schemas.job import FINISHED, Job
+from casebook.schemas.replies import Alias
+from casebook.schemas.values import Notice
+
+_OR_FORCE = "Give `force` to move the alias all the same."
+
+
+def check_promotion(
+    db: Database,
+    job: Job,
+    recipe_id: str | None,
+    require: Literal["level", "ahead"] | None,
+    *,
+    force: bool,
+) -> None:
+    """Refuses a job that has not succeeded, or a recipe that is behind, unless it is forced."""
+    result = checkpoints.required_result(db, job)
+    standing = standing_of(result, result.recipe_by_id(recipe_id).id)
+    if recipe_id and job.status not in FINISHED:
+        message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
+        raise Conflict("job_not_finished", message, "recipe")
+    if require:
+        _check_required(job, standing, require)
+    if force:
+        return
+    if job.status != "succeeded":
+        message = f"The job is {job.status}, so its prompt has not been tested. {_OR_FORCE}"
+        raise Conflict("job_not_succeeded", message, "job")
+    if standing and standing.outcome == "behind":
+        raise Conflict("job_behind", f"{_in_words(job, standing)} {_OR_FORCE}", "job")
+
+
+def with_warnings(db: Database, tenant: str, alias: Alias) -> Alias:
+    """Warns of an alias whose recipe is behind."""
+    job = jobs.get(db, tenant, alias.job)
+    result = checkpoints.required_result(db, job)
+    standing = standing_of(result, result.recipe_by_id(alias.recipe).id)
+    if standing is None or standing.outcome != "behind":
+        return alias
+    return alias.replace(warnings=[Notice(code="job_behind", message=_in_words(job, standing))])
+
+
+def _check_required(job: Job, standing: Standing | None, required: str) -> None:
+    not_moved = f"`require` is {required}, so the alias was not moved."
+    if standing is None:
+        why = (
+            f"The job is {job.status}, and has no advice on this recipe: that takes a held-out "
+            "score beside a rival's."
+        )
+        raise Conflict("no_advice", f"{why} {not_moved}", "require")
+    if standing.outcome not in ("ahead", required):
+        raise Conflict("advice_too_weak", f"{_in_words(job, standing)} {not_moved}", "require")
+
+
+def _in_words(job: Job, standing: Standing) -> str:
+    rival = rival_names(job.spec)[standing.rival] if standing.rival else "the recipe that it chose"
+    how = BESIDE[standing.outcome]
+    return f"The prompt of {job.id} is {how} {rival} ({100 * standing.gain:+.0f} points)."
