@@ -19,6 +19,7 @@ from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
 from app.store.caches import forget_deleted
 from app.store.context import Context
+from app.store.erasing import erase_deleted
 from casebook.errors import Unavailable
 
 _DESCRIPTION = """Finds the few-shot examples that make a language model best at a task.
@@ -41,6 +42,8 @@ def create_app(
                 shared = {"context": context, "wake": wake, "metrics": metrics, "clients": clients}
                 yield shared | {"polls": LongPolls(context.db)}
                 forgetting.cancel()
+        with suppress(Unavailable):
+            erase_deleted(context.db)
 
     # It serves the scripts of /docs itself, where FastAPI would load them from the internet.
     app = FastAPIOffline(
@@ -67,3 +70,4 @@ async def _keep_forgetting(context: Context) -> None:
         await asyncio.sleep(context.settings.sweep_seconds)
         with suppress(Unavailable):
             await asyncio.to_thread(forget_deleted, context.db)
+            await asyncio.to_thread(erase_deleted, context.db)

@@ -14,6 +14,7 @@ from app.settings import Quota
 from app.store import quotas
 from app.store.caches import Cache
 from app.store.database import Database, new_id
+from app.store.erasing import note_deletion
 from app.store.paging import Window, read_page
 from app.store.tables import datasets, job_datasets, row_blocks
 from casebook.errors import Conflict, NotFound
@@ -100,6 +101,7 @@ def remove(db: Database, dataset: Dataset) -> None:
     try:
         with db.writing() as connection:
             connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
+            note_deletion(db, connection)
     except IntegrityError as error:
         users = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == dataset.id)
         with db.reading() as connection:

@@ -6,9 +6,10 @@ from sqlalchemy import Connection, delete, insert, literal, select
 from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database
-from app.store.tables import rankers
+from app.store.tables import jobs, rankers
 from casebook.errors import NotFound
 from casebook.retrieval.ranker import Ranker
+from casebook.schemas.job import FINISHED
 
 WHOLE_POOL = 0
 """In place of a fold's number. Those start at 1."""
@@ -23,12 +24,20 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
         add = db.upsert(rankers).on_conflict_do_nothing().returning(rankers.c.fold)
         try:
             with db.writing() as connection:
+                if fold != WHOLE_POOL and _has_ended(connection, job_id):
+                    return ranker
                 if connection.execute(add, values).first():
                     return ranker
                 stored = connection.execute(query).scalar_one()
         except IntegrityError as error:
             raise NotFound("job_not_found", f"The job {job_id} has been deleted.") from error
     return Ranker.from_bytes(stored)
+
+
+def _has_ended(connection: Connection, job_id: str) -> bool:
+    """If not, the job cannot end, and so remove its folds, until this transaction has."""
+    status = select(jobs.c.status).where(jobs.c.id == job_id).with_for_update(read=True)
+    return connection.scalar(status) in FINISHED
 
 
 def copy(connection: Connection, job_id: str, source_id: str) -> None:
