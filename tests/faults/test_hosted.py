@@ -9,8 +9,8 @@ from tests.faults.trial import open_job, vectors
 from tests.support.servers import PgBouncer, TlsRedis
 from tests.support.tickets import ROWS
 
-CHECKED = "ssl_cert_reqs=required&ssl_check_hostname=true"
-WARNING = "does not check Redis's certificate"
+WARNING = "certificate is not checked"
+REFUSED = "CERTIFICATE_VERIFY_FAILED"
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def redis():
 
 
 def test_a_job_runs_through_a_transaction_pooler_and_checked_tls(new_cluster, postgres, redis, llm):
-    url = f"rediss://localhost:{redis.tls_port}/0?{CHECKED}&ssl_ca_certs={redis.certificate}"
+    url = f"rediss://localhost:{redis.tls_port}/0?ssl_ca_certs={redis.certificate}"
     with PgBouncer(postgres) as pooler:
         cluster = new_cluster(database_url=pooler.new_database(), redis_url=url)
         processes = cluster.worker(), cluster.serve()
@@ -32,22 +32,30 @@ def test_a_job_runs_through_a_transaction_pooler_and_checked_tls(new_cluster, po
     assert WARNING not in logs and "crashed" not in logs
 
 
-def test_the_documented_url_refuses_a_stranger_and_a_wrong_name(redis):
+def test_a_stranger_and_a_wrong_name_are_refused(redis, caplog):
     # Kombu would use one connection for URLs that differ only in their options.
     numbers = count(2)
 
     def takes(host, options):
-        with celery_app(f"rediss://{host}:{redis.tls_port}/{next(numbers)}?{options}") as app:
+        with celery_app(f"rediss://{host}:{redis.tls_port}/{next(numbers)}{options}") as app:
             return publish(app, "job_1")
 
-    trusted = f"{CHECKED}&ssl_ca_certs={redis.certificate}"
+    trusted = f"?ssl_ca_certs={redis.certificate}"
     assert takes("localhost", trusted)
-    assert not takes("localhost", CHECKED)
     assert not takes("127.0.0.1", trusted)
+    for options in ("", "?ssl_cert_reqs=require", "?ssl_check_hostname=false"):
+        assert not takes("localhost", options)
+    assert caplog.text.count(REFUSED) == 4
 
 
-@pytest.mark.parametrize("options", ["", "?ssl_cert_reqs=none", "?ssl_cert_reqs=CERT_NONE"])
-def test_a_url_that_checks_nothing_still_works_with_a_warning(redis, caplog, options):
-    with celery_app(f"rediss://localhost:{redis.tls_port}/1{options}") as app:
-        assert WARNING in caplog.text and CHECKED in caplog.text
+def test_a_worker_refuses_a_stranger_too(new_cluster, redis):
+    worker = new_cluster(redis_url=f"rediss://localhost:{redis.tls_port}/0").worker()
+
+    assert " ready." not in worker.logged(REFUSED).log.read_text()
+
+
+@pytest.mark.parametrize("value", ["none", "CERT_NONE"])
+def test_the_check_can_be_turned_off(redis, caplog, value):
+    with celery_app(f"rediss://localhost:{redis.tls_port}/1?ssl_cert_reqs={value}") as app:
+        assert WARNING in caplog.text
         assert publish(app, "job_1")

@@ -2,9 +2,10 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
+from kombu.exceptions import OperationalError
 
 from app.engine.scheduling.runner import Wake
 
@@ -15,12 +16,7 @@ _TIMEOUT = 3
 
 
 def celery_app(redis_url: str) -> Celery:
-    if _checks_no_certificate(redis_url):
-        log.warning(
-            "REDIS_URL does not check Redis's certificate. "
-            "Add ?ssl_cert_reqs=required&ssl_check_hostname=true to it."
-        )
-    app = Celery("casebook", broker=redis_url, set_as_current=False)
+    app = Celery("casebook", broker=_with_tls_checks(redis_url), set_as_current=False)
     app.conf.update(
         task_default_queue="casebook",
         task_ignore_result=True,
@@ -35,17 +31,25 @@ def celery_app(redis_url: str) -> Celery:
     return app
 
 
-def _checks_no_certificate(redis_url: str) -> bool:
+def _with_tls_checks(redis_url: str) -> str:
+    """Kombu checks no certificate unless it is told to, in a spelling that it knows."""
     url = urlsplit(redis_url)
-    demanded = parse_qs(url.query).get("ssl_cert_reqs", [""])[-1]
-    return url.scheme == "rediss" and demanded not in ("required", "CERT_REQUIRED")
+    if url.scheme != "rediss":
+        return redis_url
+    options = {"ssl_check_hostname": "true"} | dict(parse_qsl(url.query))
+    if options.get("ssl_cert_reqs") in ("none", "CERT_NONE"):
+        log.warning("Redis's certificate is not checked, as REDIS_URL has ssl_cert_reqs=none")
+        return redis_url
+    return url._replace(query=urlencode(options | {"ssl_cert_reqs": "required"})).geturl()
 
 
 def publish(app: Celery, job_id: str) -> bool:
     try:
         app.send_task(TASK, args=[job_id], expires=60)
     except Exception as error:
-        log.warning("Redis did not take a message, so the sweep will: %s", type(error).__name__)
+        # A connection's error, such as a wrong certificate, quotes no password. Others may.
+        cause = error if isinstance(error, OperationalError) else type(error).__name__
+        log.warning("Redis did not take a message, so the sweep will: %s", cause)
         return False
     return True
 
