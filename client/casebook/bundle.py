@@ -8,18 +8,21 @@
 | `ranker.npz`  | The fitted ranker, if the recipe uses one                        |
 """
 
+import io
 import json
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import IO, Any, Literal, Self
 
 import numpy as np
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
-from casebook.errors import Invalid
+from casebook.errors import Invalid, TooLarge
 from casebook.prompting.dialect import Dialect
 from casebook.prompting.pool import Pool
 from casebook.prompting.recipe import Recipe
@@ -34,8 +37,6 @@ from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Value
 
 VERSION = 2
-_MOST_BYTES = 8 * 1024 * limits.MB
-"""Unpacked. Several times what the largest dataset and its embeddings take."""
 _ROWS_AT_ONCE = 4096
 
 
@@ -71,6 +72,11 @@ class Bundle:
         manifest, pool = self.manifest, self.pool
         picker = manifest.to_recipe().picker
         numbers = picker.rows_in(pool)
+        document = manifest.model_dump_json(indent=2).encode()
+        if len(document) > limits.BUNDLE_MANIFEST_BYTES:
+            most = limits.BUNDLE_MANIFEST_BYTES // limits.MB
+            message = f"The task and its wording are larger than a bundle's {most} MB."
+            raise TooLarge("bundle_too_large", message)
         with zipfile.ZipFile(file, "w") as archive:
 
             def member(name: str, method: int = zipfile.ZIP_DEFLATED) -> IO[bytes]:
@@ -80,7 +86,7 @@ class Bundle:
                 return archive.open(info, "w", force_zip64=True)
 
             with member("bundle.json") as out:
-                out.write(manifest.model_dump_json(indent=2).encode())
+                out.write(document)
             with member("rows.jsonl") as out:
                 for number in numbers:
                     line = [number, _shown_fields(manifest.task, pool.rows[number])]
@@ -102,12 +108,12 @@ class Bundle:
             try:
                 with zipfile.ZipFile(file) as archive:
                     document = _document(archive, path)
-                    with archive.open("rows.jsonl") as lines:
-                        rows: dict[int, Row] = dict(map(json.loads, lines))
+                    rows = _Rows(archive)
                     if document["version"] == 1:
                         document = manifest_from_1(document, rows.values())
                     manifest = Manifest.model_validate(document, extra="ignore")
-                    return cls(manifest, _pool(archive, manifest, rows))
+                    size = os.fstat(file.fileno()).st_size
+                    return cls(manifest, _pool(archive, manifest, rows, size))
             except Invalid:
                 raise
             except Exception as error:
@@ -139,11 +145,53 @@ def _heads(path: str) -> list[str]:
     return [fold(path[:at]) for at, mark in enumerate(path) if mark == "."]
 
 
+def _open(archive: zipfile.ZipFile, name: str, most_bytes: int) -> IO[bytes]:
+    member = archive.getinfo(name)
+    if member.file_size > most_bytes:
+        raise ValueError(f"{name} unpacks to more than {most_bytes:,} bytes")
+    # Python unpacks the other methods with no bound, whatever size the member claims.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is packed by another method than deflate")
+    return archive.open(member)
+
+
+def _read(archive: zipfile.ZipFile, name: str, most_bytes: int) -> bytes:
+    with _open(archive, name, most_bytes) as member:
+        # With no count, it would unpack all that is there before it looked at the claimed size.
+        return member.read(archive.getinfo(name).file_size + 1)
+
+
+class _Rows(Mapping[int, Row]):
+    """A bundle's rows by number, held as JSON. As objects they can take 25 times as much."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._written: dict[int, bytes] = {}
+        member, last = _open(archive, "rows.jsonl", limits.BUNDLE_ROWS_BYTES), -1
+        with io.TextIOWrapper(member, "utf-8", newline="\n") as text:
+            for line in iter(partial(text.readline, limits.BUNDLE_LINE_CHARACTERS + 1), ""):
+                if len(line) > limits.BUNDLE_LINE_CHARACTERS:
+                    raise ValueError("a line of rows.jsonl is longer than any row")
+                number, row = from_json(line)
+                if not last < number < limits.DATASET_ROWS:
+                    raise ValueError("a row's number is out of order, or out of range")
+                self._written[number], last = to_json(row), number
+
+    def __getitem__(self, number: int) -> Row:
+        row: Row = from_json(self._written[number])
+        return row
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._written)
+
+    def __len__(self) -> int:
+        return len(self._written)
+
+
 def _document(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[str, Any]:
     """Reads the manifest's JSON, if this client knows its version."""
-    if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-        raise ValueError("it unpacks to more than any bundle does")
-    document: dict[str, Any] = json.loads(archive.read("bundle.json"))
+    document: dict[str, Any] = json.loads(
+        _read(archive, "bundle.json", limits.BUNDLE_MANIFEST_BYTES)
+    )
     if document["version"] > VERSION:
         raise Invalid(
             "newer_bundle",
@@ -153,21 +201,20 @@ def _document(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[st
     return document
 
 
-def _pool(archive: zipfile.ZipFile, manifest: Manifest, rows: dict[int, Row]) -> Pool:
-    picker, numbers = manifest.to_recipe().picker, np.array(sorted(rows), np.intp)
-    _check_numbers(numbers.tolist(), manifest.recipe)
+def _pool(archive: zipfile.ZipFile, manifest: Manifest, rows: _Rows, file_bytes: int) -> Pool:
+    if missing := {*chain(*manifest.recipe.subsets)}.difference(rows):
+        raise ValueError(f"row {min(missing)} is missing")
+    numbers, most = np.array(list(rows), np.intp), limits.BUNDLE_ARRAY_GROWTH * file_bytes
     pool = Pool(manifest.task, rows, numbers)
     if manifest.embedding:
-        stored = np.frombuffer(archive.read("vectors.f32"), "<f4").reshape(len(rows), -1)
+        content = _read(archive, "vectors.f32", min(most, 4 * limits.DIMENSIONS * len(rows)))
+        stored = np.frombuffer(content, "<f4").reshape(len(rows), -1)
         pool = replace(pool, vectors=np.zeros((numbers[-1] + 1, stored.shape[1]), np.float32))
         pool.vectors[numbers] = stored
-    if picker.needs_ranker:
-        pool = replace(pool, ranker=Ranker.from_bytes(archive.read("ranker.npz")))
+    if manifest.to_recipe().picker.needs_ranker:
+        content = _read(archive, "ranker.npz", most)
+        with zipfile.ZipFile(io.BytesIO(content)) as arrays:
+            if any(each.compress_type != zipfile.ZIP_STORED for each in arrays.infolist()):
+                raise ValueError("ranker.npz holds packed arrays")
+        pool = replace(pool, ranker=Ranker.from_bytes(content))
     return pool
-
-
-def _check_numbers(numbers: Sequence[int], recipe: RecipeSpec) -> None:
-    if numbers and not 0 <= numbers[0] <= numbers[-1] < limits.DATASET_ROWS:
-        raise ValueError("a row's number is out of range")
-    if missing := {*chain(*recipe.subsets)}.difference(numbers):
-        raise ValueError(f"row {min(missing)} is missing")

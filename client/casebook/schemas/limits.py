@@ -19,6 +19,15 @@ READING_BYTES_PER_BYTE = 8
 """Reading a file may take `READING_BYTES` of memory, and this much more for each of its bytes."""
 READING_SECONDS = 300
 
+BUNDLE_MANIFEST_BYTES = 8 * MB
+BUNDLE_ROWS_BYTES = 2 * DATASET_BYTES
+BUNDLE_LINE_CHARACTERS = 2 * ROW_CHARACTERS
+"""Twice a dataset's limits, for JSON's own marks and for generated working."""
+BUNDLE_ARRAY_GROWTH = 10
+"""How many times the bundle's own size its arrays may unpack to. We do not pack them at all."""
+DIMENSIONS = 8192
+"""Of an embedding in a bundle."""
+
 SHOTS = 32
 SHOT_COUNTS = 6
 INSTRUCTIONS = 10
