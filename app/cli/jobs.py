@@ -14,7 +14,7 @@ from app.cli.connection import Url, connect
 from app.cli.follow import follow
 from app.cli.inputs import input_row
 from app.cli.job_file import Json
-from app.cli.model_keys import OWN_KEY, keys_for
+from app.cli.model_keys import OWN_KEY, new_key_for
 from app.cli.outcome import AsJson, conclude, result_of
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import say, say_json
@@ -63,8 +63,14 @@ def resume(
         int | None, typer.Option(metavar="N", help="A new cap, with the calls made so far.")
     ] = None,
     new_key: Annotated[
-        bool, typer.Option("--new-key", help=f"Replace the model's key with {OWN_KEY}.")
+        bool, typer.Option("--new-key", help=f"Replace one model's key with {OWN_KEY}.")
     ] = False,
+    role: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Whose key, such as judge_llm. By default the model at fault."
+        ),
+    ] = None,
     metric: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="The job's scorer, as in `run`.")
     ] = None,
@@ -75,11 +81,8 @@ def resume(
     changes: Json = {} if max_calls is None else {"budget": {"max_calls": max_calls}}
     with scorer_for(metric) as scorer, connect(url) as client:
         job = client.job(job_id)
-        if new_key:
-            keys = keys_for(job.spec.model_dump())
-            if not keys:
-                raise Invalid("no_key", f"--new-key needs {OWN_KEY}, and a job with a base URL.")
-            changes |= {role: {"api_key": key} for role, key in keys.items()}
+        if new_key or role:
+            changes |= new_key_for(job, role)
         conclude(follow(client, partial(job.resume, metric=scorer, **changes)), as_json)
 
 

@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 from app.cli.job_file import Json
 from app.cli.terminal import note
+from casebook.errors import Invalid
+from casebook.schemas.job import Job
 from casebook.schemas.llm import ROLES
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
@@ -22,6 +24,21 @@ def keys_for(spec: Json) -> dict[str, str]:
         return {}
     note(f"Using the key in {variable} for {origin}.")
     return dict.fromkeys(keyless, os.environ[variable].strip())
+
+
+def new_key_for(job: Job, role: str | None) -> Json:
+    """The change that gives one model of a job a new key: by default, the model at fault."""
+    urls = {str(name): llm.base_url for name, llm in job.spec.llms.items() if llm.base_url}
+    role = role or (job.error and job.error.role) or None
+    if role is None and len(urls) == 1:
+        [role] = urls
+    if role is None or role not in urls:
+        choices = ", ".join(f"{name} (at {_origin(url)})" for name, url in urls.items())
+        fix = f"Give --role one of {choices}." if urls else "This job has none."
+        raise Invalid("no_such_model", f"--new-key is for one model with a base URL. {fix}")
+    if not (keys := keys_for({"llm": {"base_url": urls[role]}})):
+        raise Invalid("no_key", f"--new-key needs the key in {OWN_KEY}.")
+    return {role: {"api_key": keys["llm"]}}
 
 
 def _variable_for(origin: str) -> str | None:

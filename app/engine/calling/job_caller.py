@@ -11,8 +11,8 @@ from app.engine.calling.throttle import Throttle
 from app.models.language_model import CallFailed, Fault, LanguageModel, Reply
 from app.models.retry import ATTEMPTS, LONGEST_WAIT
 from app.planning.budget import Stage
-from casebook.schemas.job import Usage
-from casebook.schemas.llm import LlmSpec
+from casebook.schemas.job import JobError, Usage
+from casebook.schemas.llm import LlmSpec, Role
 from casebook.schemas.prompt import Prompt
 
 
@@ -23,6 +23,7 @@ class JobPayer:
     ledger: Ledger
     signal: StopSignal
     throttle: Throttle
+    role: Role
     llm: LlmSpec
     stage: Stage
     is_hopeless: Callable[[], bool]
@@ -45,10 +46,10 @@ class JobPayer:
         """Ends the slice: the job waits, is paused, or fails."""
         fault = failure.fault
         if fault is Fault.RATE_LIMITED or (fault is Fault.UNAVAILABLE and has_worked):
-            return self.signal.send(Outage(failure.notice))
+            return self.signal.send(Outage(self._error(failure)))
         # `resume` takes a new key, but no new URL, model or cap.
         curable = has_worked or fault in (Fault.KEY, Fault.CREDIT, Fault.UNAVAILABLE)
-        return self.signal.send(Stop("paused" if curable else "failed", failure.notice))
+        return self.signal.send(Stop("paused" if curable else "failed", self._error(failure)))
 
     def usage_of(self, outcome: Reply | CallFailed) -> Usage:
         return Usage(
@@ -58,6 +59,14 @@ class JobPayer:
             estimated=outcome.estimated,
         )
 
+    def _error(self, failure: CallFailed) -> JobError:
+        message = failure.message
+        if self.role != "llm":
+            # A client does not know its role, so its advice is about `llm`'s fields.
+            advice = message.replace("`llm.", f"`{self.role}.")
+            message = f"`{self.role}` ({self.llm.model}): {advice}"
+        return JobError(code=failure.fault, message=message, role=self.role)
+
     async def _account_for(self, failure: CallFailed, prompt: Prompt) -> None:
         if failure.fault in (Fault.UNAVAILABLE, Fault.RATE_LIMITED):
             self.ledger.pace.failed(failure.notice)
@@ -65,7 +74,7 @@ class JobPayer:
             # The server's wait holds for the whole job. A long one is spent without a worker.
             self.signal.keep_quiet(failure.retry_after)
             if failure.retry_after > LONGEST_WAIT:
-                self.signal.send(Outage(failure.notice))
+                self.signal.send(Outage(self._error(failure)))
         if not failure.billed:
             await self.ledger.give_back(self.stage)
         elif failure.prompt_tokens or failure.completion_tokens:

@@ -166,7 +166,7 @@ class Trials:
 
     def _payer(self, role: Role, stage: Stage, is_hopeless: Callable[[], bool]) -> JobPayer:
         throttle, llm = self._throttles[role], self._llms[role]
-        return JobPayer(self._ledger, self._signal, throttle, llm, stage, is_hopeless)
+        return JobPayer(self._ledger, self._signal, throttle, role, llm, stage, is_hopeless)
 
     async def _keep_grade(self, key: CallKey, get: Callable[[], Awaitable[Reading]]) -> CallResult:
         if key not in self.results:

@@ -9,6 +9,15 @@ def resume_command(job: Job) -> str:
     command = f"casebook resume {job.id}"
     if is_hosted(job.spec):
         command += " --metric FILE.py:FUNCTION"
-    if job.error and job.error.code in (Fault.KEY, "secret_key_mismatch") and job.spec.llm.base_url:
-        return f"CASEBOOK_LLM_API_KEY=... {command} --new-key"
-    return command
+    if not (job.error and job.error.code in (Fault.KEY, "secret_key_mismatch")):
+        return command
+    # A named endpoint's key is the operator's to replace.
+    roles = [role for role, llm in job.spec.llms.items() if llm.base_url]
+    suspects = [role for role in roles if job.error.role in (role, None)]
+    if not suspects:
+        return command
+    command = f"CASEBOOK_LLM_API_KEY=... {command} --new-key"
+    if len(job.spec.llms) == 1:
+        return command
+    # Spelt out, so that running it again cannot give this key to the next model that is refused.
+    return f"{command} --role {suspects[0] if len(suspects) == 1 else 'ROLE'}"

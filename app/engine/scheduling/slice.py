@@ -155,4 +155,4 @@ class Slice:
         too_long = wait > _LONGEST_RETRY_AFTER
         outlook = f"It asks for a wait of {wait:.0f} s." if too_long else "Waiting did not help."
         message = f"{why.message} {outlook} Resume the job once it is fixed."
-        self._lease.end("paused", Notice(code=why.code, message=message))
+        self._lease.end("paused", why.replace(message=message))

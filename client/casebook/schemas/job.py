@@ -154,6 +154,13 @@ class Usage(Spend):
     """The endpoint left out some token counts, so these include our estimates."""
 
 
+class JobError(Notice):
+    """Why a job is paused or failed."""
+
+    role: Role | None = None
+    """Which of the job's models is at fault, if one is."""
+
+
 class Job(Value):
     id: str
     kind: Kind
@@ -165,8 +172,7 @@ class Job(Value):
     progress: Progress
     usage: Usage
     warnings: list[Notice]
-    error: Notice | None
-    """Why the job is paused or failed."""
+    error: JobError | None
     waiting: Notice | None = None
     """Why a running job makes no progress, such as the endpoint's last error. It keeps trying."""
     advice: Advice | None = None
