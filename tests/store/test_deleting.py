@@ -149,7 +149,7 @@ def test_an_upgrade_removes_what_earlier_releases_left(service, llm):
         connection.execute(insert(tables.rankers).values(job_id=kept["id"], fold=1, arrays=RANKER))
 
     with db.writing() as connection, Operations.context(MigrationContext.configure(connection)):
-        import_module("migrations.versions.0005_leftovers").upgrade()
+        import_module("migrations.versions.0006_leftovers").upgrade()
 
     with db.reading() as connection:
         for column in (tables.datasets.c.id, tables.row_blocks.c.dataset_id):

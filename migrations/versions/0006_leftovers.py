@@ -2,8 +2,8 @@
 
 from alembic import op
 
-revision = "0005"
-down_revision = "0004"
+revision = "0006"
+down_revision = "0005"
 
 _UNUSED = "SELECT id FROM datasets WHERE inline AND id NOT IN (SELECT dataset_id FROM job_datasets)"
 _ENDED = "SELECT id FROM jobs WHERE status IN ('succeeded', 'failed', 'cancelled')"
