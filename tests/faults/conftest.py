@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
+from tests.faults.forks import ForkedCluster
 from tests.faults.trial import KEY, MIDWAY, outcome, roomy_job, vectors
-from tests.support.cluster import Cluster
 from tests.support.mock_llm import MockLlm
 from tests.support.service import QUICK
 from tests.support.tickets import ROWS, learner
@@ -26,7 +26,7 @@ def _check_logs(processes):
 def shared_cluster(postgres, redis_server, tmp_path_factory):
     """The API on Postgres and Redis, with no worker."""
     urls = {"database_url": postgres.new_database(), "redis_url": redis_server.new_url()}
-    with Cluster(tmp_path_factory.mktemp("cluster"), **urls, **QUICK) as cluster:
+    with ForkedCluster(tmp_path_factory.mktemp("cluster"), **urls, **QUICK) as cluster:
         cluster.serve()
         yield cluster
 
@@ -43,7 +43,7 @@ def undisturbed(shared_cluster, tickets):
     with MockLlm(learner) as llm:
         found = outcome(api, api.submit(roomy_job(llm, tickets)))
     worker.end()
-    assert 3 * MIDWAY < len(llm.requests) < 600
+    assert 3 * MIDWAY < len(llm.requests) < 300
     return found
 
 
@@ -70,7 +70,7 @@ def new_cluster(tmp_path):
 
         def make(**settings):
             folder = tmp_path / str(next(numbers))
-            made.append(stack.enter_context(Cluster(folder, **QUICK | settings)))
+            made.append(stack.enter_context(ForkedCluster(folder, **QUICK | settings)))
             return made[-1]
 
         yield make

@@ -11,8 +11,9 @@ from casebook.errors import Unavailable
 from casebook.prompting.recipe import ZERO_SHOT
 from casebook.schemas.job import Call, Progress, Usage
 from casebook.schemas.result import Result
+from tests.faults.forks import Fork
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
-from tests.support.cluster import CASEBOOK, PATIENCE, Process, variables
+from tests.support.cluster import CASEBOOK, PATIENCE, variables
 from tests.support.mock_llm import Response
 from tests.support.service import refusal
 from tests.support.tickets import repeats
@@ -138,7 +139,7 @@ def test_several_processes_migrate_at_once(database_url, tmp_path):
     environment = variables(database_url=database_url, home=tmp_path / "home")
     command = [CASEBOOK, "keys", "create", "acme"]
 
-    processes = [Process(command, environment, tmp_path / f"{n}.log") for n in range(3)]
+    processes = [Fork(command, environment, tmp_path / f"{n}.log") for n in range(3)]
 
     for process in processes:
         assert process.wait(PATIENCE) == 0, process.log.read_text()

@@ -126,9 +126,9 @@ def test_a_larger_budget_on_resuming_searches_on_from_the_checkpoint(api, ticket
     before = api.decisions(job_id)
     llm.behaviour = learner
 
-    resume(api, job_id, budget={"max_calls": 240})
+    resume(api, job_id, budget={"max_calls": 110})
 
-    assert 160 < api.wait(job_id)["usage"]["calls"] <= 240
+    assert 70 < api.wait(job_id)["usage"]["calls"] <= 110
     assert api.decisions(job_id)[: len(before)] == before != []
     assert lost_calls(api, job_id) == 0
 

@@ -28,7 +28,7 @@ seeds = st.integers(0, 1000)
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    quick = {"backoff_seconds": 0.001, "sweep_seconds": 0.02}
+    quick = {"backoff_seconds": 0.001, "sweep_seconds": 0.04}
     with running(home=tmp_path_factory.mktemp("home"), **quick) as started:
         yield started
 
@@ -90,14 +90,15 @@ def test_a_crash_after_any_reply_changes_no_decision(
 
 def test_crashes_in_every_phase_change_no_result(service, dataset, llm):
     api = service.api
-    expected = outcome(api, api.submit(roomy_job(llm, dataset)))
+    body = roomy_job(llm, dataset)
+    expected = outcome(api, api.submit(body))
     crashes = [*range(1, len(llm.requests), 13), len(llm.requests)]
 
     with crashing_after(service, crashes):
-        job_id = api.submit(roomy_job(llm, dataset))
+        job_id = api.submit(body)
         assert outcome(api, job_id) == expected
 
-    assert expected[1]["generator_trials"] and expected[1]["holdout"]
+    assert any(each["scored_on"] for each in expected[1]["recipes"]) and expected[1]["holdout"]
 
 
 @seeded

@@ -8,6 +8,7 @@ import threading
 
 from app.engine.scheduling.broker import celery_app, publish
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
+from tests.support.cluster import CASEBOOK, variables
 from tests.support.tickets import repeats
 
 
@@ -90,7 +91,10 @@ def test_a_worker_that_hears_no_messages_restarts_itself(cluster, redis_server, 
         threading.Thread(target=proxy.serve_forever, args=[0.02], daemon=True).start()
         number = cluster.settings["redis_url"].rpartition("/")[2]
         url = f"redis://127.0.0.1:{proxy.server_address[1]}/{number}"
-        worker = cluster.worker(redis_url=url, lease_seconds=0.5, worker_slots=1).ready()
+        changes = {"redis_url": url, "lease_seconds": 0.5, "worker_slots": 1}
+        # Not a fork, since a worker restarts by running its own command again.
+        worker = cluster.start([CASEBOOK, "worker"], variables(**cluster.settings | changes))
+        worker.ready()
         job_id = cluster.api.submit(open_job(llm, tickets))
 
         worker.logged("Restarting")

@@ -9,7 +9,7 @@ from tests.faults.trial import Hold, endless_job, open_job, stored_calls, until,
 from tests.support.mock_llm import MockLlm, Response
 from tests.support.receiver import Receiver
 from tests.support.service import Api, ok
-from tests.support.tickets import ROWS, learner, repeats
+from tests.support.tickets import ROWS, learner, repeats, short_job
 
 
 def slow(request):
@@ -71,12 +71,12 @@ def test_the_operator_caps_the_jobs_on_a_named_endpoint(new_cluster, postgres, r
     cluster.serve()
     for worker in workers:
         worker.ready()
-    body = open_job(llm, tickets, budget={"max_calls": 100}) | {"llm": {"endpoint": "team"}}
+    body = short_job(llm, dataset=tickets) | {"llm": {"endpoint": "team"}}
 
     capped = [api.submit(body) for _ in range(4)]
 
     with MockLlm(learner) as other:
-        elsewhere = api.run(open_job(other, tickets))["id"]
+        elsewhere = api.run(short_job(other, dataset=tickets))["id"]
     hold.reached(2)
     statuses = {job_id: api.job(job_id)["status"] for job_id in capped}
     assert sorted(statuses.values()) == ["queued", "queued", "running", "running"]
@@ -114,7 +114,7 @@ def test_calls_that_hang_keep_no_other_tenant_waiting(either_shape, llm, cancels
         ok(ours.post(f"/v1/jobs/{job_id}/cancel"))
 
     with MockLlm(learner) as other:
-        theirs.run(open_job(other, their_rows))
+        theirs.run(short_job(other, dataset=their_rows))
 
     assert (len(llm.requests), [stored_calls(ours, each) for each in stuck]) == (2, [[], []])
     hold.release()
@@ -125,7 +125,7 @@ def test_a_webhook_is_sent_again_after_a_crash(either_shape, llm):
     cluster, start = either_shape
     tickets, first = cluster.store(ROWS, vectors()), start(lease_seconds=1)
     with Receiver(None) as receiver:
-        job_id = cluster.api.submit(open_job(llm, tickets, webhook=receiver.spec))
+        job_id = cluster.api.submit(short_job(llm, dataset=tickets, webhook=receiver.spec))
         until(lambda: receiver.received)
         first.end()
         start()

@@ -11,7 +11,7 @@ from tests.support.tickets import ROWS, job_body, learner
 
 KEY = "sk-a-callers-own-key"
 CONCURRENCY = 8
-MIDWAY = 45
+MIDWAY = 25
 """A number of calls by which a job has a checkpoint, and is far from done."""
 
 SOON_LOST = {"lease_seconds": 1, "worker_slots": 1}
@@ -29,15 +29,17 @@ def until(condition):
 
 def open_job(llm, dataset, /, **changes):
     """It searches the whole pool until its budget ends, so a lost call ends it earlier."""
-    body = job_body(llm, dataset=dataset, **changes)
+    small = {"holdout": 3, "budget": {"max_calls": 70}}
+    body = job_body(llm, dataset=dataset, **small | changes)
     body["llm"] = {"api_key": KEY} | body["llm"]
     return body
 
 
 def roomy_job(llm, dataset, /, **changes):
     """Its search ends by itself, well within its budget, so that lost calls change nothing."""
-    candidates = [list(range(first, first + 5)) for first in range(0, 30, 5)]
-    roomy = {"validation": 30, "search": {"candidates": candidates}, "budget": {"max_calls": 900}}
+    candidates = [list(range(first, first + 5)) for first in range(0, 20, 5)]
+    search = {"candidates": candidates, "shots": 5}
+    roomy = {"validation": 10, "search": search, "budget": {"max_calls": 900}}
     return open_job(llm, dataset, **roomy | changes)
 
 

@@ -34,19 +34,10 @@ def variables(**settings: object) -> dict[str, str]:
     }
 
 
-class Process(subprocess.Popen):
-    def __init__(self, command: list[str], environment: dict[str, str], log: Path) -> None:
-        self.log = log
-        # numpy's own threads would spin on the cores that the other processes need.
-        environment = {"OMP_NUM_THREADS": "1"} | os.environ | environment
-        with log.open("w") as output:
-            super().__init__(
-                command,
-                env=environment,
-                stdout=output,
-                stderr=output,
-                stdin=subprocess.DEVNULL,
-            )
+class Logged:
+    """A process whose output goes to a file."""
+
+    log: Path
 
     def logged(self, words: str, times: int = 1) -> Self:
         """Wait until its output holds `words` that many times."""
@@ -68,6 +59,21 @@ class Process(subprocess.Popen):
         return self.wait(PATIENCE)
 
 
+class Process(Logged, subprocess.Popen):
+    def __init__(self, command: list[str], environment: dict[str, str], log: Path) -> None:
+        self.log = log
+        # numpy's own threads would spin on the cores that the other processes need.
+        environment = {"OMP_NUM_THREADS": "1"} | os.environ | environment
+        with log.open("w") as output:
+            super().__init__(
+                command,
+                env=environment,
+                stdout=output,
+                stderr=output,
+                stdin=subprocess.DEVNULL,
+            )
+
+
 class Cluster:
     """Processes that share `settings`. Each may be given changes of its own."""
 
@@ -81,9 +87,9 @@ class Cluster:
         self.url = f"http://127.0.0.1:{self.port}"
         self.api = Api(self.url)
 
-    def start(self, command: list[str], environment: dict[str, str]) -> Process:
+    def start(self, command: list[str], environment: dict[str, str], kind=Process) -> Process:
         log = self.folder / f"{len(self.processes)}-{command[1]}.log"
-        self.processes.append(Process(command, environment, log))
+        self.processes.append(kind(command, environment, log))
         return self.processes[-1]
 
     def run(self, *arguments: str, **changes: object) -> Process:
