@@ -9,7 +9,7 @@ from typing import Any
 @contextmanager
 def panels(path: Path, count: int = 1, height: float = 3.6) -> Iterator[Sequence[Any]]:
     """Matplotlib axes side by side, saved to `path` as a small PNG at the end of the block."""
-    from matplotlib.figure import Figure  # only the benchmarks extra installs it
+    from matplotlib.figure import Figure  # only an extra installs it
 
     figure = Figure(figsize=(9, height), layout="constrained")
     row = figure.subplots(1, count, squeeze=False)[0]

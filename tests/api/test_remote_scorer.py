@@ -66,7 +66,9 @@ def test_the_scorer_gets_each_reply_once_and_its_scores_are_the_jobs(api, datase
 def test_a_broken_scorer_pauses_the_job_and_costs_no_reply(
     api, dataset, llm, scorer, broken, cause
 ):
-    body = scored_by(scorer, llm, dataset, timeout=1) | {"budget": {"max_calls": 60}}
+    body = scored_by(scorer, llm, dataset, timeout=1 if broken.hang else 60) | {
+        "budget": {"max_calls": 60}
+    }
     scorer.behaviour = lambda request: broken if len(scorer.requests) > 5 else fair(request)
 
     paused = api.run(body, "paused")

@@ -122,8 +122,6 @@ def test_the_top_and_the_named_entrants_are_scored_by_their_ids():
 
 @pytest.mark.parametrize("method", live.DSPY_METHODS)
 def test_dspy_is_counted_at_the_model_and_never_sees_a_test_row(bench, asked, tmp_path, method):
-    if method == "mipro":
-        pytest.importorskip("optuna")
     [run] = bench("dspy", "--methods", method, "--calls", "60")
     test = {numbers(row["text"])[0] for row in live_tasks.load("trec", [tmp_path]).test}
     assert run.scores == [1] * 10
@@ -149,6 +147,5 @@ def test_the_report_compares_with_knn_dspy_and_hindsight(tmp_path):
     ]
     tables = live_report.tables(runs)
     assert re.findall(r"\| auto \| (\S+) ±", tables) == ["+75.0", "+25.0", "+25.0", "-25.0"]
-    pytest.importorskip("matplotlib")
     live_report.plot(runs, tmp_path / "live.png")
     assert (tmp_path / "live.png").exists()

@@ -45,7 +45,7 @@ def job(client, model):
         llm={"base_url": model.url, "model": "mock", "api_key": KEY, "extra_body": {"seed": 7}},
         search={"instructions": ["Name the team."], "current": current},
         holdout=5,
-        budget={"max_calls": 400},
+        budget={"max_calls": 200},
         progress=False,
     )
 

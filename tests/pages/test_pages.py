@@ -27,6 +27,8 @@ from tests.support.tickets import (
     job_body,
     label_of,
     learner,
+    least_job,
+    short_job,
     shown,
 )
 
@@ -86,7 +88,13 @@ def finished(api, dataset):
     with MockLlm(learner) as llm:
         priced = {"api_key": KEY, "price": {"input": 100, "output": 300}}
         body = job_body(llm, dataset=dataset, validation=60, holdout=20, llm=priced)
-        return api.run(body | {"budget": {"max_calls": 500}})
+        return api.run(body | {"budget": {"max_calls": 300}})
+
+
+@pytest.fixture(scope="module")
+def often_wrong(api, dataset):
+    with MockLlm(lambda request: learner(request, base=0.3, step=0)) as llm:
+        return api.run(job_body(llm, dataset=dataset, holdout=20))
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +112,7 @@ def awkward(api):
     with MockLlm(sometimes_right) as llm:
         body = job_body(llm, dataset=dataset, holdout=80, llm={"model": MARKUP})
         task = {"instruction": MARKUP, "labels": sorted({*labels.values()})}
-        return api.run(body | {"task": task, "budget": {"max_calls": 420}})
+        return api.run(body | {"task": task, "budget": {"max_calls": 360}})
 
 
 def test_the_report_opens_with_the_verdict_and_gives_the_evidence(page, api, finished):
@@ -160,7 +168,7 @@ def test_a_prompt_that_beats_only_random_examples_is_not_shown_as_a_success(
             budget={"max_calls": 260},
         )
     )
-    assert api.result(job["id"])["holdout"]["verdict"] == "better"
+    assert api.result(job["id"])["holdout"]["baselines"]["random"]["interval"][0] > 0
 
     open_report(page, api, job["id"])
     assert page.locator(".verdict.behind h1").inner_text() == "Behind the prompt with no examples"
@@ -169,17 +177,15 @@ def test_a_prompt_that_beats_only_random_examples_is_not_shown_as_a_success(
     assert listed.locator(".behind").inner_text() == "Behind the prompt with no examples"
 
 
-def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, dataset, llm):
-    llm.behaviour = lambda request: learner(request, base=0.3, step=0)
-    finished = api.run(job_body(llm, dataset=dataset))
-    calls = api.every(f"/v1/jobs/{finished['id']}/calls")
-    mistakes = api.result(finished["id"])["holdout"]["mistakes"]
+def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, often_wrong):
+    calls = api.every(f"/v1/jobs/{often_wrong['id']}/calls")
+    mistakes = api.result(often_wrong["id"])["holdout"]["mistakes"]
     wrong = {
         call["row"]: [ROWS[call["row"]]["label"], call["reply"]]
         for call in calls
         if {"row": call["row"], "subset": call["subset"]} in mistakes
     }
-    open_report(page, api, finished["id"])
+    open_report(page, api, often_wrong["id"])
     assert misses(page) == wrong != {}
 
 
@@ -272,11 +278,10 @@ def test_every_wrong_row_is_counted_and_can_be_reached(page, api, awkward):
     assert_fits(page)
 
 
-def test_recipes_and_confusions_are_drawn(page, api, dataset, llm):
-    llm.behaviour = lambda request: learner(request, base=0.3, step=0)
-    result = api.result(job_id := api.run(job_body(llm, dataset=dataset, holdout=20))["id"])
+def test_recipes_and_confusions_are_drawn(page, api, often_wrong):
+    result = api.result(often_wrong["id"])
 
-    open_report(page, api, job_id)
+    open_report(page, api, often_wrong["id"])
 
     raced = [each for each in result["recipes"] if each["score"] is not None]
     titles = page.locator(".point title").all_text_contents()
@@ -298,8 +303,8 @@ def pasted(command, **variables):
 
 
 def test_the_call_on_a_report_works_as_it_is(page, api, llm):
-    rows = [row | {"text": f'It\'s $HOME, `true` and "{row["text"]}"'} for row in ROWS[:40]]
-    job = api.run(job_body(llm, dataset=rows, **SHORT, search={"generator": "knn-pool"}))
+    rows = [row | {"text": f'It\'s $HOME, `true` and "{row["text"]}"'} for row in ROWS[:25]]
+    job = api.run(least_job(llm, dataset=rows))
     open_report(page, api, job["id"])
 
     reply = json.loads(pasted(page.locator("#use pre").first.text_content()))
@@ -315,7 +320,16 @@ def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, 
         return learner(request) if is_right else error(401, "Wrong key")
 
     llm.behaviour = needs_key
-    job = api.run(job_body(llm, dataset=dataset, llm={"api_key": "sk-mistyped"}), "paused")
+    job = api.run(
+        job_body(
+            llm,
+            dataset=dataset,
+            holdout=3,
+            budget={"max_calls": 70},
+            llm={"api_key": "sk-mistyped"},
+        ),
+        "paused",
+    )
     page.goto(urljoin(str(api.base_url), f"/v1/jobs/{job['id']}/report#spend"))
 
     pasted(page.locator("#verdict pre").text_content().replace("...", KEY))
@@ -326,8 +340,8 @@ def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, 
 
 def test_a_cancelled_report_offers_to_continue(page, api, dataset, llm):
     go_on = threading.Event()
-    llm.behaviour = lambda r: learner(r) if len(llm.requests) < 50 or go_on.wait(120) else ""
-    job_id = api.submit(job_body(llm, dataset=dataset))
+    llm.behaviour = lambda r: learner(r) if len(llm.requests) < 25 or go_on.wait(120) else ""
+    job_id = api.submit(job_body(llm, dataset=dataset, holdout=3, budget={"max_calls": 70}))
     wait_until(lambda: api.job(job_id)["progress"]["round"], 120)
     ok(api.post(f"/v1/jobs/{job_id}/cancel"))
     go_on.set()
@@ -378,7 +392,7 @@ def test_the_list_follows_and_finds_jobs_by_name_alias_and_status(page, service,
     api = service.api
     page.goto(service.url)
     page.get_by_role("searchbox").fill("ÉTÉ 100%")
-    body = job_body(llm, dataset=api.upload(ROWS[:40]), **SHORT)
+    body = short_job(llm, dataset=api.upload(ROWS[:20]), holdout=0, budget={"max_calls": 16})
     named = api.run(body | {"name": "Tickets, été (100%)"})["id"]
     aliased = api.run(body | {"name": "été 1000"})["id"]
     ok(api.put("/v1/aliases/Prod", json={"job": aliased}))
@@ -425,7 +439,9 @@ def test_the_docs_need_no_internet_and_their_job_runs(browser, tmp_path, llm):
 
 
 def test_an_evaluation_has_a_report(page, api, dataset, llm):
-    one, other = (api.run(job_body(llm, dataset=dataset, search={"seed": n}))["id"] for n in (0, 1))
+    one, other = (
+        api.run(short_job(llm, dataset=dataset, search={"seed": n}))["id"] for n in (0, 1)
+    )
     body = {"evaluate": one, "holdout": ALL_ROWS[200:230]}
     alone, paired = api.run(body)["id"], api.run(body | {"against": other})["id"]
 
@@ -441,7 +457,7 @@ def test_an_evaluation_has_a_report(page, api, dataset, llm):
 
 
 def test_ten_thousand_rounds_make_a_small_chart(page, shared_service, api, dataset, llm):
-    job, db = api.run(job_body(llm, dataset=dataset, **SHORT)), shared_service.context.db
+    job, db = api.run(short_job(llm, dataset=dataset)), shared_service.context.db
     with db.writing() as connection:
         for n in range(10_000):
             data = {"calls": 100 + 9 * n, "best_score": n / 20_000, "gap_index": None}

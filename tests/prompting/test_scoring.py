@@ -7,6 +7,7 @@ from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
 from app.scoring.patterns import check_pattern
+from app.scoring.settling import with_spellings
 from casebook.errors import Invalid
 from casebook.schemas.task import Task, TaskSpec
 
@@ -20,7 +21,8 @@ def task(**given):
 
 def scored(reply, expected, options="", **given):
     row = {"q": "In 33 bags?", "options": options, "a": expected}
-    return score(task(**given), extract_answer(task(**given), reply, row), row)
+    settled = with_spellings(task(**given), [row])
+    return score(settled, extract_answer(settled, reply, row), row)
 
 
 @pytest.mark.parametrize(

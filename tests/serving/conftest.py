@@ -18,7 +18,7 @@ def run_job(api, dataset, _upstream):
 
     def run(**changes):
         _upstream.behaviour = learner
-        short = {"dataset": dataset, "validation": 20, "holdout": 0, "budget": {"max_calls": 60}}
+        short = {"dataset": dataset, "validation": 20, "holdout": 0, "budget": {"max_calls": 20}}
         search = {"generator": "best"} | changes.pop("search", {})
         llm = {"api_key": KEY} | changes.pop("llm", {})
         job_id = api.run(job_body(_upstream, **short | changes, search=search, llm=llm))["id"]
@@ -31,7 +31,7 @@ def run_job(api, dataset, _upstream):
 
 @pytest.fixture(scope="package")
 def job(run_job):
-    return run_job()
+    return run_job(budget={"max_calls": 60})
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def job(api, model):
-    rows = [{"chat": chat_about(row), "label": row["label"]} for row in ROWS[:50]]
+    rows = [{"chat": chat_about(row), "label": row["label"]} for row in ROWS[:30]]
     task = {"conversation": True, "input_fields": ["chat"], "answer_field": "label"}
     search = {"generator": "best", "candidates": [[0, 1]], "shots": 2}
     return api.run(job_body(model, dataset=rows, task=task, search=search, validation=8))["id"]

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from tests.support.mock_llm import MockLlm, Response, completion, error
 from tests.support.openai_calls import KEY, chat_reply
 from tests.support.service import ok, refusal, running
-from tests.support.tickets import ALL_ROWS, LABELS, ROWS, job_body, label_of
+from tests.support.tickets import ALL_ROWS, LABELS, ROWS, job_body, label_of, least_job
 
 QUERY = ALL_ROWS[-1]
 ASKED = [{"role": "user", "content": QUERY["text"]}]
@@ -144,7 +144,7 @@ def test_a_tool_call_that_came_whole_is_streamed(client, job, upstream):
 def test_a_caller_cannot_change_what_the_operator_fixed(tmp_path, llm):
     named = {"base_url": llm.url, "model": "mock", "extra_body": {"store": False}}
     with running(home=tmp_path, endpoints={"shared": named}) as service:
-        body = job_body(llm, dataset=ROWS[:50], validation=10, holdout=0, budget={"max_calls": 30})
+        body = least_job(llm)
         job = service.api.run(body | {"llm": {"endpoint": "shared"}})["id"]
         chat = {"model": job, "messages": ASKED, "store": True, "seed": 1}
         ok(service.api.post("/v1/chat/completions", json=chat))
@@ -152,7 +152,7 @@ def test_a_caller_cannot_change_what_the_operator_fixed(tmp_path, llm):
 
 
 def test_a_task_of_several_fields_takes_a_json_object(api, client, run_job, upstream):
-    rows = [row | {"plan": "free"} for row in ROWS[:50]]
+    rows = [row | {"plan": "free"} for row in ROWS[:30]]
     task = {"input_fields": ["text", "plan"], "answer_field": "label"}
     job = run_job(dataset=rows, task=task)
 

@@ -8,6 +8,7 @@ import pytest
 from langchain_core.load import loads
 from langchain_core.messages import convert_to_openai_messages
 
+from app.scoring.settling import with_instruction
 from app.serving.exports import WRITERS
 from app.serving.exports.template import FixedPrompt
 from casebook.prompting.conversation import transcript
@@ -21,7 +22,10 @@ FIELD = "the {note}"
 ROWS = [{FIELD: MARKS, "class": [1, {"a": 2}], "label": "a{b}"}]
 QUERY = {FIELD: "new {one}", "class": "7"}
 VARIABLES = {"the_note": "new {one}", "class_": "7"}
-TASK = Task(instruction=MARKS, input_fields=[FIELD, "class"], answer_field="label", labels=["a{b}"])
+TASK = with_instruction(
+    Task(instruction="", input_fields=[FIELD, "class"], answer_field="label", labels=["a{b}"]),
+    MARKS,
+)
 TASKS = [TASK, TASK.model_copy(update={"format": "text"})]
 TOP = RankedSubset(
     rank=1, rows=list(range(len(ROWS))), exemplars=ROWS, score=1, interval=(0, 1), scored_on=5

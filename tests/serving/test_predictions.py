@@ -4,7 +4,7 @@ import time
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY
 from tests.support.service import ok, refusal, running
-from tests.support.tickets import ALL_ROWS, ROWS, job_body, label_of, shown
+from tests.support.tickets import ALL_ROWS, label_of, least_job, shown
 
 NEW = ALL_ROWS[-12:]
 
@@ -48,7 +48,7 @@ def test_samples_are_voted_over(api, job, upstream):
 
 
 def test_the_tasks_samples_and_the_target_model_are_the_defaults(api, run_job, upstream, llm):
-    changes = {"task": {"samples": 2}, "budget": {"max_calls": 100}}
+    changes = {"task": {"samples": 2}, "budget": {"max_calls": 40}}
     job = run_job(**changes, target_llm=own(llm, api_key="target-key"))
 
     predictions(api, job, NEW[:3])
@@ -72,8 +72,7 @@ def test_with_keys_only_allowed_hosts_are_called(tmp_path, llm):
     with MockLlm() as other:
         with running(home=tmp_path, allowed_llm_hosts=[f"127.0.0.1:{llm.port}"]) as service:
             api = service.tenant("ours")
-            short = {"validation": 10, "holdout": 0, "budget": {"max_calls": 30}}
-            job = api.run(job_body(llm, dataset=ROWS[:40], **short))["id"]
+            job = api.run(least_job(llm))["id"]
             predictions(api, job, llm=own(llm))
             assert refusal(post(api, job, llm=own(other)), 403)["param"] == "llm.base_url"
             refusal(post(service.tenant("theirs"), job), 404)

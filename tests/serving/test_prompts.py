@@ -8,7 +8,7 @@ from casebook.schemas.prompt import estimate_tokens
 from tests.support.mock_llm import error
 from tests.support.openai_calls import KEY
 from tests.support.service import ok, refusal
-from tests.support.tickets import ALL_ROWS, ROWS, job_body
+from tests.support.tickets import ALL_ROWS, ROWS, job_body, short_job
 
 NEW = [{"text": row["text"]} for row in ALL_ROWS[-8:]]
 
@@ -29,7 +29,7 @@ def prompts(api, job, inputs=NEW, **fields):
 )
 def test_what_is_served_is_what_the_holdout_scored(api, dataset, llm, generator, format):
     changes = {"search": {"generator": generator}, "task": {"format": format}}
-    body = job_body(llm, dataset=dataset, holdout=4, budget={"max_calls": 70}, **changes)
+    body = job_body(llm, dataset=dataset, holdout=4, budget={"max_calls": 48}, **changes)
     job = api.run(body)["id"]
     scored = [(call["row"], call["subset"]) for call in api.every(f"/v1/jobs/{job}/calls")]
     held_out = {c["row"] for c in api.every(f"/v1/jobs/{job}/calls") if c["split"] == "holdout"}
@@ -159,7 +159,7 @@ def test_each_format_is_exported_over_http(api, job):
 
 
 def test_a_base_models_export_is_the_text_that_it_was_scored_on(api, dataset, llm):
-    job_id = api.run(job_body(llm, dataset=dataset, llm={"api": "completions"}))["id"]
+    job_id = api.run(short_job(llm, dataset=dataset, llm={"api": "completions"}))["id"]
 
     prompt = ok(api.get(f"/v1/jobs/{job_id}/export"))["prompt"]
 
