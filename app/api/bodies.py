@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from app.api.tenants import current, in_thread
-from app.datasets.files.bodies import parse_file, parse_json
+from app.datasets.files.bodies import parse_file, parse_json, parse_small_file
 from app.datasets.files.bounded import parse_in_child
 from app.datasets.files.read import is_packed
 from app.rows import Packed
@@ -64,9 +64,10 @@ class CheckedRequest(Request):
         self, file: BinaryIO, filename: str, encoding: str | None
     ) -> tuple[Packed, str | None]:
         """Also gives the encoding in which a text file was read."""
-        if is_packed(file) or _size_of(file) > _LARGE_BYTES:
-            return await self._in_child(parse_file, file, filename, encoding)
-        return await in_thread(parse_file, file, filename, encoding)
+        is_small = not is_packed(file) and _size_of(file) <= _LARGE_BYTES
+        if is_small and (parsed := await in_thread(parse_small_file, file, filename, encoding)):
+            return parsed
+        return await self._in_child(parse_file, file, filename, encoding)
 
     async def _in_child(self, parse: Callable[..., T], file: IO[bytes], *arguments: object) -> T:
         """Waits for its turn, and keeps that until the request ends, as it holds the rows.

@@ -36,11 +36,16 @@ def tiny_values():
     return '[{"a": [' + "{}," * 6_000_000 + "{}]}]"
 
 
+def long_header():
+    """Each stored row repeats the names of its fields."""
+    return "a" * 100_000 + ",b\n" + "1,2\n" * 2_500
+
+
 def upload(api, content):
     return api.post("/v1/datasets", files={"file": ("rows", content)})
 
 
-@pytest.mark.parametrize("make", [long_lists, repeated_cell, tiny_values])
+@pytest.mark.parametrize("make", [long_lists, repeated_cell, tiny_values, long_header])
 def test_a_file_that_outgrows_its_memory_is_refused_and_costs_the_api_none(api, monkeypatch, make):
     monkeypatch.setattr(limits, "READING_BYTES", 200 * limits.MB)
     monkeypatch.setattr(limits, "READING_BYTES_PER_BYTE", 0)

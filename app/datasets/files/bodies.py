@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any, BinaryIO
 
+from pydantic_core import to_json
+
 from app.datasets.files.json_rows import json_errors
 from app.datasets.files.read import checked_rows, open_rows
 from app.datasets.values import check_field_count, check_value
@@ -12,6 +14,7 @@ from app.rows import Packed
 from casebook.errors import CasebookError, Invalid, TooLarge
 from casebook.schemas import limits
 
+_SMALL_ROWS_BYTES = 4 * limits.MB
 _MARK = re.compile(r""""(?:[^"\\]++|\\.)*+"?|[\[{,]""", re.DOTALL)
 _BYTES_FOR = {'"': 55, "[": 72, "{": 400, ",": 24}
 """About what each mark of JSON comes to in memory, once it is parsed and validated."""
@@ -23,6 +26,19 @@ def parse_file(
     """The file's rows and, if it is text, the encoding in which it was read."""
     rows, used = open_rows(file, filename, encoding)
     return Packed.of(rows), used
+
+
+def parse_small_file(
+    file: BinaryIO, filename: str, encoding: str | None
+) -> tuple[Packed, str | None] | None:
+    """Like `parse_file`, but gives up on rows that outgrow their file, as under a long header."""
+    rows, used = open_rows(file, filename, encoding)
+    kept, size = [], 0
+    for row in rows:
+        if (size := size + len(to_json(row))) > _SMALL_ROWS_BYTES:
+            return None
+        kept.append(row)
+    return Packed.of(kept), used
 
 
 def parse_json(file: IO[bytes], *row_lists: str) -> tuple[Any, dict[str, Packed]]:
