@@ -2,6 +2,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from app.datasets.checks.rows import inspect_rows
 from app.datasets.inference.task import infer_task
@@ -26,7 +27,7 @@ SHAPES = {
 
 
 def job(name):
-    return JobRequest.model_validate_json((EXAMPLES / f"{name}.json").read_bytes())
+    return TypeAdapter(JobRequest).validate_json((EXAMPLES / f"{name}.json").read_bytes())
 
 
 @pytest.mark.parametrize("name", SHAPES)
