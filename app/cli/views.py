@@ -28,7 +28,7 @@ def estimate(estimate: Estimate) -> str:
         ["Calls", f"at most {estimate.calls:,}: {_counts(calls)}"],
         ["Tokens", f"about {estimate.prompt_tokens:,} in, {estimate.completion_tokens:,} out"],
     ]
-    if estimate.cost is not None:
+    if estimate.cost:
         lines.append(["Cost", f"about {_money(estimate.cost)}"])
     return "\n".join([table(lines), *map(warning, estimate.warnings)])
 

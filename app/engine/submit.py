@@ -2,18 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from app.engine.calling.model_keys import ROLE_OF
 from app.engine.kinds import KINDS
 from app.engine.submission.checks import check_parts, check_prices
 from app.engine.submission.draft import Draft, Submitter
 from app.models.remote_scorer import admit_scorer
 from app.models.webhook import admit_webhook
-from app.planning.budget import total_of
+from app.planning.budget import SPLIT_OF, Stage, total_of
 from app.rows import Packed
 from app.store import jobs, quotas
-from casebook.schemas.job import Job
+from casebook.schemas.job import Job, JobSpec, Spend, Totals
+from casebook.schemas.llm import ROLES, Role
 from casebook.schemas.replies import Estimate, SamplePrompt
 from casebook.schemas.requests import JobRequest
 
@@ -42,11 +45,12 @@ def submit(by: Submitter, request: JobRequest, key: str | None) -> Job:
 def estimate(by: Submitter, request: JobRequest) -> Estimate:
     draft = _draft(by, request)
     preview = KINDS[request.kind].preview(draft)
-    total = total_of(preview.allocation)
     return Estimate(
-        **total.model_dump(exclude={"cost"}),
-        cost=total.cost if any(llm.price for llm in draft.spec.llms.values()) else None,
-        phases={stage: work.total for stage, work in preview.allocation.items()},
+        **dict(_shown(total_of(preview.allocation), draft.spec, ROLES)),
+        phases={
+            stage: _shown(work.total, draft.spec, _called_in(stage, draft.spec))
+            for stage, work in preview.allocation.items()
+        },
         rows=preview.rows,
         sample_prompt=SamplePrompt(
             messages=list(preview.prompt.messages), text=preview.prompt.text
@@ -54,6 +58,23 @@ def estimate(by: Submitter, request: JobRequest) -> Estimate:
         warnings=draft.warnings,
         spec=draft.spec.without_secrets(),
     )
+
+
+def _shown(spend: Spend, spec: JobSpec, roles: Iterable[Role]) -> Totals:
+    """Its cost is null unless each of the `roles` that make its calls has a price."""
+    totals = Totals(**dict(spend))
+    return totals.replace(cost=None) if spend.calls and not spec.has_prices(roles) else totals
+
+
+def _called_in(stage: Stage, spec: JobSpec) -> list[Role]:
+    roles: list[Role] = [ROLE_OF[SPLIT_OF[stage]]]
+    if stage == "prepare" and not spec.task.rationales:
+        roles = ["target_llm"]
+    if stage == "holdout" and "against_llm" in spec.llms:
+        roles.append("against_llm")
+    if spec.task.metric == "judge":
+        roles.append("judge_llm")
+    return roles
 
 
 def _draft(by: Submitter, request: JobRequest) -> Draft[Any, Any]:

@@ -64,27 +64,40 @@ class Completion:
         # Gemini and xAI bill thinking that only the total shows.
         written = max(written, total - prompt_tokens)
         output = self.reasoning + self.content + self.called
+        cached, cache_written = self._cached_tokens, self._cache_write_tokens
         return Reply(
             text=answer.rstrip(),
             prompt_tokens=prompt_tokens,
             completion_tokens=written or estimate_tokens(output.encode(errors="ignore").decode()),
             estimated=not read or bool(output and not written),
             cut_off=self.finish_reason == "length" and answer == (self.called or whole),
-            prompt_cut=bool(read) and _seems_cut(prompt, read + self._cached_tokens),
+            prompt_cut=bool(read) and _seems_cut(prompt, read + cached + cache_written),
+            cached_tokens=cached,
+            cache_write_tokens=cache_written,
         )
 
     @property
     def _counts(self) -> tuple[int, ...]:
+        """The tokens read, cached ones included, those written, and the total."""
         names = "prompt_tokens", "completion_tokens", "total_tokens"
-        return tuple(_count(self.usage, name) for name in names)
+        read, written, total = (_count(self.usage, name) for name in names)
+        of_cache = self._cached_tokens + self._cache_write_tokens
+        # Some servers leave the cache's tokens out of `prompt_tokens`.
+        return read + of_cache if of_cache > read else read, written, total
 
     @property
     def _cached_tokens(self) -> int:
-        """Some servers leave these out of `prompt_tokens`."""
-        return (
-            _count(_object(self.usage.get("prompt_tokens_details")), "cached_tokens")
-            + _count(self.usage, "cache_read_input_tokens")
-            + _count(self.usage, "cache_creation_input_tokens")
+        return max(
+            _count(_object(self.usage.get("prompt_tokens_details")), "cached_tokens"),
+            _count(self.usage, "prompt_cache_hit_tokens"),
+            _count(self.usage, "cache_read_input_tokens"),
+        )
+
+    @property
+    def _cache_write_tokens(self) -> int:
+        return max(
+            _count(_object(self.usage.get("prompt_tokens_details")), "cache_write_tokens"),
+            _count(self.usage, "cache_creation_input_tokens"),
         )
 
 

@@ -7,10 +7,11 @@ from app.models.address import check_address, forbidden_host
 from app.models.language_model import LanguageModel
 from app.models.local import LocalModel
 from app.models.openai import OpenAIModel
+from app.models.prices import list_price
 from app.settings import NamedEndpoint, Settings
 from casebook.errors import CasebookError, Forbidden, Invalid
 from casebook.prompting.dialect import Dialect
-from casebook.schemas.llm import LOCAL, OUTPUT_FIELDS, LlmSpec, Role
+from casebook.schemas.llm import FREE, LOCAL, OUTPUT_FIELDS, LlmSpec, Price, Role
 
 # These never leave the operator's configuration, and a caller cannot set them: the operator's key
 # must go nowhere but to its own URL. Only tools and a schema may be added to `extra_body`.
@@ -49,6 +50,17 @@ def admitted(
         else:
             check_host(llm, settings, role, any_host=any_host)
     return checked
+
+
+def with_price(llm: LlmSpec, settings: Settings) -> LlmSpec:
+    """An admitted `llm` with its list price, unless the caller or the operator gave one."""
+    if llm.price:
+        return llm
+    server = _named(llm.endpoint, settings, "llm") if llm.endpoint else llm
+    price: Price | None = FREE
+    if server.base_url and server.model:
+        price = list_price(server.base_url, server.model, server.extra_body.get("service_tier"))
+    return llm.model_copy(update={"price": price})
 
 
 def with_output_of(llm: LlmSpec, source: LlmSpec, settings: Settings) -> LlmSpec:

@@ -22,6 +22,10 @@ class Reply:
     """The server counted so few prompt tokens that it seems to have dropped some."""
     unmasked: str | None = field(default=None, repr=False)
     """As the model wrote it, if `text` has a secret masked. To be scored, and never kept."""
+    cached_tokens: int = 0
+    """Those of `prompt_tokens` that were read from the provider's cache."""
+    cache_write_tokens: int = 0
+    """Those that were written to it."""
 
 
 class Fault(StrEnum):
@@ -56,6 +60,8 @@ class CallFailed(Exception):
         status: int | None = None,
         prompt_tokens: int = 0,
         completion_tokens: int = 0,
+        cached_tokens: int = 0,
+        cache_write_tokens: int = 0,
         estimated: bool = False,
     ) -> None:
         super().__init__(message)
@@ -67,6 +73,8 @@ class CallFailed(Exception):
         self.status = status
         self.prompt_tokens = prompt_tokens
         self.completion_tokens = completion_tokens
+        self.cached_tokens = cached_tokens
+        self.cache_write_tokens = cache_write_tokens
         self.estimated = estimated
 
     @property
@@ -77,5 +85,8 @@ class CallFailed(Exception):
 class LanguageModel(Protocol):
     async def complete(self, prompt: Prompt, temperature: float) -> Reply:
         """Make exactly one attempt, so that the caller can count it. Raises `CallFailed`."""
+
+    def output_cap(self, prompt: Prompt) -> int:
+        """The most tokens that `complete` would let it write now. Raises `CallFailed`."""
 
     async def aclose(self) -> None: ...

@@ -137,5 +137,8 @@ class LocalModel:
         self._batcher.submit(call)
         return await asyncio.wrap_future(call.future)
 
+    def output_cap(self, prompt: Prompt) -> int:
+        return self._max_output_tokens or prompt.reply_tokens
+
     async def aclose(self) -> None:
         """The weights stay loaded, for the process's next job."""

@@ -16,7 +16,7 @@ from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
 from app.models.events import data_of, read_events
 from app.models.language_model import CallFailed, Fault, Reply
-from app.models.output_cap import CapSearch, OutputCaps
+from app.models.output_cap import THINKING_CAPS, CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.scrubber import Scrubber, storable
 from casebook.prompting.dialect import (
@@ -127,6 +127,14 @@ class OpenAIModel:
     def body_for(self, prompt: Prompt, temperature: float) -> Body:
         """The chat request that `complete` would send."""
         return self._attempt(prompt, temperature).body
+
+    def output_cap(self, prompt: Prompt) -> int:
+        sent = self._attempt(prompt, 0)
+        # With no cap the server's own limit applies, which is under any cap that it refused.
+        refused = self.dialect.output_cap if self.dialect.uncapped else None
+        cap = cap_in(sent.body) or sent.room or refused or THINKING_CAPS[-1]
+        choices = sent.body.get("n")
+        return cap * max(choices, 1) if isinstance(choices, int) else cap
 
     async def aclose(self) -> None:
         await self._connections.aclose()
@@ -324,6 +332,8 @@ def _paid(fault: Fault, message: str, reply: Reply) -> CallFailed:
         billed=True,
         prompt_tokens=reply.prompt_tokens,
         completion_tokens=reply.completion_tokens,
+        cached_tokens=reply.cached_tokens,
+        cache_write_tokens=reply.cache_write_tokens,
         estimated=reply.estimated,
     )
 

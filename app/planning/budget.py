@@ -10,12 +10,18 @@ from typing import Literal
 
 from casebook.errors import Invalid
 from casebook.prompting.pickers import Picker
-from casebook.schemas.job import Spend
+from casebook.schemas.job import Spend, Split
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Value
 
 Stage = Literal["prepare", "search", "generator", "holdout"]
 """The phase whose part of the budget pays for a call."""
+SPLIT_OF: dict[Stage, Split] = {
+    "prepare": "pool",
+    "search": "validation",
+    "generator": "validation",
+    "holdout": "holdout",
+}
 
 DEFAULT_ROWS = 100
 FEWEST_HOLDOUT_ROWS = 5

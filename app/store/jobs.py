@@ -111,12 +111,13 @@ def _job(db: Database, row: RowMapping) -> Job:
         waiting = DISK_FULL
     left = row["seconds_left"] if is_running and not waiting else None
     spec = documents.read_spec(row["spec"])
+    usage = Usage(**{name: row[name] for name in Usage.model_fields})
     shown = {
         **row,
         "kind": spec.kind,
         "name": spec.name,
         "spec": spec,
-        "usage": Usage(**{name: row[name] for name in Usage.model_fields}),
+        "usage": usage if row["priced"] else usage.replace(cost=None),
         "progress": row["progress"] | activity | {"seconds_left": left},
         "waiting": waiting,
     }
@@ -141,6 +142,7 @@ def create(
                     tenant=tenant,
                     folded_name=new.spec.name and new.spec.name.casefold(),
                     warnings=[warning.model_dump() for warning in new.warnings],
+                    priced=new.spec.has_prices(),
                     idempotency_key=key,
                     request_digest=digest,
                     due_at=db.now,

@@ -119,10 +119,10 @@ class Lease:
                 connection.rollback()
         return are_new
 
-    def usage(self) -> Usage:
-        query = select(*jobs.c[*Usage.model_fields]).where(_HELD)
+    def usage(self) -> Spend:
+        query = select(*jobs.c[*Spend.model_fields]).where(_HELD)
         with self._fenced() as connection:
-            return Usage(**connection.execute(query, self._held).mappings().one())
+            return Spend(**connection.execute(query, self._held).mappings().one())
 
     def outages(self) -> int:
         with self._fenced() as connection:
@@ -200,5 +200,5 @@ class Lease:
                 self._save(connection, result=documents.written(result))
 
 
-def _sums(*spends: Spend) -> dict[str, float]:
+def _sums(*spends: Spend | Usage) -> dict[str, float]:
     return {f"more_{name}": sum(getattr(each, name) for each in spends) for name in _ADDED}

@@ -110,6 +110,11 @@ jobs = Table(
     _required("completion_tokens", BigInteger, 0),
     _required("cost", Double, 0),
     _required("estimated", Boolean, False),
+    # If not, `cost` is that of the models that have a price, and is not shown.
+    _required("priced", Boolean, True),
+    # The worst case of the calls in flight, and of those whose reply was lost.
+    _required("reserved_tokens", BigInteger, 0),
+    _required("reserved_cost", Double, 0),
     _required("epoch", Integer, 0),
     Column("lease_until", Double),
     _required("due_at", Double),

@@ -12,7 +12,7 @@ from app.models.language_model import CallFailed, Fault, LanguageModel, Reply
 from app.models.retry import ATTEMPTS, LONGEST_WAIT
 from app.planning.budget import Stage
 from casebook.schemas.job import JobError, Usage
-from casebook.schemas.llm import LlmSpec, Role
+from casebook.schemas.llm import FREE, LlmSpec, Role
 from casebook.schemas.prompt import Prompt
 
 
@@ -55,7 +55,12 @@ class JobPayer:
         return Usage(
             prompt_tokens=outcome.prompt_tokens,
             completion_tokens=outcome.completion_tokens,
-            cost=self.llm.cost(outcome.prompt_tokens, outcome.completion_tokens),
+            cost=(self.llm.price or FREE).cost(
+                outcome.prompt_tokens,
+                outcome.completion_tokens,
+                outcome.cached_tokens,
+                outcome.cache_write_tokens,
+            ),
             estimated=outcome.estimated,
         )
 
@@ -81,7 +86,7 @@ class JobPayer:
             await self.ledger.settle(self.usage_of(failure))
         else:
             # No count came back, but the prompt may have been read and billed.
-            cost = self.llm.cost(prompt.tokens, 0)
+            cost = (self.llm.price or FREE).cost(prompt.tokens, 0)
             await self.ledger.settle(Usage(prompt_tokens=prompt.tokens, cost=cost, estimated=True))
 
 

@@ -18,24 +18,18 @@ from app.engine.calling.stop_signal import StopSignal
 from app.engine.calling.throttle import throttles
 from app.models.endpoints import dialect_of
 from app.models.language_model import CallFailed, Fault, Reply
-from app.planning.budget import Stage
+from app.planning.budget import SPLIT_OF, Stage
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
 from app.store.leases import PaidCall
 from casebook.prompting.compose import Composed
-from casebook.schemas.job import Call, Job, Split, Usage
+from casebook.schemas.job import Call, Job, Usage
 from casebook.schemas.llm import ROLES, Role
 from casebook.schemas.prompt import Prompt
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the trial can still be run."""
-_SPLITS: dict[Stage, Split] = {
-    "prepare": "pool",
-    "search": "validation",
-    "generator": "validation",
-    "holdout": "holdout",
-}
 
 
 class Trials:
@@ -75,7 +69,7 @@ class Trials:
 
         `against` says that the prompt is of the job that this one is compared with.
         """
-        split = _SPLITS[stage]
+        split = SPLIT_OF[stage]
         role: Role = "against_llm" if against else ROLE_OF[split]
         model, row = self._model_keys[role], asked.query.number
         key = CallKey(model, split, asked.rows, row, asked.wording.name, against)

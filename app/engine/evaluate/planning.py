@@ -6,7 +6,7 @@ from app.engine.evaluate.earlier import EarlierJob, check_same_task
 from app.engine.evaluate.new_rows import new_rows
 from app.engine.submission.draft import Draft, Preview, Submitter
 from app.engine.submission.estimates import Estimator, sample_of
-from app.models.endpoints import check_host, with_output_of
+from app.models.endpoints import check_host, with_output_of, with_price
 from app.planning.budget import check_budget
 from app.planning.plan import EvaluatePlan, HoldoutPlan
 from app.scoring.settling import with_spellings
@@ -95,7 +95,7 @@ def _models(
             llms[role] = new if role == "judge_llm" else with_output_of(new, old, settings)
             return
         check_host(old, settings, role, any_host=by.any_host)
-        llms[role] = old
+        llms[role] = with_price(old, settings)
         if its_role in earlier.inputs.dialects:
             dialects[role] = earlier.inputs.dialects[its_role]
 

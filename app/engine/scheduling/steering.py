@@ -7,7 +7,7 @@ from app.planning.budget import check_covers_usage, check_reaches_result
 from app.store import checkpoints, jobs
 from app.store.context import Context
 from casebook.errors import Conflict, Invalid
-from casebook.schemas.job import ACTIVE, Job, JobSpec
+from casebook.schemas.job import ACTIVE, Job, JobSpec, Spend
 from casebook.schemas.requests import ResumeRequest
 from casebook.schemas.values import Notice
 
@@ -41,9 +41,10 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     budget = job.spec.budget.model_copy(update=request.budget.model_dump(exclude_unset=True))
     inputs = jobs.inputs(context.db, job.id)
     if request.budget.model_fields_set:
-        check_covers_usage(request.budget, job.usage)
+        used = Spend(**job.usage.model_dump(exclude={"estimated"}, exclude_none=True))
+        check_covers_usage(request.budget, used)
         if checkpoints.result(context.db, job.id) is None:
-            check_reaches_result(budget, inputs.plan.allocate(budget), job.usage)
+            check_reaches_result(budget, inputs.plan.allocate(budget), used)
     secrets = request.llms
     if unknown := secrets.keys() - job.spec.llms.keys():
         role = min(unknown)

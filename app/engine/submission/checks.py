@@ -29,7 +29,7 @@ def check_prices(spec: JobSpec) -> None:
         if spec.budget.max_cost and llm.price is None and llm.endpoint != LOCAL:
             raise Invalid(
                 "missing_price",
-                f'`budget.max_cost` needs `{role}.price`: {{"input": …, "output": …}}, '
-                "per million tokens.",
+                f"`budget.max_cost` needs a price, and none is listed for {llm.model!r} at this "
+                f'server. Give `{role}.price`: {{"input": …, "output": …}}, per million tokens.',
                 f"{role}.price",
             )

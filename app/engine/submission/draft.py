@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from app.engine.submission.sources import Source, open_source
-from app.models.endpoints import admit
+from app.models.endpoints import admit, with_price
 from app.planning.budget import Allocation
 from app.planning.plan import Plan
 from app.store import jobs
@@ -34,8 +34,12 @@ class Submitter:
         return open_source(self.context.db, self.tenant, name, given)
 
     def admit(self, llms: Mapping[Role, LlmSpec]) -> dict[Role, LlmSpec]:
-        settings, any_host = self.context.settings, self.any_host
-        return {role: admit(llm, settings, role, any_host=any_host) for role, llm in llms.items()}
+        """The models with their defaults and prices. Raises if one may not be called."""
+        settings = self.context.settings
+        return {
+            role: with_price(admit(llm, settings, role, any_host=self.any_host), settings)
+            for role, llm in llms.items()
+        }
 
     def finished_job(self, job_id: str, param: str) -> Job:
         job = jobs.get(self.context.db, self.tenant, job_id, param)

@@ -12,7 +12,7 @@ from casebook.prompting.fields import answer_text
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.wordings import TASK_INSTRUCTION, Wording
 from casebook.schemas.job import Spend
-from casebook.schemas.llm import LlmSpec, Role
+from casebook.schemas.llm import FREE, LlmSpec, Role
 from casebook.schemas.prompt import Prompt, estimate_tokens
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -95,6 +95,5 @@ class Estimator:
 
 def _call(llm: LlmSpec, prompt_tokens: float, completion_tokens: float) -> Spend:
     read, written = round(prompt_tokens), round(completion_tokens)
-    return Spend(
-        calls=1, prompt_tokens=read, completion_tokens=written, cost=llm.cost(read, written)
-    )
+    cost = (llm.price or FREE).cost(read, written)
+    return Spend(calls=1, prompt_tokens=read, completion_tokens=written, cost=cost)

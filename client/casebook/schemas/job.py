@@ -1,12 +1,12 @@
 """A job as it is stored and shown."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from casebook.schemas.llm import LlmSpec, Role, by_role
+from casebook.schemas.llm import ROLES, LlmSpec, Role, by_role
 from casebook.schemas.result import Advice
 from casebook.schemas.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
 from casebook.schemas.task import Task
@@ -22,11 +22,13 @@ FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 
 
 class Spend(Value):
+    """An amount that budgets are worked out in. Callers are shown `Totals`."""
+
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cost: float = 0.0
-    """At the prices given. A model with no price adds nothing."""
+    """Of the models that have a price."""
 
     @property
     def tokens(self) -> int:
@@ -74,6 +76,9 @@ class JobSpec(Value):
         scorer = self.scorer and self.scorer.model_copy(update={"headers": {}})
         webhook = self.webhook and WebhookSpec(url=self.webhook.url)
         return self.with_llms(llms).model_copy(update={"scorer": scorer, "webhook": webhook})
+
+    def has_prices(self, roles: Iterable[Role] = ROLES) -> bool:
+        return all(self.llms[self.playing(role)].price for role in roles)
 
     def playing(self, role: Role) -> Role:
         """`llm` stands in for a model that was not given."""
@@ -147,7 +152,19 @@ class Progress(Value):
     """In all. Both are null unless the job is embedding rows now."""
 
 
-class Usage(Spend):
+class Totals(Value):
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = 0.0
+    """Null if a model's price is unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+class Usage(Totals):
     """`calls` counts every call that could be billed, those in flight included."""
 
     estimated: bool = False

@@ -23,10 +23,33 @@ def is_structured(body: Mapping[str, Any]) -> bool:
 
 
 class Price(Value):
-    """Per million tokens, in any one currency."""
+    """Per million tokens, in any one currency. A price that is looked up is in US dollars."""
 
     input: Money
     output: Money
+    cached_input: Money | None = None
+    """For prompt tokens that are read from the provider's cache. By default, `input`."""
+    cache_write: Money | None = None
+    """For prompt tokens that are written to it. By default, `input`."""
+
+    def cost(
+        self, prompt_tokens: int, completion_tokens: int, cached: int = 0, cache_written: int = 0
+    ) -> float:
+        """`prompt_tokens` includes those that were `cached` or `cache_written`."""
+        return (
+            (prompt_tokens - cached - cache_written) * self.input
+            + cached * (self.input if self.cached_input is None else self.cached_input)
+            + cache_written * (self.input if self.cache_write is None else self.cache_write)
+            + completion_tokens * self.output
+        ) / 1e6
+
+    def highest_cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        """Whatever the provider's cache does with the prompt."""
+        dearest = max(self.input, self.cached_input or 0, self.cache_write or 0)
+        return (prompt_tokens * dearest + completion_tokens * self.output) / 1e6
+
+
+FREE = Price(input=0, output=0)
 
 
 class LlmSpec(Value):
@@ -56,6 +79,7 @@ class LlmSpec(Value):
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Added to every request."""
     price: Price | None = None
+    """By default the model's list price. In a job's spec, null means that it is unknown."""
 
     @property
     def output_fields(self) -> dict[str, Any]:
@@ -73,11 +97,6 @@ class LlmSpec(Value):
         if self.temperature is not None:
             return self.temperature
         return 0.7 if samples > 1 else 0.0
-
-    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
-        if self.price is None:
-            return 0.0
-        return (prompt_tokens * self.price.input + completion_tokens * self.price.output) / 1e6
 
 
 Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]

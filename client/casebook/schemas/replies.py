@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from casebook.schemas.job import AnySpec, Spend
+from casebook.schemas.job import AnySpec, Totals
 from casebook.schemas.prompt import Message
 from casebook.schemas.values import Notice, Value
 
@@ -34,8 +34,8 @@ class Estimate(Value):
     completion_tokens: int
     """If replies are as long as the dataset's answers. A model that thinks first writes more."""
     cost: float | None
-    """Null without `llm.price`."""
-    phases: dict[str, Spend]
+    """Null if a model's price is unknown."""
+    phases: dict[str, Totals]
     """How that splits over `search`, `generator` and `holdout`. The probe is their first call.
     A teacher's calls are under `prepare`. An evaluation has only `holdout`."""
     rows: dict[str, int]

@@ -14,7 +14,7 @@ from app.engine.submission.draft import Draft, Submitter
 from app.engine.submission.estimates import Estimator, sample_of
 from app.engine.submission.sources import Source
 from app.evaluation.summary import BASELINE_NAMES
-from app.models.endpoints import admitted, with_shared_output
+from app.models.endpoints import admitted, with_price, with_shared_output
 from app.planning.budget import affordable, check_budget, share_out
 from app.planning.plan import OptimizePlan
 from app.store import checkpoints, jobs
@@ -128,9 +128,8 @@ def _models(by: Submitter, request: OptimizeRequest, parent: OptimizeSpec) -> di
         if role in llms and all(stated[n] == getattr(llms[role], n) for n in _PLACE & set(stated)):
             llm = llms[role].model_copy(update=stated)
         llms[role] = llm
-    return with_shared_output(
-        admitted(llms, request.llms, settings, any_host=by.any_host), settings
-    )
+    llms = admitted(llms, request.llms, settings, any_host=by.any_host)
+    return with_shared_output({r: with_price(llm, settings) for r, llm in llms.items()}, settings)
 
 
 def _is_whole(result: Result | None, plan: OptimizePlan, spec: OptimizeSpec) -> bool:
