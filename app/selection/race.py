@@ -63,6 +63,11 @@ class Record:
     def scored(self) -> list[float]:
         return [score for score in self.scores if score is not None]
 
+    @property
+    def skipped(self) -> int:
+        """How many of its rows got no call, such as when a stage's money had run out."""
+        return self.scores.count(None) - len(self.failed)
+
 
 def without(state: State, names: Collection[str]) -> State:
     """A race's state with no pending pulls, and no records of these recipes."""
@@ -180,7 +185,8 @@ class Race:
         b = alive[0]
         for a in unfinished:
             # The leader needs a score, or it could not be chosen.
-            if asked[a] < self._first_rows or (a == b and not asked[a]):
+            tried = asked[a] - self._records[self._recipes[a].name].skipped
+            if tried < self._first_rows or (a == b and not tried):
                 return a
         values = {
             a: _value_of_rows(belief, a, b)

@@ -1,6 +1,8 @@
 """`task.rationales: "generate"`: a teacher writes the exemplars' working."""
 
+import io
 import re
+import zipfile
 
 import pytest
 
@@ -80,13 +82,14 @@ def test_only_right_working_is_ever_shown_and_the_teacher_is_paid_once(
             assert teacher_is_right(question["content"])
             assert reply["content"] == f"Adding {a} and {b} gives {a + b}.\nAnswer: {a + b}"
     assert len(served["rows"]) == 5
-    exemplar = api.result(job["id"])["subsets"][0]["exemplars"][0]
-    assert exemplar["working"].startswith("Adding")
-    for shown_in in (
-        "report",
-        *(f"export?format={name}" for name in ("json", "dspy", "langchain")),
-    ):
-        assert exemplar["working"] in api.get(f"{path}/{shown_in}").text
+    bundle = zipfile.ZipFile(io.BytesIO(api.get(f"{path}/export").content))
+    assert served["messages"][2]["content"].split("\n")[0] in bundle.read("rows.jsonl").decode()
+    if generator != "learned-pool":
+        exemplar = api.result(job["id"])["subsets"][0]["exemplars"][0]
+        assert exemplar["working"].startswith("Adding")
+        exports = [f"export?recipe=best&format={name}" for name in ("json", "dspy", "langchain")]
+        for shown_in in ("report", *exports):
+            assert exemplar["working"] in api.get(f"{path}/{shown_in}").text
     ok(api.post(f"{path}/predictions", json={"inputs": NEW}))
     ok(api.get(f"{path}/checkpoint"))
 

@@ -1,5 +1,8 @@
 """`search.current` as the caller's own messages, and `search.instructions`."""
 
+import io
+import zipfile
+
 import pytest
 
 from tests.support.service import ok, refusal
@@ -69,7 +72,7 @@ def test_a_better_own_prompt_wins_the_race_and_is_served_with_its_slots_filled_o
     assert result["holdout"]["summary"].startswith("Use your current prompt")
     [prompt] = ok(api.post(f"{path}/prompts", json={"inputs": [INPUT]}))["prompts"]
     assert prompt["messages"] == [*OWN[:3], {"role": "user", "content": f"Ticket: {INPUT['text']}"}]
-    assert "your own" in ok(api.get(f"{path}/export"))["omission"]
+    assert "your current prompt" in refusal(api.get(f"{path}/export?format=json"), 422)["message"]
     assert "An example that is in no dataset" in api.get(f"{path}/report").text
 
 
@@ -128,10 +131,16 @@ def test_the_best_instruction_wins_and_is_served_and_exported(api, dataset, llm,
     assert result["recipe"]["wording"] == "instruction-2" and job["advice"]["outcome"] == "ahead"
     assert len({each["id"] for each in result["recipes"]}) == len(result["recipes"])
     [prompt] = ok(api.post(f"{path}/prompts", json={"inputs": [INPUT]}))["prompts"]
-    exported = ok(api.get(f"{path}/export"))["prompt"]
     assert prompt["messages"][0]["content"].startswith("Be careful.")
-    assert exported["messages"][0]["content"].startswith("Be careful.")
-    assert "Be careful." in api.get(f"{path}/export", params={"format": "dspy"}).text
+    fixed = "best-instruction-2" if generator == "auto" else result["recipe"]["id"]
+    if generator == "knn-pool":
+        bundle = zipfile.ZipFile(io.BytesIO(api.get(f"{path}/export").content))
+        assert "Be careful." in bundle.read("bundle.json").decode()
+    else:
+        exported = ok(api.get(f"{path}/export", params={"format": "json", "recipe": fixed}))
+        assert exported["prompt"]["messages"][0]["content"].startswith("Be careful.")
+        dspy = api.get(f"{path}/export", params={"format": "dspy", "recipe": fixed})
+        assert "Be careful." in dspy.text
     assert repeats(llm) == 0
 
 

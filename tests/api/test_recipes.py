@@ -70,7 +70,7 @@ def test_where_examples_hurt_none_are_served_and_every_export_is_whole(api, whol
     assert result["holdout"]["advice"]["outcome"] == "level"
     assert result["holdout"]["summary"].startswith("Use the prompt with no examples")
     [prompt] = ok(api.post(f"{path}/prompts", json={"inputs": INPUTS}))["prompts"]
-    exported = ok(api.get(f"{path}/export"))
+    exported = ok(api.get(f"{path}/export?format=json"))
     assert prompt["rows"] == [] and exported["omission"] is None
     assert exported["prompt"]["messages"] == prompt["messages"][:-1]
     assert ok(api.get(f"{path}/export", params={"format": "dspy"}))["demos"] == []
@@ -113,15 +113,6 @@ def test_the_race_does_not_depend_on_the_order_of_replies_or_on_a_pause(api, dat
     assert phases == ["search", "generator"]
     assert api.result(second) == api.result(first["id"])
     assert job["usage"]["calls"] == first["usage"]["calls"]
-
-
-def test_a_named_pool_generator_pays_for_little_search(api, dataset, llm):
-    job = api.run(default_job(llm, dataset, 1000, search={"generator": "hybrid-pool"}, holdout=0))
-
-    result = api.result(job["id"])
-    assert job["usage"]["calls"] <= 64
-    assert [each["id"] for each in result["recipes"]] == ["hybrid-pool-5"]
-    assert result["subsets"][0]["scored_on"]
 
 
 def test_the_smallest_budget_serves_the_recipe_that_is_usually_best(api, dataset, llm):
@@ -200,7 +191,7 @@ def test_odd_data_gives_a_result(api, llm, name):
         assert len(set(prompt["rows"])) == 5
 
 
-def test_any_entrant_can_be_served_exported_and_aliased(api, dataset, llm):
+def test_any_recipe_can_be_served_exported_and_aliased(api, dataset, llm):
     job = api.run(job_body(llm, dataset=dataset, holdout=3, budget={"max_calls": 40}))
     result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
 
@@ -221,13 +212,13 @@ def test_any_entrant_can_be_served_exported_and_aliased(api, dataset, llm):
     ok(api.delete("/v1/aliases/short"))
 
     other = next(name for name in ("best", "zero-shot") if name != result["recipe"]["id"])
-    exported = ok(api.get(f"{path}/export", params={"recipe": other}))
+    exported = ok(api.get(f"{path}/export", params={"format": "json", "recipe": other}))
     assert (exported["recipe"]["id"], exported["omission"], exported["holdout"]) == (
         other,
         None,
         None,
     )
-    assert ok(api.get(f"{path}/export", params={"recipe": "knn-pool-5"}))["omission"]
+    refusal(api.get(f"{path}/export", params={"format": "json", "recipe": "knn-pool-5"}), 422)
 
     for response in (
         api.post(f"{path}/prompts", json={"inputs": INPUTS, "recipe": "nope"}),

@@ -132,7 +132,7 @@ def test_refused_settings_are_learnt_once_and_cost_nothing(api, dataset, llm):
     assert job["usage"]["calls"] == len(llm.requests) - 1 == len(calls_of(api, job))
 
 
-def test_a_filtered_call_is_unscored_and_not_wrong(api, dataset, llm):
+def test_a_filtered_call_scores_0(api, dataset, llm):
     def filtering(request):
         blocked = chance(shown(request)[1]) < 0.2
         return Response(None, finish_reason="content_filter") if blocked else label_of(request)
@@ -142,8 +142,8 @@ def test_a_filtered_call_is_unscored_and_not_wrong(api, dataset, llm):
     job = api.run(job_body(llm, dataset=dataset, holdout=3, budget={"max_calls": 60}))
 
     assert "content_filtered" in codes(job)
-    assert {call["score"] for call in calls_of(api, job)} == {None, 1}
-    assert {subset["score"] for subset in api.result(job["id"])["subsets"]} == {1}
+    scores = {(call["score"], call["error"] is None) for call in calls_of(api, job)}
+    assert scores == {(0, False), (1, True)}
 
 
 @pytest.mark.parametrize("stated", [True, False])
@@ -159,6 +159,7 @@ def test_a_subset_that_overflows_is_unusable_and_its_calls_go_to_others(api, llm
         validation=[long(ROWS[30]), *ROWS[31:50]],
         holdout=0,
         llm={"context_tokens": 400} if stated else {},
+        search={"generator": "best"},
     )
 
     job = api.run(body)

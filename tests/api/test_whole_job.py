@@ -45,7 +45,7 @@ def default_job(api, llm, dataset, seed):
     holdout = result["holdout"]
     assert holdout["rows"] == 100
     assert set(holdout["baselines"]) == {"zero_shot", "random", "knn_pool"}
-    assert len(result["recipes"]) == 14
+    assert len(result["recipes"]) == 11
 
     calls = api.every(f"/v1/jobs/{job['id']}/calls", limit=300)
     assert len(calls) == job["usage"]["calls"]
