@@ -26,10 +26,10 @@ def test_the_tutorials_commands_run_as_written(llm, tmp_path):
         )
         assert done.returncode == 0, done.stdout + done.stderr
         [job] = service.api.every("/v1/jobs")
-        verdict = service.api.result(job["id"])["holdout"]["summary"]
+        advice = service.api.result(job["id"])["holdout"]["summary"]
 
     assert '"status": "succeeded"' in done.stdout
-    assert verdict in done.stdout
+    assert advice in done.stdout
     assert "Input: My parcel has not arrived\nLabel:" in done.stdout
     assert re.search(r'"answer": "(\w+)"', done.stdout)[1] in LABELS
     assert job["id"] in (tmp_path / "report.html").read_text()

@@ -21,7 +21,7 @@ class Pacer:
     ) -> None:
         """`has_called` a moment ago. `other_wait` gives the seconds that something else demands."""
         self._spacing = 60 / per_minute if per_minute else 0
-        self._next_call = time.monotonic() + self._spacing * has_called
+        self._next_call = time.monotonic() + (self._spacing if has_called else 0)
         self._other_wait = other_wait
         self._sleep = sleep
         self._in_turn = asyncio.Lock()

@@ -48,7 +48,7 @@ class ResponsesRequest(BaseModel):
         given = (
             [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
         )
-        system = [{"role": "system", "content": self.instructions}] * bool(self.instructions)
+        system = [{"role": "system", "content": self.instructions}] if self.instructions else []
         return ChatRequest.model_validate(
             self.model_dump(include={"model", "stream", "temperature", "top_p", "user"})
             | {

@@ -91,9 +91,10 @@ def test_only_right_working_is_ever_shown_and_the_teacher_is_paid_once(
         for shown_in in ("report", *exports):
             assert exemplar["working"] in api.get(f"{path}/{shown_in}").text
     ok(api.post(f"{path}/predictions", json={"inputs": NEW}))
-    ok(api.get(f"{path}/checkpoint"))
 
-    continued = api.run({"continue_from": job["id"], "budget": {"max_calls": 30}})
+    more = {"continue_from": job["id"], "search": {"generator": "best"}}
+    continued = api.run(more | {"budget": {"max_calls": 30}})
+    ok(api.get(f"/v1/jobs/{continued['id']}/checkpoint"))
     assert api.result(continued["id"])["subsets"][0]["exemplars"][0]["working"]
     assert len(teacher.requests) == lessons and repeats(llm) == 0
 

@@ -72,9 +72,9 @@ def refused(path, **options):
 
 def test_every_recipe_gives_the_prompts_of_the_service(job, tmp_path):
     recipes = job.result.recipes
-    generators = {"best", "knn", "mmr", "knn-pool", "mmr-pool", "hybrid-pool", "learned-pool"}
+    generators = {"best", "knn", "knn-pool", "mmr-pool", "hybrid-pool", "learned-pool"}
     assert {each.generator for each in recipes} == generators | {"zero-shot", "current"}
-    assert any(each.is_reworded for each in recipes)
+    assert any(each.wording == "instruction-1" for each in recipes)
 
     for recipe in recipes:
         prompter = Prompter.load(job.export(tmp_path / "a.casebook", recipe=recipe.id))

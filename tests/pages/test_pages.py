@@ -34,7 +34,7 @@ from tests.support.tickets import (
 
 MARKUP = '</style></details><script>alert(1)</script><img src=x onerror="alert(1)">{{ 7 * 7 }}'
 SECTIONS = [
-    "verdict",
+    "advice",
     "baselines",
     "recipes",
     "search",
@@ -115,7 +115,7 @@ def awkward(api):
         return api.run(body | {"task": task, "budget": {"max_calls": 360}})
 
 
-def test_the_report_opens_with_the_verdict_and_gives_the_evidence(page, api, finished):
+def test_the_report_opens_with_the_advice_and_gives_the_evidence(page, api, finished):
     result = api.result(finished["id"])
     holdout, best = result["holdout"], result["subsets"][0]
 
@@ -171,7 +171,7 @@ def test_a_prompt_that_beats_only_random_examples_is_not_shown_as_a_success(
     assert api.result(job["id"])["holdout"]["baselines"]["random"]["interval"][0] > 0
 
     open_report(page, api, job["id"])
-    assert page.locator(".verdict.behind h1").inner_text() == "Behind the prompt with no examples"
+    assert page.locator(".advice.behind h1").inner_text() == "Behind the prompt with no examples"
     page.goto(str(api.base_url))
     listed = page.locator(".jobs li", has_text=job["id"])
     assert listed.locator(".behind").inner_text() == "Behind the prompt with no examples"
@@ -189,7 +189,7 @@ def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, often_wro
     assert misses(page) == wrong != {}
 
 
-def test_without_a_holdout_there_is_no_verdict_and_votes_decide_what_is_wrong(
+def test_without_a_holdout_there_is_no_advice_and_votes_decide_what_is_wrong(
     page, api, dataset, llm
 ):
     seen = set()
@@ -213,7 +213,7 @@ def test_without_a_holdout_there_is_no_verdict_and_votes_decide_what_is_wrong(
     scored = {call["row"] for call in api.every(f"/v1/jobs/{job['id']}/calls")}
     wrong = {n: [ROWS[n]["label"], "later"] for n in scored if len(ROWS[n]["text"]) % 2}
     assert misses(page) == wrong != {}
-    assert page.locator("h1").inner_text() == "No verdict"
+    assert page.locator("h1").inner_text() == "No advice"
     assert "baselines" not in sections(page)
 
 
@@ -311,7 +311,7 @@ def test_the_call_on_a_report_works_as_it_is(page, api, llm):
 
     assert reply["choices"][0]["message"]["content"] in LABELS
     assert shown(llm.requests[-1])[1] in [row["text"] for row in rows]
-    assert "not the served recipe" in page.locator("#use p", has_text="DSPy").inner_text()
+    assert page.locator("#use a").all_inner_texts() == ["the bundle"]
 
 
 def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, dataset, llm):
@@ -332,7 +332,7 @@ def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, 
     )
     page.goto(urljoin(str(api.base_url), f"/v1/jobs/{job['id']}/report#spend"))
 
-    pasted(page.locator("#verdict pre").text_content().replace("...", KEY))
+    pasted(page.locator("#advice pre").text_content().replace("...", KEY))
 
     expect(page.locator("#baselines")).to_be_visible()
     assert sections(page) == [*SECTIONS, "use"]
@@ -346,12 +346,12 @@ def test_a_cancelled_report_offers_to_continue(page, api, dataset, llm):
     ok(api.post(f"/v1/jobs/{job_id}/cancel"))
     go_on.set()
     open_report(page, api, job_id)
-    command = page.locator("#verdict pre").text_content()
+    command = page.locator("#advice pre").text_content()
 
     continued = wait_until(lambda: json.loads(pasted(command)).get("id"))
 
     assert api.wait(continued)["spec"]["continue_from"] == job_id
-    assert llm.url in page.locator("#verdict").inner_text()
+    assert llm.url in page.locator("#advice").inner_text()
 
 
 def test_a_job_whose_endpoint_is_down_says_so_and_gives_no_time(page, tmp_path, llm):
@@ -369,8 +369,8 @@ def test_a_job_whose_endpoint_is_down_says_so_and_gives_no_time(page, tmp_path, 
         open_report(page, api, job_id)
 
         expect(page.locator("h1")).to_have_text("Waiting for the endpoint")
-        assert "Out for lunch" in page.locator("#verdict").inner_text()
-        assert " left" not in page.locator("#verdict").inner_text()
+        assert "Out for lunch" in page.locator("#advice").inner_text()
+        assert " left" not in page.locator("#advice").inner_text()
         job = api.job(job_id)
         assert ("503" in job["waiting"]["message"], job["progress"]["seconds_left"]) == (True, None)
         is_down.clear()
@@ -384,7 +384,7 @@ def test_embedding_shows_its_rows_and_its_time(page, api, llm):
     open_report(page, api, job_id)
 
     said = re.compile(r"embedded [1-9][\d,]+ of 6,000 rows, with about \d+ (s|min) left")
-    expect(page.locator("#verdict")).to_contain_text(said)
+    expect(page.locator("#advice")).to_contain_text(said)
     ok(api.post(f"/v1/jobs/{job_id}/cancel"))
 
 
@@ -448,7 +448,7 @@ def test_an_evaluation_has_a_report(page, api, dataset, llm):
     open_report(page, api, alone)
     score = api.result(alone)["holdout"]["selected"]["score"]
     assert page.locator("h1").inner_text() == f"Scored {score:.0%}"
-    assert sections(page) == ["verdict", "baselines", "misses", "spend", "warnings", "use"]
+    assert sections(page) == ["advice", "baselines", "misses", "spend", "warnings", "use"]
     open_report(page, api, paired)
     assert page.locator("h1").inner_text().endswith(other)
     assert_fits(page)
@@ -480,7 +480,7 @@ def test_the_report_follows_a_job_until_it_ends(page, api, dataset, llm):
 
     expect(page.get_by_role("link", name="Start refreshing")).to_be_visible()
     assert not refreshes(page)
-    assert "searching for examples" in page.locator("#verdict").inner_text()
+    assert "searching for examples" in page.locator("#advice").inner_text()
     assert "subsets" in sections(page)
     page.get_by_role("link", name="Start refreshing").click()
     expect(page.get_by_role("link", name="Stop refreshing")).to_be_visible()
@@ -507,9 +507,9 @@ def test_a_stopped_job_says_why(page, api, dataset, llm, response, status, headi
     open_report(page, api, job["id"])
 
     assert page.locator("h1").inner_text() == heading
-    assert f"{MARKUP} [secret]" in page.locator("#verdict").inner_text()
-    assert llm.url in page.locator("#verdict").inner_text()
-    assert sections(page) == ["verdict", "spend", "warnings"]
+    assert f"{MARKUP} [secret]" in page.locator("#advice").inner_text()
+    assert llm.url in page.locator("#advice").inner_text()
+    assert sections(page) == ["advice", "spend", "warnings"]
     assert refreshes(page) == (status == "paused")
     assert_fits(page)
 
@@ -529,7 +529,7 @@ def test_a_browser_signs_in_with_a_key_and_sees_only_its_tenants_jobs(browser, t
             page = context.new_page()
             page.goto(f"{service.url}/?limit=1")
             page.locator(".jobs li", has_text=queued).get_by_role("link").click()
-            expect(page.locator("#verdict")).to_contain_text("waiting for a worker")
+            expect(page.locator("#advice")).to_contain_text("waiting for a worker")
             assert refreshes(page)
 
             page.goto(f"{service.url}/?limit=1&refresh=false")

@@ -153,7 +153,7 @@ def test_each_format_is_exported_over_http(api, job):
         exported = api.get(f"/v1/jobs/{job}/export", params={"format": format})
         assert json.dumps(exemplar)[1:-1] in json.dumps(ok(exported))
         assert KEY not in exported.text
-    fixed = ok(api.get(f"/v1/jobs/{job}/export"))["prompt"]["messages"]
+    fixed = ok(api.get(f"/v1/jobs/{job}/export?format=json"))["prompt"]["messages"]
     assert fixed == prompts(api, job)[0]["messages"][:-1]
     assert "'promptfoo'" in refusal(api.get(f"/v1/jobs/{job}/export?format=yaml"), 422)["message"]
 
@@ -161,7 +161,7 @@ def test_each_format_is_exported_over_http(api, job):
 def test_a_base_models_export_is_the_text_that_it_was_scored_on(api, dataset, llm):
     job_id = api.run(short_job(llm, dataset=dataset, llm={"api": "completions"}))["id"]
 
-    prompt = ok(api.get(f"/v1/jobs/{job_id}/export"))["prompt"]
+    prompt = ok(api.get(f"/v1/jobs/{job_id}/export?format=json&recipe=best"))["prompt"]
 
     assert prompt["messages"] == []
     assert "\nLabel: " in prompt["last_message"][0]

@@ -120,7 +120,7 @@ def _as_json(built: list[Composed], extra_body: dict[str, Any]) -> Iterator[byte
         if len(piece) > _PIECE_BYTES:
             yield bytes(piece)
             piece.clear()
-        piece += b"," * bool(number) + to_json(each.served())
+        piece += (b"," if number else b"") + to_json(each.served())
     yield bytes(piece + mark + ending)
 
 

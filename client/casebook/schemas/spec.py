@@ -43,7 +43,7 @@ class SearchSpec(Value):
     width: Literal["paired", "printed"] = "paired"
     """For `case-paper`: the confidence width of its authors' code, or the one in their paper."""
     generator: GeneratorName | Literal["auto"] = "auto"
-    """How a prompt's exemplars are picked for an input. `auto` races them all."""
+    """How a prompt's exemplars are picked for an input. `auto` races all but `mmr`."""
     max_prompt_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     """No recipe whose mean prompt is longer is chosen."""
     candidates: (
