@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from casebook.schemas.values import Row
 from tests.support.cluster import Cluster
 from tests.support.mock_llm import MockLlm, Request, Response
 from tests.support.servers import Postgres, Redis
@@ -39,7 +38,7 @@ class Model(MockLlm):
         return {"base_url": self.url, "model": "mock", "concurrency": concurrency}
 
 
-def numbered_tickets(count: int) -> list[Row]:
+def numbered_tickets(count: int) -> list[dict]:
     tickets = (ALL_ROWS[number % len(ALL_ROWS)] for number in range(count))
     return [row | {"text": f"{number}. {row['text']}"} for number, row in enumerate(tickets)]
 

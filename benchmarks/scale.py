@@ -14,6 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -27,10 +28,10 @@ from benchmarks.rig import (
     service,
     store_tickets,
 )
-from casebook.schemas.limits import MB
 from tests.support.cluster import Cluster, Process
 from tests.support.service import Api
 
+MB = 1024 * 1024
 TENANTS = 10
 KILLS = 3
 LEASE_SECONDS = 5
@@ -79,7 +80,15 @@ def drain(cluster: Cluster, model: Model, workers: list[Process], calls: int) ->
     return max(count for count, _ in seen), float(max(age for _, age in seen))
 
 
-def crowd(worker_count: int, job_count: int) -> str:
+class Crowd(NamedTuple):
+    seconds: float
+    succeeded: int
+    busy: float
+    """The cores' percentage."""
+    table_row: str
+
+
+def crowd(worker_count: int, job_count: int, idle_seconds: float = 10) -> Crowd:
     settings = {"lease_seconds": LEASE_SECONDS, "allowed_llm_hosts": "127.0.0.1"}
     with (
         service(celery=True, **settings) as cluster,
@@ -108,17 +117,18 @@ def crowd(worker_count: int, job_count: int) -> str:
 
         done.unlink()
         idle = poller.submit(*polling)
-        time.sleep(10)
+        time.sleep(idle_seconds)
         done.touch()
-        ended = [api.job(job_id) for api, job_id in submitted]
+        succeeded = sum(api.job(job_id)["status"] == "succeeded" for api, job_id in submitted)
         with cluster.context.db.reading() as connection:
             stored = connection.exec_driver_sql("SELECT count(*) FROM calls").scalar_one()
-        return (
-            f"| {worker_count} | {sum(job['status'] == 'succeeded' for job in ended)} "
+        row = (
+            f"| {worker_count} | {succeeded} "
             f"| {seconds:.0f} s | {stored / seconds:.0f} | {busy:.0f}% "
             f"| {len(model.requests) - stored} of {len(model.requests):,} "
             f"| {percentiles(idle.result())} | {under_load} | {connections} | {oldest:.2f} s |"
         )
+        return Crowd(seconds, succeeded, busy, row)
 
 
 def pool_bytes(rows: int) -> int:
@@ -163,7 +173,7 @@ def main() -> None:
             *("Poll, idle", "Poll, loaded", "Connections", "Oldest transaction"),
         )
         for workers in arguments.workers:
-            print(crowd(workers, arguments.jobs), flush=True)
+            print(crowd(workers, arguments.jobs).table_row, flush=True)
     if "growth" in arguments.parts:
         print_heading(
             "Calls", "Pool", "Time a call", "Processor a call", "Peak memory", "Without the pool"
