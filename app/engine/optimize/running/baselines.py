@@ -73,7 +73,7 @@ class EarlyBaselines:
         self._run = run
         self._data = data
         rows = run.plan.holdout.rows
-        self._rows = iter(rows[: len(rows) // 2])
+        self._rows = iter(rows[: 3 * len(rows) // 4])
 
     def start_some(self) -> None:
         run, data, llm = self._run, self._data, self._run.spec.target

@@ -33,20 +33,22 @@ class Driver:
     def __init__(self, run: OptimizeRun, data: JobData) -> None:
         self.setup_check = SetupCheck(run, data)
         self._run = run
+        self._concurrency = data.concurrency
         self._early = EarlyBaselines(run, data)
 
     async def drive(self, bandit: Bandit[ArmT], arms: Arms[ArmT], allowance: int) -> bool:
         """Pulls until the bandit stops. False if the stage's money ran out first."""
         started = deque([await arms.start(pull) for pull in bandit.pending])
-        is_paid = True
+        is_paid, is_winding_down = True, False
         while True:
             self._run.signal.check()
             while pull := bandit.ask(allowance if is_paid else bandit.spent):
                 started.append(await arms.start(pull))
-                if bandit.spent >= allowance and self.setup_check.is_satisfied:
-                    self._early.start_some()
             if not started:
                 return is_paid
+            if not is_winding_down and self._is_winding_down(bandit, allowance):
+                is_winding_down = True
+                self._early.start_some()
             pull, trials = bandit.pending[0], started.popleft()
             await self._run.wait_for(filter(None, trials))
             results = [trial.result() if trial else None for trial in trials]
@@ -55,3 +57,12 @@ class Driver:
             bandit.tell(outcome)
             await arms.checkpoint(pull, outcome)
             await self.setup_check.look()
+
+    def _is_winding_down(self, bandit: Bandit[ArmT], allowance: int) -> bool:
+        """Whether slots are about to fall idle, in a job that will go on to its holdout.
+
+        The calls in flight would tell more exactly, but they depend on the order of replies.
+        """
+        is_last = bandit.spent >= allowance
+        has_few = sum(len(pull.rows) for pull in bandit.pending) < self._concurrency
+        return self.setup_check.is_satisfied and (is_last or has_few)
