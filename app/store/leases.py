@@ -77,16 +77,15 @@ class Lease:
             yield connection
 
     def _check_running(self, connection: Connection) -> None:
-        status = connection.scalar(select(jobs.c.status).where(_HELD), self._held)
-        if status != "running":
-            raise LeaseLost if status is None else NotRunning(status)
+        _require_running(connection.scalar(select(jobs.c.status).where(_HELD), self._held))
 
     def renew(self, seconds: float, seconds_left: float | None, activity: Activity) -> None:
         """Raises NotRunning only after renewing, as the calls in flight still need the lease."""
         shown = {"seconds_left": seconds_left, "activity": activity.model_dump()}
-        with self._fenced(lease_until=self._db.now + seconds, **shown) as connection:
-            connection.commit()
-            self._check_running(connection)
+        renewal = _FENCE.values(lease_until=self._db.now + seconds, **shown)
+        with self._db.writing_once() as connection:
+            status = connection.scalar(renewal.returning(jobs.c.status), self._held)
+        _require_running(status)
 
     def reserve(self, spend: Spend, ceiling: Budget) -> bool:
         """Add to the usage before calls are sent. False if that would pass the ceiling."""
@@ -198,6 +197,11 @@ class Lease:
             ended = set_status(self._db, connection, self._job_id, ["running"], status, why)
             if ended and result:
                 self._save(connection, result=documents.written(result))
+
+
+def _require_running(status: str | None) -> None:
+    if status != "running":
+        raise LeaseLost if status is None else NotRunning(status)
 
 
 def _sums(*spends: Spend | Usage) -> dict[str, float]:

@@ -84,8 +84,9 @@ class Ledger:
 
     async def spare_trials(self, stage: Stage) -> int:
         """How many more trials the stage could pay for."""
-        used = await self.write(self.lease.usage)
-        return spare_trials(self._ceiling(stage), self.allocation[stage].each, used)
+        # Read together, or a holdout call reserved in between would count in only one of them.
+        limit, used = await self.write(lambda: (self._ceiling(stage), self.lease.usage()))
+        return spare_trials(limit, self.allocation[stage].each, used)
 
     def stop_waiting(self) -> None:
         """From now on a write fails at once if the database is down."""

@@ -1,6 +1,7 @@
 """What is sent to a model."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -52,5 +53,6 @@ class Prompt:
 
 def estimate_tokens(text: str) -> int:
     """A count for any tokenizer: about 4 bytes of prose make a token, and a digit can be one."""
-    digits = sum(map(text.count, "0123456789"))
-    return -(-(len(text.encode()) - digits) // 4) + -(-digits // 2)
+    encoded = text.encode()
+    others = len(encoded.translate(None, b"0123456789"))
+    return ceil(others / 4) + ceil((len(encoded) - others) / 2)
