@@ -32,6 +32,7 @@ _PLACES = {
     "input_field": "task.input_fields",
     "answer_field": "task.answer_field",
     "rationale_field": "task.rationale_field",
+    "group_field": "task.group_field",
     "metric": "task.metric",
     "format": "task.format",
     "rationales": "task.rationales",
@@ -72,6 +73,9 @@ def run(
     input_field: Annotated[list[str] | None, flag("NAME", "An input. Repeatable.")] = None,
     answer_field: Annotated[str | None, flag("NAME", "The right answer.")] = None,
     rationale_field: Annotated[str | None, flag("NAME", "A worked solution.")] = None,
+    group_field: Annotated[
+        str | None, flag("NAME", "Rows that share it stay in one split. '' for none.")
+    ] = None,
     rationales: Annotated[str | None, flag("generate", "Have the working written.")] = None,
     teacher_model: Annotated[str | None, flag("NAME", "Writes it, on the same server.")] = None,
     metric: Annotated[

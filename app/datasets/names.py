@@ -50,6 +50,8 @@ _OWNER_ID = re.compile(
     r"(.*_)?(user|customer|client|account|author|annotator|worker|speaker|session|conversation"
     r"|thread|batch|doc|document|order)_(id|uid|uuid|guid)"
 )
+_GROUP_ID = re.compile(r".+_(id|uid|uuid|guid)")
+_LABELLING_WORDS = frozenset({"annotator", "labeler", "labeller", "rater", "worker", "batch"})
 _ROW_ID = re.compile(r"(.*_)?(id|uid|uuid|guid)|idx|index|row|no|nr|unnamed_\d+|index_level_\d+|")
 
 
@@ -96,6 +98,12 @@ def is_plural(name: str) -> bool:
 def is_owner_id(name: str) -> bool:
     """An id that says whose a row is, and so repeats without being a class."""
     return _OWNER_ID.fullmatch(plain(name)) is not None
+
+
+def may_name_group(name: str) -> bool:
+    """An id of what a row is about, such as `patient_id`: not of its class, or its labelling."""
+    is_id = _GROUP_ID.fullmatch(plain(name)) is not None
+    return is_id and not has_word(name, _CLASS_WORDS | _LABELLING_WORDS)
 
 
 def is_row_id(name: str) -> bool:

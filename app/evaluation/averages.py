@@ -16,24 +16,36 @@ def positions_by_answer(expected: Sequence[str]) -> dict[str, list[int]]:
 
 
 class Averager:
-    """Each method takes a score for each of the rows whose answers are `expected`."""
+    """Each method takes a score for each of the rows whose answers are `expected`.
 
-    def __init__(self, expected: Sequence[str], average: Average, z: float) -> None:
+    Rows of one group may all fare alike, so in an interval they count as one.
+    """
+
+    def __init__(
+        self, expected: Sequence[str], average: Average, z: float, groups: Sequence[int] = ()
+    ) -> None:
         everything = [list(range(len(expected)))]
         by_label = list(positions_by_answer(expected).values())
-        self._groups = by_label if average == "labels" else everything
+        sizes = Counter(groups)
+        self._parts = [
+            (rows, fmean(sizes[groups[row]] for row in rows) if groups else 1)
+            for rows in (by_label if average == "labels" else everything)
+        ]
         self._expected = expected
         self._z = z
 
     def score(self, scores: Sequence[float]) -> Measured:
-        means = [(fmean(scores[row] for row in rows), len(rows)) for rows in self._groups]
-        return mean_of([Measured(mean, score_interval(mean, n, self._z)) for mean, n in means])
+        parts = []
+        for rows, group_size in self._parts:
+            mean = fmean(scores[row] for row in rows)
+            parts.append(Measured(mean, score_interval(mean, len(rows) / group_size, self._z)))
+        return mean_of(parts)
 
     def gain(self, ours: Sequence[float], theirs: Sequence[float]) -> Measured:
         parts = []
-        for rows in self._groups:
+        for rows, group_size in self._parts:
             first, second = [ours[row] for row in rows], [theirs[row] for row in rows]
-            interval = gain_interval(first, second, self._z)
+            interval = gain_interval(first, second, self._z, group_size)
             parts.append(Measured(fmean(first) - fmean(second), interval))
         return mean_of(parts)
 

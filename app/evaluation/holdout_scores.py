@@ -52,6 +52,8 @@ class HeldOutRows:
     has_labels: bool = False
     average: Average = "rows"
     looks: int = 1
+    groups: Sequence[int] = ()
+    """Each one's group, if any two share one."""
     classifier: RowScores | None = None
     fields: dict[str, float] = field(default_factory=dict)
     """The chosen prompt's score on each field of a JSON answer."""
@@ -74,7 +76,8 @@ def judge_holdout(
     if not rows:
         return None
     expected, ours = [held_out.expected[row] for row in rows], selected.on(rows)
-    averager = Averager(expected, held_out.average, z_for(held_out.looks))
+    groups = [held_out.groups[row] for row in rows] if held_out.groups else ()
+    averager = Averager(expected, held_out.average, z_for(held_out.looks), groups)
     score, commonest = averager.score(ours), averager.commonest_answer()
 
     def compared(prompt: RowScores) -> Comparison:

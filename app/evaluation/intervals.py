@@ -31,7 +31,7 @@ def z_for(looks: int) -> float:
     return NormalDist().inv_cdf(1 - _ERROR_RATE / max(looks * (looks - 1), 1) / 2)
 
 
-def score_interval(mean: float, rows: int, z: float = Z) -> Interval:
+def score_interval(mean: float, rows: float, z: float = Z) -> Interval:
     """Wilson's interval with continuity correction, without which small holdouts are undercovered.
 
     For partial credit it errs wide, as 0-or-1 scores vary the most.
@@ -40,18 +40,23 @@ def score_interval(mean: float, rows: int, z: float = Z) -> Interval:
     return _wilson(low, rows, -z) if low > 0 else 0.0, _wilson(high, rows, z) if high < 1 else 1.0
 
 
-def _wilson(mean: float, rows: int, z: float) -> float:
+def _wilson(mean: float, rows: float, z: float) -> float:
     reach = z * sqrt(mean * (1 - mean) / rows + z**2 / (4 * rows**2))
     return (mean + z**2 / (2 * rows) + reach) / (1 + z**2 / rows)
 
 
-def gain_interval(ours: Sequence[float], theirs: Sequence[float], z: float = Z) -> Interval:
+def gain_interval(
+    ours: Sequence[float], theirs: Sequence[float], z: float = Z, group_size: float = 1
+) -> Interval:
     """Bonett and Price's (2012) adjusted Wald interval for a paired difference.
 
     It adds one made-up win and one loss, which keep it honest when the prompts seldom disagree.
+    Rows that come in groups count as one for each `group_size` of them.
     """
     differences = np.append(np.subtract(ours, theirs), [1.0, -1.0])
-    gain, error = float(differences.mean()), float(differences.std() / sqrt(len(differences)))
+    weights = np.append(np.full(len(ours), 1 / group_size), [1.0, 1.0])
+    gain = float(np.average(differences, weights=weights))
+    error = sqrt(np.average((differences - gain) ** 2, weights=weights) / weights.sum())
     return max(-1.0, gain - z * error), min(1.0, gain + z * error)
 
 

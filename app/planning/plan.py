@@ -4,7 +4,8 @@ Row numbers are positions in the dataset that each part comes from.
 """
 
 from abc import abstractmethod
-from typing import Annotated, Literal, get_args
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field
 
@@ -13,7 +14,7 @@ from app.planning.budget import Allocation, Rates, Shares, Work, allocate
 from casebook.prompting.pickers import PICKERS, Picker
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.wordings import StoredWording
-from casebook.schemas.job import Spend, Split
+from casebook.schemas.job import Spend, Split, Status
 from casebook.schemas.recipe import GeneratorName, RecipeSpec
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Value
@@ -25,6 +26,10 @@ class PoolPlan(Value):
     dataset: str
     outside: list[int]
     """The dataset's rows that may not be exemplars."""
+    joining: list[int] = Field(default_factory=list)
+    """Those of them that were split off to be scored on. They are served once the job succeeds."""
+    unembedded: dict[str, list[int]] = Field(default_factory=dict)
+    """By dataset id: the rows that play no part, and so have no embedding."""
     embedding_model: str
     seed: int
     shots: int
@@ -34,6 +39,18 @@ class PoolPlan(Value):
     def rows(self, row_count: int) -> list[int]:
         outside = set(self.outside)
         return [row for row in range(row_count) if row not in outside]
+
+    def served(self, status: Status) -> Self:
+        """The pool that a job in this status serves."""
+        if status != "succeeded" or not self.joining:
+            return self
+        return self.replace(outside=sorted(set(self.outside) - set(self.joining)), joining=[])
+
+    def beside(self, dataset: str, unembedded: list[int]) -> Self:
+        """For scoring another dataset's rows with this pool."""
+        if dataset == self.dataset:
+            return self
+        return self.replace(unembedded=self.unembedded | {dataset: unembedded})
 
     def recipe(self, spec: RecipeSpec) -> Recipe:
         return Recipe.from_spec(spec, self.wordings)
@@ -46,6 +63,15 @@ class HoldoutPlan(Value):
     """How many jobs, this one included, have had these rows through `continue_from`."""
     earlier: Measured | None = None
     """The score that the recipe had on an earlier job's holdout."""
+    groups: list[int] = Field(default_factory=list)
+    """Each row's group. Empty if no two rows share one."""
+
+    @classmethod
+    def of(cls, dataset: str, rows: list[int], group_of: Mapping[int, int]) -> Self:
+        groups = [group_of[row] for row in rows]
+        return cls(
+            dataset=dataset, rows=rows, groups=groups if len(set(groups)) < len(rows) else []
+        )
 
 
 class ValidationPlan(Value):
@@ -54,7 +80,15 @@ class ValidationPlan(Value):
     unsearched_rows: list[int]
     """For the race alone, since the search's subsets flatter themselves on its own rows."""
     cross_fitted: bool
-    """These are pool rows too. Each is scored with a pool that lacks it."""
+    """These are pool rows too. Each is scored with a pool that lacks it, and its relatives."""
+    relatives: dict[int, list[int]] = Field(default_factory=dict)
+    """For a cross-fitted row that has any: the other rows of its group, such as its near copies."""
+
+    def withheld(self, rows: Sequence[int]) -> list[int]:
+        """The pool's rows that may not be examples while these are scored."""
+        if not self.cross_fitted:
+            return []
+        return [*rows, *(other for row in rows for other in self.relatives.get(row, ()))]
 
     @property
     def race_rows(self) -> list[int]:

@@ -9,12 +9,12 @@ from pydantic_core import to_json
 from app.planning.plan import PoolPlan
 from app.pools.exemplars import exemplars
 from app.pools.fitting import Fitting
-from app.store import checkpoints, datasets, embeddings
+from app.store import checkpoints, datasets, embeddings, rankers
 from app.store.caches import Cache
 from app.store.database import Database
 from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query
-from casebook.schemas.job import Job
+from casebook.schemas.job import Job, Status
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Vectors
 
@@ -38,7 +38,8 @@ class EmbeddedRows:
 def embedding_of(task: Task, plan: PoolPlan, dataset_id: str) -> embeddings.Embedding:
     # A conversation is embedded as a transcript, and the same field without the flag as JSON.
     fields = [*task.input_fields, "\nconversation"] if task.conversation else task.input_fields
-    return embeddings.Embedding.of(dataset_id, plan.embedding_model, fields)
+    skipped = plan.unembedded.get(dataset_id, ())
+    return embeddings.Embedding.of(dataset_id, plan.embedding_model, fields, skipped)
 
 
 def load_rows(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> EmbeddedRows:
@@ -48,15 +49,35 @@ def load_rows(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> Embe
 
 
 def load_pool(db: Database, job: Job, plan: PoolPlan, *, with_ranker: bool = False) -> Pool:
-    """Call it only after the prepare phase. A ranker is fitted if none is stored."""
-    task = job.spec.task
+    """The pool that the job serves now, which is the one that it scores until it has succeeded.
+
+    Call it only after the prepare phase. A ranker is fitted if none is stored.
+    """
+    return _load(db, job, plan, job.status, with_ranker)
+
+
+def fit_served(db: Database, job: Job, plan: PoolPlan, with_ranker: bool) -> list[int]:
+    """Fits the pool that the job will serve once it succeeds, and gives its doubtful rows."""
+    with Fitting(db, job.id, _load(db, job, plan, "succeeded", with_ranker=False)) as fitting:
+        if with_ranker:
+            fitting.ranked(served_fold(plan, "succeeded"))
+        return fitting.suspect_rows()
+
+
+def served_fold(plan: PoolPlan, status: Status) -> int:
+    """Where the ranker is stored that a job in this status serves."""
+    return rankers.JOINED_POOL if plan.joining and status == "succeeded" else rankers.WHOLE_POOL
+
+
+def _load(db: Database, job: Job, plan: PoolPlan, status: Status, with_ranker: bool) -> Pool:
+    task, fold = job.spec.task, served_fold(plan, status)
     dataset = load_rows(db, task, plan, plan.dataset)
 
     def whole(own: Pool) -> Pool:
         return replace(own, rows=own.rows or dataset.rows, vectors=dataset.vectors)
 
     def own_parts() -> Pool:
-        numbers, taught = plan.rows(len(dataset.rows)), {}
+        numbers, taught = plan.served(status).rows(len(dataset.rows)), {}
         if task.rationales:
             taught = exemplars(db, job, numbers)
             numbers = sorted(checkpoints.working(db, job.id))
@@ -64,6 +85,6 @@ def load_pool(db: Database, job: Job, plan: PoolPlan, *, with_ranker: bool = Fal
         if not with_ranker:
             return own
         with Fitting(db, job.id, whole(own)) as fitting:
-            return replace(own, ranker=fitting.ranked().ranker)
+            return replace(own, ranker=fitting.ranked(fold).ranker)
 
-    return whole(_own_parts.get(db, job.id, own_parts, with_ranker))
+    return whole(_own_parts.get(db, job.id, own_parts, (fold, with_ranker)))

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import ColumnElement, select
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, func, select
 
+from app.rows import BLOCK_ROWS
 from app.store.caches import Cache
 from app.store.database import Database
 from app.store.tables import embedding_blocks as blocks
@@ -22,10 +24,19 @@ class Embedding:
 
     dataset_id: str
     recipe: str
+    skipped: Sequence[int] = ()
+    """The rows that are not embedded, ascending. The blocks hold the others, with no gaps."""
 
     @classmethod
-    def of(cls, dataset_id: str, model: str, fields: Sequence[str]) -> "Embedding":
-        return cls(dataset_id, hashlib.sha256(json.dumps([model, *fields]).encode()).hexdigest())
+    def of(
+        cls, dataset_id: str, model: str, fields: Sequence[str], skipped: Sequence[int] = ()
+    ) -> "Embedding":
+        named = json.dumps([model, *fields, *skipped])
+        return cls(dataset_id, hashlib.sha256(named.encode()).hexdigest(), skipped)
+
+    def rows(self, row_count: int) -> NDArray[np.intp]:
+        """Those that are embedded."""
+        return np.delete(np.arange(row_count), np.array(self.skipped, np.intp))
 
 
 def _of(embedding: Embedding) -> ColumnElement[bool]:
@@ -56,17 +67,23 @@ def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors, 
 
 
 def all_vectors(db: Database, embedding: Embedding) -> Vectors:
-    """Call it only once every block is stored."""
+    """By row number, with zeros for a skipped row. Call it only once every block is stored."""
     return _vectors.get(db, embedding.dataset_id, lambda: _read(db, embedding), embedding.recipe)
 
 
 def _read(db: Database, embedding: Embedding) -> Vectors:
     """Read in one query, they would be held four times."""
-    sizes = select(blocks.c.block, blocks.c.dimensions).where(_of(embedding))
-    query, data = select(blocks.c.vectors).where(_of(embedding)), bytearray()
+    sizes = select(blocks.c.dimensions, func.length(blocks.c.vectors)).where(_of(embedding))
+    query = select(blocks.c.vectors).where(_of(embedding))
     with db.reading() as connection:
-        stored = connection.execute(sizes.order_by(blocks.c.block)).all()
-    for block, _ in stored:
+        stored = connection.execute(sizes).all()
+    dimensions = stored[0].dimensions
+    row_count = sum(size for _, size in stored) // (4 * dimensions) + len(embedding.skipped)
+    vectors, rows = np.zeros((row_count, dimensions), np.float32), embedding.rows(row_count)
+    for block, start in enumerate(range(0, len(rows), BLOCK_ROWS)):
         with db.reading() as connection:
-            data += connection.execute(query.where(blocks.c.block == block)).scalar_one()
-    return np.frombuffer(data, "<f4").reshape(-1, stored[0].dimensions)
+            data = connection.execute(query.where(blocks.c.block == block)).scalar_one()
+        vectors[rows[start : start + BLOCK_ROWS]] = np.frombuffer(data, "<f4").reshape(
+            -1, dimensions
+        )
+    return vectors

@@ -80,8 +80,8 @@ class Inherited:
     state: dict[str, Any] | None = None
     race: dict[str, Any] | None = None
     result: Result | None = None
-    has_ranker: bool = False
-    """The earlier job's ranker is copied."""
+    ranker: int | None = None
+    """The fold of the earlier job's ranker that is copied."""
     models: Mapping[Split, str] = field(default_factory=dict)
     """For each split, the key of the model whose replies are copied."""
 
@@ -191,8 +191,8 @@ def _inherit(connection: Connection, job_id: str, inherited: Inherited) -> None:
             result=inherited.result and documents.written(inherited.result),
         )
     )
-    if inherited.job_id and inherited.has_ranker:
-        rankers.copy(connection, job_id, inherited.job_id)
+    if inherited.job_id and inherited.ranker is not None:
+        rankers.copy(connection, job_id, inherited.job_id, inherited.ranker)
     if inherited.job_id and inherited.models:
         calls.inherit(connection, job_id, inherited.job_id, inherited.models)
 
@@ -297,7 +297,7 @@ def set_status(
         return False
     events.add(db, connection, job_id, "status", status=new, **(reason or {}))
     if new in FINISHED:
-        rankers.remove_folds(connection, job_id)
+        rankers.remove_unserved(connection, job_id, has_succeeded=new == "succeeded")
     if new not in ACTIVE:
         deliveries.add(db, connection, job_id, new, reason)
     return True

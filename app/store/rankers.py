@@ -13,6 +13,8 @@ from casebook.schemas.job import FINISHED
 
 WHOLE_POOL = 0
 """In place of a fold's number. Those start at 1."""
+JOINED_POOL = -1
+"""The same for the pool with the rows that join it once its job succeeds."""
 
 
 def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker]) -> Ranker:
@@ -24,7 +26,7 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
         add = db.upsert(rankers).on_conflict_do_nothing().returning(rankers.c.fold)
         try:
             with db.writing() as connection:
-                if fold != WHOLE_POOL and _has_ended(connection, job_id):
+                if fold != WHOLE_POOL and not _is_wanted(connection, job_id, fold):
                     return ranker
                 if connection.execute(add, values).first():
                     return ranker
@@ -34,21 +36,24 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
     return Ranker.from_bytes(stored)
 
 
-def _has_ended(connection: Connection, job_id: str) -> bool:
-    """If not, the job cannot end, and so remove its folds, until this transaction has."""
-    status = select(jobs.c.status).where(jobs.c.id == job_id).with_for_update(read=True)
-    return connection.scalar(status) in FINISHED
+def _is_wanted(connection: Connection, job_id: str, fold: int) -> bool:
+    """Meanwhile the job cannot end, and so remove its folds, until this transaction has."""
+    query = select(jobs.c.status).where(jobs.c.id == job_id).with_for_update(read=True)
+    status = connection.scalar(query)
+    return status not in FINISHED or (fold == JOINED_POOL and status == "succeeded")
 
 
-def copy(connection: Connection, job_id: str, source_id: str) -> None:
-    """Gives a job another's ranker for the whole pool, if that has one."""
-    fitted = select(literal(job_id), rankers.c.fold, rankers.c.arrays).filter_by(
-        job_id=source_id, fold=WHOLE_POOL
+def copy(connection: Connection, job_id: str, source_id: str, fold: int) -> None:
+    """Gives a job one of another's rankers, if that is stored, for its own whole pool."""
+    fitted = select(literal(job_id), literal(WHOLE_POOL), rankers.c.arrays).filter_by(
+        job_id=source_id, fold=fold
     )
     connection.execute(insert(rankers).from_select(["job_id", "fold", "arrays"], fitted))
 
 
-def remove_folds(connection: Connection, job_id: str) -> None:
-    connection.execute(
-        delete(rankers).where(rankers.c.job_id == job_id, rankers.c.fold != WHOLE_POOL)
-    )
+def remove_unserved(connection: Connection, job_id: str, has_succeeded: bool) -> None:
+    """Leaves an ended job only the ranker that it serves."""
+    ours = rankers.c.job_id == job_id
+    joined = select(rankers.c.fold).where(ours, rankers.c.fold == JOINED_POOL)
+    kept = JOINED_POOL if has_succeeded and connection.scalar(joined) else WHOLE_POOL
+    connection.execute(delete(rankers).where(ours, rankers.c.fold != kept))

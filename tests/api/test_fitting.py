@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from app.pools import fitting
 from app.retrieval import fit
+from app.store.rankers import JOINED_POOL
 from app.store.tables import rankers
 from tests.support.servers import wait_until
 from tests.support.service import ok
@@ -30,16 +31,19 @@ def test_the_search_opens_while_the_fit_waits_for_its_turn(shared_service, api, 
     api.wait(job_id)
 
     assert api.result(job_id)["holdout"]["classifier"] and repeats(llm) == 0
-    assert stored_folds(shared_service, job_id) == [0]
+    assert stored_folds(shared_service, job_id) == [JOINED_POOL]
 
 
-def test_one_regression_serves_the_pool_its_folds_and_the_labels(api, body, monkeypatch):
+@pytest.mark.parametrize(("holdout", "regressions"), [(0, 1), (3, 2)])
+def test_one_regression_serves_the_folds_and_another_any_rows_that_join(
+    api, body, monkeypatch, holdout, regressions
+):
     made, start = [], fit.Regression.__init__
     monkeypatch.setattr(fit.Regression, "__init__", lambda *given: made.append(start(*given)))
 
-    api.run(body)
+    api.run(body | {"holdout": holdout})
 
-    assert len(made) == 1
+    assert len(made) == regressions
 
 
 def test_a_cancelled_job_keeps_only_the_ranker_that_it_serves(shared_service, api, llm, body):

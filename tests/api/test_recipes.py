@@ -29,9 +29,7 @@ def default_job(llm, dataset, calls, **changes):
     )
 
 
-def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(
-    api, whole_dataset, llm
-):
+def test_where_retrieval_wins_it_is_served_and_the_search_gets_little(api, whole_dataset, llm):
     llm.behaviour = lambda request: (
         simulated.LABEL_OF[shown(request)[0][-1]] if shown(request)[0] else "?"
     )
@@ -55,8 +53,8 @@ def test_where_retrieval_wins_it_is_served_as_scored_and_the_search_gets_little(
     assert not any(call["row"] in call["subset"] for call in calls)
     assert not set(held) & {row for call in calls for row in call["subset"]}
     served = ok(api.post(f"{path}/prompts", json={"inputs": [ALL_ROWS[row] for row in held]}))
-    sent = [request.body["messages"] for request in llm.requests]
-    assert all(prompt["messages"] in sent for prompt in served["prompts"])
+    # The held-out rows have joined the pool, so its ranker finds each for its own input.
+    assert all(row in each["rows"] for row, each in zip(held, served["prompts"], strict=True))
 
 
 def test_where_examples_hurt_none_are_served_and_every_export_is_whole(api, whole_dataset, llm):

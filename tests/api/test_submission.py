@@ -93,7 +93,7 @@ def test_the_estimate_splits_the_budget_and_shows_what_was_inferred(api, llm):
 @pytest.mark.parametrize(
     ("rows", "calls", "sizes", "warned"),
     [
-        (30, 1000, (10, 10, 10), set()),
+        (30, 1000, (10, 10, 10), {"few_rows"}),
         (12, 1000, (6, 6, 0), {"holdout_skipped"}),
         (320, 200, (195, 100, 25), set()),
         (320, 30, (220, 100, 0), {"holdout_skipped"}),

@@ -4,9 +4,14 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.evaluation.splits import Rows, Splitter, stratified_order
+from app.evaluation.splits import Rows, Splitter, folds, stratified_order
 
 seeded = settings(derandomize=True, database=None, deadline=None)
+
+
+def rows(groups, labels=None):
+    labels = labels or [group % 3 for group in groups]
+    return Rows(range(len(groups)), dict(enumerate(groups)), labels)
 
 
 @seeded
@@ -29,18 +34,44 @@ def test_every_prefix_holds_the_labels_in_proportion(labels, seed):
     st.lists(st.integers(20, 40), max_size=20),
     st.integers(0, 20),
 )
-def test_no_input_is_in_two_parts(in_dataset, in_holdout, count):
-    def rows(inputs):
-        return Rows(range(len(inputs)), [str(key) for key in inputs], [key % 3 for key in inputs])
-
+def test_no_group_is_in_two_parts(in_dataset, in_holdout, count):
     splitter = Splitter(rows(in_dataset), pinned={0}, seed=0)
 
-    holdout = [in_holdout[row] for row in splitter.take(rows(in_holdout))]
+    holdout = {in_holdout[row] for row in splitter.set_aside(rows(in_holdout))}
     free = splitter.free()
     validation = [in_dataset[row] for row in splitter.split_off(count)]
     pool = {in_dataset[row] for row in splitter.pool()}
 
     assert len(validation) == min(count, free)
     assert 0 in splitter.pool()
-    dealt = [*holdout, *validation, *pool]
-    assert sorted(dealt) == sorted({*in_dataset, *in_holdout})
+    assert sorted([*holdout, *validation, *pool]) == sorted({*in_dataset, *in_holdout})
+    assert {in_dataset[row] for row in splitter.servable()} == {*pool, *validation}
+
+
+@seeded
+@given(st.lists(st.integers(0, 20), min_size=1, max_size=80), st.sampled_from([None, 1 / 2]))
+def test_every_label_keeps_a_row_in_the_pool(labels, label_share):
+    splitter = Splitter(rows(range(len(labels)), labels), pinned=(), seed=0)
+    spare = len(labels) - len(set(labels))
+
+    dealt = splitter.split_off(spare // 2, label_share)
+    dealt += splitter.split_off(spare - spare // 2, label_share)
+
+    assert len(dealt) == spare
+    assert {labels[row] for row in splitter.pool()} == set(labels)
+
+
+def test_an_even_part_leaves_the_pool_its_share_and_has_stratified_prefixes():
+    labels = ["ok"] * 1800 + ["spam"] * 160 + ["fraud"] * 40
+    splitter = Splitter(rows(range(2000), labels), pinned=(), seed=0)
+
+    part = [labels[row] for row in splitter.split_off(100, 1 / 2)]
+
+    assert Counter(part) == {"ok": 40, "spam": 40, "fraud": 20}
+    assert all(abs(part[:size].count("fraud") - size / 5) <= 1.6 for size in range(100))
+
+
+def test_a_fold_with_its_relatives_leaves_most_of_the_pool():
+    relatives = {row: [100 + row] * 9 for row in range(20)}
+
+    assert [len(fold) for fold in folds(range(20), 200, relatives)] == [4] * 5

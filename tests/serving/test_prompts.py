@@ -29,19 +29,21 @@ def prompts(api, job, inputs=NEW, **fields):
 )
 def test_what_is_served_is_what_the_holdout_scored(api, dataset, llm, generator, format):
     changes = {"search": {"generator": generator}, "task": {"format": format}}
-    body = job_body(llm, dataset=dataset, holdout=4, budget={"max_calls": 48}, **changes)
+    # Rows that were split off would join the pool, so these are given.
+    changes |= {"validation": ALL_ROWS[120:160], "holdout": (held := ALL_ROWS[160:164])}
+    body = job_body(llm, dataset=dataset, budget={"max_calls": 48}, **changes)
     job = api.run(body)["id"]
     scored = [(call["row"], call["subset"]) for call in api.every(f"/v1/jobs/{job}/calls")]
     held_out = {c["row"] for c in api.every(f"/v1/jobs/{job}/calls") if c["split"] == "holdout"}
     sent = [request.body["messages"] for request in llm.requests]
 
-    served = prompts(api, job, [ROWS[row] for row in held_out])
+    served = prompts(api, job, [held[row] for row in held_out])
 
     assert len(served) == 4
     for row, prompt in zip(held_out, served, strict=True):
         assert (row, prompt["rows"]) in scored
         assert prompt["messages"] in sent
-        assert prompt["text"].endswith(f"{ROWS[row]['text']}\nLabel:")
+        assert prompt["text"].endswith(f"{held[row]['text']}\nLabel:")
     assert len(llm.requests) == len(sent)
 
 

@@ -42,7 +42,8 @@ def _passed_over(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice
     else:
         filled = {name for row in rows for name, value in row.items() if not is_empty(value)}
         fields = [field for field in fields if field in filled]
-    used = [f"{name}." for name in (*task.input_fields, task.answer_field, task.rationale_field)]
+    roles = (*task.input_fields, task.answer_field, task.rationale_field, task.group_field)
+    used = [f"{name}." for name in roles]
     unused = [
         field
         for field in fields

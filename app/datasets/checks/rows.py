@@ -111,13 +111,19 @@ def _unscorable(task: Task, rows: dict[str, Row]) -> set[str]:
 
 def input_key(task: Task, row: Row) -> str:
     """A digest, so that long inputs are not held twice. Case and spacing do not count."""
+    texts = list(map(fold, input_texts(task, row)))
+    return blake2b("\n".join(texts).encode(), digest_size=12).hexdigest() if any(texts) else ""
+
+
+def input_texts(task: Task, row: Row) -> list[str]:
+    """One for each input field, or none if the row lacks any."""
     texts = []
     for wanted in task.input_fields:
         value = field_value(row, wanted)
         if not has_field(row, wanted) or (task.conversation and value in ([], "[]")):
-            return ""
-        texts.append(fold(transcript(value) if task.conversation and value else as_text(value)))
-    return blake2b("\n".join(texts).encode(), digest_size=12).hexdigest() if any(texts) else ""
+            return []
+        texts.append(transcript(value) if task.conversation and value else as_text(value))
+    return texts
 
 
 def _notice(code: str, name: str, numbers: Sequence[int]) -> Notice:

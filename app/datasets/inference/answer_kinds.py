@@ -19,6 +19,7 @@ Tally = Counter[str]
 """How many rows hold each text."""
 
 _LABEL_CHARACTERS = 120
+_FEW_ROWS = 60
 _SCALE_POINTS = 11
 """A rating from 0 to 10 is the longest scale in common use."""
 _SCALE_POINT = re.compile(r"-?\d\d?(\.0)?")
@@ -69,17 +70,38 @@ def classes(answers: Tally) -> Tally:
     """
     if len(answers) > 10 * limits.LABELS:
         return Counter()
+    merged = _merged(answers)
+    return merged if _seen_once(merged) <= merged.total() / 4 else Counter()
+
+
+def _few_classes(answers: Tally, field: str) -> Tally:
+    """The same for so few rows that labels have had little chance to repeat."""
+    texts = list(answers)
+    if answers.total() > _FEW_ROWS or mostly(texts, lambda t: is_prose(t) or parse_number(t)):
+        return Counter()
+    merged = _merged(answers)
+    if names.is_class(field) and not names.has_word(field, frozenset({"code"})):
+        repeats = _seen_once(merged) < merged.total()
+    else:
+        repeats = _seen_once(merged) <= merged.total() / 2 and not mostly(texts, is_code)
+    return merged if repeats else Counter()
+
+
+def _seen_once(answers: Tally) -> int:
+    return sum(count == 1 for count in answers.values())
+
+
+def _merged(answers: Tally) -> Tally:
     spelling: dict[str, str] = {}
     merged: Tally = Counter()
     for text in sorted(answers, key=lambda text: (-answers[text], len(text), text.swapcase())):
         merged[spelling.setdefault(canonical(text), " ".join(text.split()))] += answers[text]
-    once = sum(count == 1 for count in merged.values())
-    return merged if once <= merged.total() / 4 else Counter()
+    return merged
 
 
 def infer_labels(answers: Tally, field: str) -> list[str]:
     """The labels in an order of their own, so that the order of the rows does not matter."""
-    counts = classes(answers)
+    counts = classes(answers) or _few_classes(answers, field)
     labels = sorted(counts, key=fold)
     if not 2 <= len(labels) <= limits.LABELS or max(map(len, labels)) > _LABEL_CHARACTERS:
         return []

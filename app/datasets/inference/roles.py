@@ -46,12 +46,12 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         columns = fields[:MOST_COLUMNS]
         below = [[_text(row, name) for name in columns] for row in sample(rows)]
         check_header(fields, below, otherwise="set task.answer_field.")
-    inputs = [_given(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
+    inputs = [given_field(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
     answer = rationale = None
     if spec.answer_field is not None:
-        answer = _given(fields, rows, spec.answer_field, "answer_field")
+        answer = given_field(fields, rows, spec.answer_field, "answer_field")
     if spec.rationale_field is not None:
-        rationale = _given(fields, rows, spec.rationale_field, "rationale_field")
+        rationale = given_field(fields, rows, spec.rationale_field, "rationale_field")
     _check_apart(inputs, answer, rationale, fields, whole_rows)
 
     layout = known_layout(spec, fields, rows)
@@ -138,7 +138,7 @@ def _check_filled(
         raise empty_field(expected[0], param)
 
 
-def _given(fields: Sequence[str], rows: Sequence[Row], name: str, param: str) -> str:
+def given_field(fields: Sequence[str], rows: Sequence[Row], name: str, param: str) -> str:
     if (field := find_field(fields, name)) is not None:
         return field
     if "." in name and any(has_field(row, name) for row in rows):

@@ -12,6 +12,7 @@ from app.datasets.inference.answer_kinds import (
 from app.datasets.inference.answer_lists import with_lists
 from app.datasets.inference.average import infer_average
 from app.datasets.inference.conversation import with_chat
+from app.datasets.inference.group_field import infer_group_field
 from app.datasets.inference.instruction import plain_instruction
 from app.datasets.inference.reading import infer_reading
 from app.datasets.inference.roles import empty_field, infer_roles
@@ -71,6 +72,7 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
     if spec.reading is None and not in_answer:
         task = task.model_copy(update={"reading": infer_reading(task, answered)})
     task = task.replace(average=infer_average(task, spec.average, answered))
+    task = task.replace(group_field=infer_group_field(task, spec.group_field, answered))
     instruction = (task.instruction or None) if spec.instruction is None else spec.instruction
     if instruction is None:
         instruction = plain_instruction(task, worked=in_answer or roles.rationale is not None)

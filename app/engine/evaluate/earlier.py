@@ -10,12 +10,13 @@ from app.engine.submission.estimates import Estimator
 from app.engine.submission.sources import Source
 from app.evaluation.advice import held_out_score
 from app.evaluation.intervals import Measured
+from app.planning.plan import PoolPlan
 from app.store import aliases, checkpoints, jobs
 from app.store.jobs import JobInputs
 from casebook.errors import CasebookError, Invalid
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
-from casebook.schemas.job import JobSpec, Spend
+from casebook.schemas.job import JobSpec, Spend, Status
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.requests import EvaluateRequest
 from casebook.schemas.result import Result
@@ -33,6 +34,7 @@ class EarlierJob:
     score: Measured | None
     """That recipe's, on the job's own holdout."""
     dataset: Source
+    status: Status
 
     @classmethod
     def open(cls, by: Submitter, request: EvaluateRequest, name: str, param: str) -> Self:
@@ -48,15 +50,21 @@ class EarlierJob:
         result = found.replace(recipe=found.recipe_by_id(recipe_id), holdout=None)
         spec = by.unsealed(job.spec, inputs.secrets, request.llms)
         dataset = by.source("dataset", inputs.plan.pool.dataset)
-        return cls(job.id, spec, inputs, result, held_out_score(found, result.recipe.id), dataset)
+        score = held_out_score(found, result.recipe.id)
+        return cls(job.id, spec, inputs, result, score, dataset, job.status)
 
     @property
     def recipe(self) -> Recipe:
         return self.inputs.plan.pool.recipe(self.result.recipe)
 
     @property
+    def served(self) -> PoolPlan:
+        """The pool that it serves, which no more rows will join."""
+        return self.inputs.plan.pool.served(self.status).replace(joining=[])
+
+    @property
     def pool(self) -> list[int]:
-        return self.inputs.plan.pool.rows(len(self.dataset.rows))
+        return self.served.rows(len(self.dataset.rows))
 
     def trial(self, llm: LlmSpec, judge: LlmSpec | None, queries: Sequence[Row]) -> Spend:
         """The estimated spend on scoring its recipe on a row like the `queries`."""

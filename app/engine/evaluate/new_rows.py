@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from app.datasets.checks.rows import input_key, inspect_rows
+from app.datasets.checks.groups import Part, find_groups, how_related
+from app.datasets.checks.rows import inspect_rows
 from app.datasets.values import listed
 from app.engine.evaluate.earlier import EarlierJob
 from app.engine.submission.sources import Source
+from app.planning.plan import HoldoutPlan
 from casebook.errors import Invalid
 from casebook.prompting.lookup import has_field
 from casebook.prompting.own_prompt import slots
@@ -17,18 +19,24 @@ from casebook.schemas.values import Notice
 
 def new_rows(
     task: Task, source: Source, both: Sequence[EarlierJob]
-) -> tuple[list[int], list[Notice]]:
-    """The usable rows that no pool holds."""
+) -> tuple[HoldoutPlan, list[Notice]]:
+    """The usable rows whose groups no served pool holds."""
     for each in both:
         _check_has_fields(source, each)
     inspection = inspect_rows(task, source.rows, "holdout")
-    pooled = {key for each in both for key in _pool_inputs(task, each)}
-    new = [row for row in inspection.usable if inspection.inputs[row] not in pooled]
+    given, new, groups = Part(source.rows, inspection.usable), inspection.usable, {}
+    for each in reversed(both):
+        # Each job's own `group_field` says what its pool gives away.
+        its_task = task.replace(group_field=each.spec.task.group_field)
+        groups, pool = find_groups(its_task, [given, Part(each.dataset.rows, each.pool)])
+        pooled = set(pool.values())
+        new = [row for row in new if groups[row] not in pooled]
     warnings = inspection.warnings
     if left_out := len(inspection.usable) - len(new):
         message = (
             f"{left_out:,} of the rows are in the pool of exemplars, so a prompt could show their "
-            "answers. They are left out."
+            "answers. They are left out. A row counts as in the pool if it and a row there are "
+            f"{how_related(task)}."
         )
         if not new:
             raise Invalid("unusable_split", f"{message} Give rows that are new.", "holdout")
@@ -39,11 +47,7 @@ def new_rows(
             f"It needs from 1 to {limits.SCORED_ROWS:,}."
         )
         raise Invalid("unusable_split", message, "holdout")
-    return new, warnings
-
-
-def _pool_inputs(task: Task, earlier: EarlierJob) -> list[str]:
-    return [input_key(task, earlier.dataset.rows[row]) for row in earlier.pool]
+    return HoldoutPlan.of(source.id, new, groups), warnings
 
 
 def _check_has_fields(source: Source, earlier: EarlierJob) -> None:

@@ -8,7 +8,8 @@ from app.engine.submission.draft import Draft, Preview, Submitter
 from app.engine.submission.estimates import Estimator, sample_of
 from app.models.endpoints import check_host, with_output_of, with_price
 from app.planning.budget import check_budget
-from app.planning.plan import EvaluatePlan, HoldoutPlan
+from app.planning.plan import EvaluatePlan
+from app.pools.loading import served_fold
 from app.scoring.settling import with_spellings
 from app.store import checkpoints
 from app.store.jobs import Inherited
@@ -27,7 +28,8 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         check_same_task(ours, theirs)
     source = by.source("holdout", request.holdout)
     task = with_spellings(ours.spec.task, source.rows)
-    rows, warnings = new_rows(task, source, [ours, theirs] if theirs else [ours])
+    holdout, warnings = new_rows(task, source, [ours, theirs] if theirs else [ours])
+    rows, unscored = holdout.rows, sorted(set(range(len(source.rows))) - set(holdout.rows))
 
     llms, dialects = _models(by, request, ours, theirs)
     queries, judge = sample_of(source.rows, rows), llms.get("judge_llm")
@@ -47,8 +49,8 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
             against=theirs.id if theirs else None,
         ).with_llms(llms),
         EvaluatePlan(
-            pool=ours.inputs.plan.pool,
-            holdout=HoldoutPlan(dataset=source.id, rows=rows, earlier=ours.score),
+            pool=ours.served.beside(source.id, unscored),
+            holdout=holdout.replace(earlier=ours.score),
             holdout_row=each_row,
             against_recipe=theirs.result.recipe.id if theirs else None,
         ),
@@ -58,7 +60,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
             ours.id,
             working=checkpoints.working(by.context.db, ours.id),
             result=ours.result,
-            has_ranker=True,
+            ranker=served_fold(ours.inputs.plan.pool, ours.status),
         ),
         dialects,
     )

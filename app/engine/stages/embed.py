@@ -8,8 +8,9 @@ from app.engine.stages.job_run import AnyRun
 from app.models.embeddings import MULTILINGUAL, Embedder
 from app.planning.plan import PoolPlan
 from app.pools.loading import embedding_of
-from app.rows import BLOCK_ROWS
+from app.rows import BLOCK_ROWS, Mapped
 from app.store import datasets, embeddings
+from app.store.database import Database
 from casebook.errors import Invalid
 from casebook.prompting.fields import input_text
 from casebook.schemas.task import Task
@@ -23,7 +24,9 @@ async def embed_datasets(run: AnyRun, task: Task, plan: PoolPlan, used: Collecti
     """Each block is stored as it is done, so a large pool can take many slices."""
     db, ledger, signal = run.db, run.ledger, run.signal
     embedder, cut = Embedder(plan.embedding_model), 0
-    rows_of = {each: await asyncio.to_thread(datasets.all_rows, db, each) for each in sorted(used)}
+    rows_of = {
+        each: await asyncio.to_thread(_to_embed, db, task, plan, each) for each in sorted(used)
+    }
     done, total = 0, sum(map(len, rows_of.values()))
     for dataset_id, rows in rows_of.items():
         embedding = embedding_of(task, plan, dataset_id)
@@ -50,6 +53,11 @@ async def embed_datasets(run: AnyRun, task: Task, plan: PoolPlan, used: Collecti
             f"{cut:,} inputs are longer than {plan.embedding_model} reads, so similarity goes by "
             "their beginnings. Prompts hold them whole.",
         )
+
+
+def _to_embed(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> Sequence[Row]:
+    rows = datasets.all_rows(db, dataset_id)
+    return Mapped(rows.__getitem__, embedding_of(task, plan, dataset_id).rows(len(rows)).tolist())
 
 
 async def _check_readable(

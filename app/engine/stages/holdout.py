@@ -74,6 +74,7 @@ async def score_holdout(
         has_labels=bool(task.labels),
         average=task.average,
         looks=run.plan.holdout.looks,
+        groups=run.plan.holdout.groups,
         classifier=RowScores(classified) if classified else None,
         fields=_field_scores(task, scored),
         earlier=run.plan.holdout.earlier,

@@ -58,6 +58,8 @@ class TaskSpec(_Stated):
     answer_field: Text | None = None
     rationale_field: Text | None = None
     """A worked solution, shown before each exemplar's answer."""
+    group_field: Text | None = None
+    """Rows with one value stay in one split. Inferred for a repeating id; `""` says none."""
     metric: Metric | None = None
     labels: Annotated[list[Text], Field(max_length=limits.LABELS)] | None = None
     """Every possible answer. Inferred where answers repeat; `[]` says that there is no such set."""
@@ -88,6 +90,7 @@ class Task(_Stated):
     input_fields: list[str]
     answer_field: str
     rationale_field: str | None = None
+    group_field: str | None = None
     metric: Metric = "exact"
     labels: list[str] = Field(default_factory=list)
     tags: list[str] = Field(default_factory=list)

@@ -27,7 +27,7 @@ from app.planning.budget import (
     rows_to_teach,
     share_out,
 )
-from app.planning.plan import HoldoutPlan, OptimizePlan, PoolPlan, ValidationPlan
+from app.planning.plan import OptimizePlan, PoolPlan
 from app.scoring.settling import with_spellings
 from casebook.errors import Invalid
 from casebook.schemas.job import OptimizeSpec
@@ -36,10 +36,8 @@ from casebook.schemas.requests import OptimizeRequest
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
-_MOST_CROSS_FITTED_ROWS = 500
-"""The most pool rows that a race is scored on, beside the search's."""
-_UNSEARCHED_SHARE = 0.4
-"""Of the validation rows: how many the race needs that the search has not seen."""
+_TRIALS_TO_A_TINY_ROW = 4
+"""More would only ask about the same few rows again."""
 _WHAT_TO_GIVE = {
     "dataset": "Give the id from POST /v1/datasets, or a list of rows.",
     "llm": 'Give {"base_url", "model", "api_key"}, or {"endpoint": "local"}.',
@@ -60,14 +58,14 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
     race = race_plan(search, shots_given="shots" in request.search.model_fields_set)
 
     # The holdout is paid for first, then the teacher. The search and the race share the rest.
-    divider = Divider(task, search, dataset, is_only_source=not others)
+    divider = Divider(task, search, dataset, validation, holdout)
     queries = sample_of(dataset.rows, divider.usable)
     estimator = Estimator(task, dataset.rows, divider.usable, queries, search.seed)
     rates = estimate_rates(estimator, search, llms)
     fewest = min(fewest_taught(task, search), len(divider.usable))
     before = rates.trial * fewest_trials(search, race, DEFAULT_ROWS) + rates.taught_row * fewest
-    parts = divider.divide(validation, holdout, default_holdout(budget, rates.holdout_row, before))
-    for_holdout = rates.holdout_row * len(parts.holdout)
+    parts = divider.divide(default_holdout(budget, rates.holdout_row, before))
+    for_holdout = rates.holdout_row * len(parts.holdout.rows)
     least_search = rates.trial * fewest_trials(search, race, len(parts.validation))
     taught = []
     if task.rationales:
@@ -76,17 +74,22 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
     for_teacher = rates.taught_row * len(taught)
     check_budget(budget, for_holdout, least_search + for_teacher)
     check_length(estimator, search, race)
+    if divider.is_tiny and not others and "max_calls" not in budget.model_fields_set:
+        choosing = rates.trial * (_TRIALS_TO_A_TINY_ROW * divider.groups)
+        enough = (for_holdout + for_teacher).calls + max(choosing.calls, least_search.calls)
+        budget = budget.replace(max_calls=min(budget.max_calls, enough))
 
     # Rows that the caller set aside stay aside. Otherwise no row need be lost to the pool.
-    cross_fitted, searched = validation is None and not taught, parts.validation
-    pool = {*(taught or parts.pool), *(searched if cross_fitted else ())} - set(search.exclude)
-    unsearched = divider.rows_to_cross_fit(_MOST_CROSS_FITTED_ROWS) if validation is None else []
-    if needs_search(race) and has_race(search, race):
-        kept = len(searched) - max(int(_UNSEARCHED_SHARE * len(searched)) - len(unsearched), 0)
-        searched, unsearched = searched[:kept], unsearched + searched[kept:]
+    cross_fitted = validation is None and not taught
+    pool = set(taught) or divider.pool(parts.validation if cross_fitted else [])
+    scored = divider.validation_plan(
+        parts.validation,
+        cross_fitted=cross_fitted,
+        has_both=needs_search(race) and has_race(search, race),
+    )
     shares = share_out(
         affordable(budget, rates.trial, after=for_holdout + for_teacher),
-        fewest_trials(search, race, len(searched)),
+        fewest_trials(search, race, len(scored.search_rows)),
         race.pickers,
         has_race=has_race(search, race),
         skips_screen=bool(search.candidates),
@@ -95,7 +98,7 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
     spec = OptimizeSpec(
         dataset=dataset.id,
         validation=validation.id if isinstance(validation, Source) else len(parts.validation),
-        holdout=holdout.id if isinstance(holdout, Source) else len(parts.holdout),
+        holdout=holdout.id if isinstance(holdout, Source) else len(parts.holdout.rows),
         task=task,
         search=search,
         budget=budget,
@@ -106,20 +109,16 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
         pool=PoolPlan(
             dataset=dataset.id,
             outside=sorted(set(range(len(dataset.rows))) - pool),
+            # A row that was not taught has no working to show.
+            joining=[] if taught else [row for row in divider.servable() if row not in pool],
+            unembedded=divider.unusable(),
             embedding_model=settings.embedding_model,
             seed=search.seed,
             shots=search.subset_size,
             wordings=wordings_of(task, search),
         ),
-        validation=ValidationPlan(
-            dataset=validation.id if isinstance(validation, Source) else dataset.id,
-            search_rows=searched,
-            unsearched_rows=unsearched,
-            cross_fitted=cross_fitted,
-        ),
-        holdout=HoldoutPlan(
-            dataset=holdout.id if isinstance(holdout, Source) else dataset.id, rows=parts.holdout
-        ),
+        validation=scored,
+        holdout=parts.holdout,
         taught_rows=taught,
         race=race,
         rates=rates,

@@ -16,11 +16,11 @@ def preview(draft: Draft[OptimizeSpec, OptimizePlan]) -> Preview:
     shown = {stage: work for stage, work in allocation.items() if stage != "prepare" or work.count}
 
     rows = draft.sources[plan.pool.dataset].rows
-    searched = set(validation.search_rows) if validation.cross_fitted else set()
-    pool = [row for row in plan.pool.rows(len(rows)) if row not in searched]
+    withheld = set(validation.withheld(validation.search_rows))
+    pool = [row for row in plan.pool.rows(len(rows)) if row not in withheld]
     sizes = {
         "pool": len(pool),
-        "validation": len(searched or validation.race_rows),
+        "validation": len(validation.search_rows if withheld else validation.race_rows),
         "holdout": len(plan.holdout.rows),
     }
     query = draft.sources[validation.dataset].rows[validation.search_rows[0]]

@@ -28,7 +28,7 @@ class JobData:
     spec: OptimizeSpec
     plan: OptimizePlan
     pool: Pool
-    """As it is served."""
+    """As it is scored: without the rows that join it once the job succeeds."""
     validation: EmbeddedRows
     holdout: EmbeddedRows
 

@@ -33,10 +33,11 @@ async def warn_about_data(
             f"With no examples the model scored {fmean(scores):.0%} on {len(scores):,} rows, so "
             "examples cannot help on these. Try harder rows, or a cheaper model.",
         )
-    if len(suspects) > _MANY_SUSPECTS * len(pool.numbers):
+    served = len(pool.numbers) + len(run.plan.pool.joining)
+    if len(suspects) > _MANY_SUSPECTS * served:
         await run.ledger.warn(
             "suspect_labels",
-            f"{len(suspects):,} of the pool's {len(pool.numbers):,} rows have a label that the "
+            f"{len(suspects):,} of the pool's {served:,} rows have a label that the "
             "other rows speak against, and prompts may show them. Read the result's "
             "`suspect_rows`, and correct them or give them as `search.exclude`.",
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.evaluation.splits import folds
 from app.pools.fitting import Fitting
+from app.pools.loading import fit_served
 from casebook.prompting.pool import Pool
 
 
@@ -26,8 +27,8 @@ class BackgroundFit:
         fitting, thread = Fitting(run.db, run.job.id, data.pool), ThreadPoolExecutor(1, "fit")
         self._fitted = thread.submit(self._fit, fitting)
         # They are cheap beside the first fit, but not worth a fit in every later slice.
-        is_first = run.job.phase == "prepare"
-        self._suspects = thread.submit(fitting.suspect_rows) if is_first else None
+        is_only_fit = run.job.phase == "prepare" and not run.plan.pool.joining
+        self._suspects = thread.submit(fitting.suspect_rows) if is_only_fit else None
         thread.submit(fitting.close)
         # The slice's loop waits for this, so that no fit outlives its place in the worker.
         asyncio.get_running_loop().run_in_executor(None, thread.shutdown)
@@ -39,14 +40,12 @@ class BackgroundFit:
             else await asyncio.wrap_future(self._fitted)
         )
 
-    async def suspect_rows(self) -> list[int]:
-        def find() -> list[int]:
-            with Fitting(self._run.db, self._run.job.id, self._data.pool) as fitting:
-                return fitting.suspect_rows()
-
-        return await (
-            asyncio.wrap_future(self._suspects) if self._suspects else asyncio.to_thread(find)
-        )
+    async def fit_served(self) -> list[int]:
+        """Fits the pool that the job will serve, and gives that pool's doubtful rows."""
+        if self._suspects:
+            return await asyncio.wrap_future(self._suspects)
+        run, has_ranker = self._run, (await self.fitted()).data.pool.ranker is not None
+        return await asyncio.to_thread(fit_served, run.db, run.job, run.plan.pool, has_ranker)
 
     def _fit(self, fitting: Fitting) -> Fitted:
         data, plan, rows = self._data, self._run.plan, self._run.plan.validation.race_rows
@@ -57,7 +56,9 @@ class BackgroundFit:
         by_row = dict.fromkeys(rows, data.pool)
         is_racing = plan.shares.race_trials and self._run.job.phase != "holdout"
         if is_racing and plan.validation.cross_fitted:
-            for number, fold in enumerate(folds(rows, len(data.pool.numbers)), 1):
-                pool = fitting.ranked(number, fold) if needs_ranker else data.pool.without(fold)
+            in_folds = folds(rows, len(data.pool.numbers), plan.validation.relatives)
+            for number, fold in enumerate(in_folds, 1):
+                gone = plan.validation.withheld(fold)
+                pool = fitting.ranked(number, gone) if needs_ranker else data.pool.without(gone)
                 by_row |= dict.fromkeys(fold, pool)
         return Fitted(data, by_row)

@@ -30,7 +30,7 @@ async def run(run: OptimizeRun) -> Result:
         searched, recipes = await _choose(run, data, fit)
     data, winner = (await fit.fitted()).data, run.plan.pool.recipe(recipes[0])
     holdout = await score_beside_baselines(run, data, recipes)
-    suspect_rows = await fit.suspect_rows()
+    suspect_rows = await fit.fit_served()
     await warn_about_data(run, data.pool, winner, holdout, suspect_rows)
     return result_of(searched, recipes, holdout, suspect_rows)
 

@@ -34,7 +34,7 @@ class _ByPosition:
 def search_pool(data: JobData) -> Pool:
     """What subsets are drawn from: none of the rows that they are scored on."""
     validation = data.plan.validation
-    pool = data.pool.without(validation.search_rows if validation.cross_fitted else ())
+    pool = data.pool.without(validation.withheld(validation.search_rows))
     # A row that the caller named stays in its subset even if its working was not kept.
     named = np.fromiter(data.spec.search.named_rows, np.intp)
     return replace(pool, numbers=np.union1d(pool.numbers, named))

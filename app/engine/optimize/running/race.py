@@ -84,12 +84,12 @@ class RecipeRace:
         return self._ranking()
 
     async def start(self, pull: Pull[str]) -> Started:
-        """A searched subset gets no trial on a row that it shows as an example."""
+        """A searched subset gets no trial on a row that it shows, or whose relative it shows."""
         fitted, run, started = await self._fit.fitted(), self._run, Started()
         for row in (self._rows[at] for at in pull.rows):
             query = fitted.data.validation.query(row)
             asked = compose(self._recipes[pull.arm], fitted.race_pools[row], query, run.spec.llm)
-            is_shown = run.plan.validation.cross_fitted and row in asked.rows
+            is_shown = not set(asked.rows).isdisjoint(run.plan.validation.withheld([row]))
             started.append(None if is_shown else run.trials.start(self._stage, asked))
             await asyncio.sleep(0)
         return started
