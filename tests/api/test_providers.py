@@ -82,7 +82,7 @@ def test_a_job_whose_replies_are_all_filtered_says_so(api, dataset, llm):
 
     assert job["error"]["code"] == "nothing_scored"
     assert "content filter" in job["error"]["message"]
-    assert {call["score"] for call in calls_of(api, job)} == {None}
+    assert {call["score"] for call in calls_of(api, job)} == {0}
     assert 100 <= len(llm.requests) <= 110
 
 
@@ -91,7 +91,7 @@ def test_filtered_calls_are_not_counted_among_the_wrong_replies(api, dataset, ll
 
     job = api.run(job_body(llm, dataset=dataset, budget={"max_calls": 400}), "paused")
 
-    wrong = sum(call["score"] == 0 for call in calls_of(api, job))
+    wrong = sum(call["score"] == 0 and not call["error"] for call in calls_of(api, job))
     assert job["error"]["code"] == "all_replies_wrong"
     assert 100 <= int(job["error"]["message"].split()[4]) <= wrong
     assert "No idea." in job["error"]["message"]
@@ -119,7 +119,7 @@ def test_a_job_in_which_most_subsets_overflow_goes_on(api, dataset, llm):
 
     job = api.run(job_body(llm, dataset=dataset, holdout=0, budget={"max_calls": 80}))
 
-    assert sum(call["score"] is None for call in calls_of(api, job)) > 100
+    assert sum(call["error"] is not None for call in calls_of(api, job)) > 100
     assert api.result(job["id"])["subsets"][0]["score"] == 1
 
 
@@ -132,7 +132,9 @@ def test_a_holdout_that_scores_nothing_stops_and_can_be_resumed(api, dataset, ll
 
         ok(api.post(f"/v1/jobs/{job['id']}/resume"))
 
-        assert "holdout_incomplete" in codes(api.wait(job["id"]))
+        assert api.wait(job["id"])["advice"]["outcome"] == "unclear"
+        selected = api.result(job["id"])["holdout"]["selected"]
+        assert (selected["score"], selected["failures"]) == (0, {"content_filtered": 40})
 
 
 def test_failures_are_counted_across_a_jobs_slices(api, dataset, llm):

@@ -85,7 +85,7 @@ def test_a_broken_scorer_pauses_the_job_and_costs_no_reply(
     assert sum(call["judge"] for call in calls) == len(llm.requests)
 
 
-def test_a_reply_that_the_scorer_cannot_grade_is_unscored_not_wrong(api, dataset, llm, scorer):
+def test_a_reply_that_the_scorer_cannot_grade_scores_0(api, dataset, llm, scorer):
     llm.behaviour = lambda request: "???" if len(request.text) % 7 == 0 else "billing"
     scorer.behaviour = lambda request: Response(
         **(
@@ -98,8 +98,10 @@ def test_a_reply_that_the_scorer_cannot_grade_is_unscored_not_wrong(api, dataset
     job = api.run(scored_by(scorer, llm, dataset))
 
     grades = [call for call in api.every(f"/v1/jobs/{job['id']}/calls") if call["judge"]]
-    assert {(call["score"], bool(call["error"])) for call in grades} == {(1, False), (None, True)}
-    assert api.result(job["id"])["holdout"]["selected"]["score"] == 1
+    assert {(call["score"], bool(call["error"])) for call in grades} == {(1, False), (0, True)}
+    holdout = api.result(job["id"])["holdout"]
+    failed = holdout["selected"]["failures"].get("scorer_failed", 0)
+    assert holdout["selected"]["score"] == pytest.approx(1 - failed / holdout["rows"])
     assert "scorer_failed" in {warning["code"] for warning in job["warnings"]}
 
 
@@ -136,4 +138,5 @@ def test_a_row_that_the_scorer_can_never_grade_does_not_stop_the_job(api, llm, s
 
     job = api.run(scored_by(scorer, llm, ROWS[10:40]) | {"holdout": held})
 
-    assert api.result(job["id"])["holdout"]["rows"] == 4
+    holdout = api.result(job["id"])["holdout"]
+    assert (holdout["rows"], holdout["selected"]["failures"]) == (5, {"scorer_failed": 1})

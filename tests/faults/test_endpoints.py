@@ -134,7 +134,7 @@ def test_a_larger_budget_on_resuming_searches_on_from_the_checkpoint(api, ticket
 
 
 @pytest.mark.parametrize("status", [400, 500])
-def test_a_row_that_always_fails_is_left_unscored(api, tickets, llm, status):
+def test_a_row_that_always_fails_scores_0(api, tickets, llm, status):
     def refuse_one_row(request):
         is_bad = shown(request)[1] == shown(llm.requests[0])[1]
         return error(status, "Not this one") if is_bad else learner(request)
@@ -145,7 +145,7 @@ def test_a_row_that_always_fails_is_left_unscored(api, tickets, llm, status):
 
     failed = [call for call in stored_calls(api, job["id"]) if call["error"]]
     assert len(failed) > 3
-    assert {(call["row"], call["score"]) for call in failed} == {(failed[0]["row"], None)}
+    assert {(call["row"], call["score"]) for call in failed} == {(failed[0]["row"], 0)}
     assert any("Not this one" in warning["message"] for warning in job["warnings"])
     # Only its first failures are looked into, with retries and a canary.
     assert lost_calls(api, job["id"]) <= (3 * 6 if status == 500 else 3)

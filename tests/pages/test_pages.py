@@ -122,7 +122,7 @@ def test_the_report_opens_with_the_advice_and_gives_the_evidence(page, api, fini
     response = open_report(page, api, finished["id"])
 
     assert sections(page) == [*SECTIONS, "use"]
-    heading = {"ahead": "Ahead of", "level": "Level with", "behind": "Behind"}
+    heading = {"ahead": "Ahead of", "level": "Level with", "unclear": "Unclear", "behind": "Behind"}
     assert page.locator("h1").inner_text().startswith(heading[holdout["advice"]["outcome"]])
     assert page.locator("main p").first.inner_text() == holdout["summary"]
     random, row = holdout["baselines"]["random"], page.locator("tr", has_text="Random examples")
