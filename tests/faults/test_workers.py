@@ -141,9 +141,9 @@ def test_a_job_that_kills_every_worker_fails_and_its_neighbour_survives(
 def test_a_job_that_always_raises_fails_and_its_worker_logs_why(cluster, tickets, llm):
     api = cluster.api
     job_id = api.submit(open_job(llm, tickets))
-    broken = {"budget": 1, "pairs_told": 0, "strategy": {"strategy": "case"}}
+    broken = {"budget": 1, "trials_told": 0, "strategy": {"strategy": "case", "version": 2}}
     with cluster.context.db.writing() as connection:
-        connection.execute(update(checkpoints).values(state=broken, result={"subsets": 0}))
+        connection.execute(update(checkpoints).values(state=broken))
     worker = cluster.worker()
 
     assert api.wait(job_id, "failed")["error"]["code"] == "job_crashed"
