@@ -62,6 +62,10 @@ def resume(
     max_calls: Annotated[
         int | None, typer.Option(metavar="N", help="A new cap, with the calls made so far.")
     ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="The same, of tokens.")
+    ] = None,
+    max_cost: Annotated[float | None, typer.Option(metavar="N", help="The same, of cost.")] = None,
     new_key: Annotated[
         bool, typer.Option("--new-key", help=f"Replace one model's key with {OWN_KEY}.")
     ] = False,
@@ -78,7 +82,9 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a paused job, or follow a running one."""
-    changes: Json = {} if max_calls is None else {"budget": {"max_calls": max_calls}}
+    caps = {"max_calls": max_calls, "max_tokens": max_tokens, "max_cost": max_cost}
+    budget = {name: cap for name, cap in caps.items() if cap is not None}
+    changes: Json = {"budget": budget} if budget else {}
     with scorer_for(metric) as scorer, connect(url) as client:
         job = client.job(job_id)
         if new_key or role:

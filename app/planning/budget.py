@@ -172,30 +172,11 @@ def with_search_limit(allocation: Allocation, most_trials: int) -> Allocation:
     }
 
 
-def ceiling(budget: Budget, allocation: Allocation, stage: Stage, holdout_calls: int) -> Budget:
-    """What the job may have spent in all during a stage, so that later stages keep their part.
-
-    `holdout_calls` have been made already. Tokens and cost are only estimated, so later stages
-    keep their share of those, not their amount.
-    """
-    stages, total = list(allocation), total_of(allocation)
-    later = {name: allocation[name].total for name in stages[stages.index(stage) + 1 :]}
-    if (holdout := later.get("holdout")) and holdout.calls:
-        later["holdout"] = holdout * max(0.0, 1 - holdout_calls / holdout.calls)
-    kept = sum(later.values(), Spend())
-    left: dict[str, float | None] = {"max_calls": budget.max_calls - kept.calls}
-    if budget.max_tokens:
-        left["max_tokens"] = floor(budget.max_tokens * (1 - kept.tokens / max(total.tokens, 1)))
-    if later and not allocation[stage].each.cost:
-        # A free model's share of the cost is nothing, which must not stop its calls.
-        left["max_cost"] = None
-    elif budget.max_cost and total.cost:
-        left["max_cost"] = budget.max_cost * (1 - kept.cost / total.cost)
-    return budget.model_copy(update=left)
-
-
 def spare_trials(limit: Budget, trial: Spend, used: Spend) -> int:
     """How many more trials fit under a ceiling, at what the job's calls have really cost."""
+    if not trial.cost:
+        # A free model's share of the cost is nothing, which must not stop its calls.
+        limit = limit.model_copy(update={"max_cost": None})
     each = used * (trial.calls / used.calls) if used.calls else trial
     return affordable(limit, each, after=used)
 
@@ -205,7 +186,7 @@ def check_budget(budget: Budget, holdout: Spend, before: Spend) -> None:
     needed = holdout + before
     if not needed.calls or affordable(budget, needed):
         return
-    amounts = _amounts(needed)
+    amounts = amounts_of(needed)
     name = next(name for name, limit in budget if limit is not None and limit < amounts[name])
     amount = ceil(amounts[name] * 1e6) / 1e6 if name == "max_cost" else amounts[name]
     message = f"`budget.{name}` is {getattr(budget, name)}, but this job needs {amount}"
@@ -223,7 +204,7 @@ def check_budget(budget: Budget, holdout: Spend, before: Spend) -> None:
 
 def check_covers_usage(budget: Budget, used: Spend) -> None:
     """Refuses a newly given limit that is under what the job has used."""
-    amounts = _amounts(used)
+    amounts = amounts_of(used)
     for name, limit in budget:
         if name in budget.model_fields_set and limit is not None and limit < amounts[name]:
             message = f"The job has used {amounts[name]:g} of `{name}` already, which counts."
@@ -238,5 +219,6 @@ def check_reaches_result(budget: Budget, allocation: Allocation, used: Spend) ->
     check_budget(budget, allocation["holdout"].total, before)
 
 
-def _amounts(spend: Spend) -> dict[str, float]:
+def amounts_of(spend: Spend) -> dict[str, float]:
+    """By the name of the cap that each counts against."""
     return {"max_calls": spend.calls, "max_tokens": spend.tokens, "max_cost": spend.cost}

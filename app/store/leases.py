@@ -11,7 +11,7 @@ from app.store.database import Database
 from app.store.jobs import Activity, set_status
 from app.store.queue import Claim
 from app.store.tables import checkpoints, job_inputs, jobs
-from casebook.schemas.job import Call, Phase, Progress, Spend, Status, Usage
+from casebook.schemas.job import Call, Phase, Progress, Spend, Status
 from casebook.schemas.result import Result
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Notice
@@ -20,17 +20,21 @@ _NO_LIMIT = 2**62
 _HELD = (jobs.c.id == bindparam("job")) & (jobs.c.epoch == bindparam("held_epoch"))
 
 # These run for every call or pull, and building one costs as much as running it.
-_ADDED = {name: jobs.c[name] + bindparam(f"more_{name}") for name in Spend.model_fields}
+_ADDED = {
+    name: jobs.c[name] + bindparam(f"more_{name}")
+    for name in (*Spend.model_fields, "reserved_tokens", "reserved_cost")
+}
 _RESERVE = (
     update(jobs)
     .where(
         _HELD,
         jobs.c.status == "running",
         _ADDED["calls"] <= bindparam("max_calls"),
-        _ADDED["prompt_tokens"] + _ADDED["completion_tokens"] < bindparam("max_tokens"),
-        _ADDED["cost"] < bindparam("max_cost"),
+        jobs.c.prompt_tokens + jobs.c.completion_tokens + _ADDED["reserved_tokens"]
+        <= bindparam("max_tokens"),
+        jobs.c.cost + _ADDED["reserved_cost"] <= bindparam("max_cost"),
     )
-    .values(_ADDED)
+    .values({name: _ADDED[name] for name in ("calls", "reserved_tokens", "reserved_cost")})
 )
 _SETTLE = (
     update(jobs)
@@ -45,12 +49,21 @@ _NEXT_ROUND = update(jobs).where(
 _SAVE = update(checkpoints).where(checkpoints.c.job_id == bindparam("job"))
 
 
+class Charge(NamedTuple):
+    """What a call that has ended does to the job's row."""
+
+    used: Spend = Spend()
+    """Added to the usage. The call itself was counted when it was reserved."""
+    released: Spend = Spend()
+    """The tokens and cost that are no longer reserved."""
+    estimated: bool = False
+
+
 class PaidCall(NamedTuple):
     call: Call
     model: str
     """The key of the model that was asked."""
-    more: Usage
-    """What it adds to the usage, beyond what was reserved."""
+    charge: Charge
 
 
 class LeaseLost(Exception):
@@ -87,20 +100,26 @@ class Lease:
             status = connection.scalar(renewal.returning(jobs.c.status), self._held)
         _require_running(status)
 
-    def reserve(self, spend: Spend, ceiling: Budget) -> bool:
-        """Add to the usage before calls are sent. False if that would pass the ceiling."""
+    def reserve(self, worst: Spend, ceiling: Budget) -> bool:
+        """Count calls, and set their worst case aside. False if that would pass the ceiling."""
         most = {name: _NO_LIMIT if limit is None else limit for name, limit in ceiling}
+        if not worst.cost:
+            most["max_cost"] = _NO_LIMIT
+        more = {
+            "more_calls": worst.calls,
+            "more_reserved_tokens": worst.tokens,
+            "more_reserved_cost": worst.cost,
+        }
         with self._db.writing_once() as connection:
-            if connection.execute(_RESERVE, self._held | most | _sums(spend)).rowcount:
+            if connection.execute(_RESERVE, self._held | most | more).rowcount:
                 return True
             self._check_running(connection)
         return False
 
-    def settle(self, more: Usage) -> None:
-        """Add to the usage."""
-        amounts = _sums(more) | {"more_estimated": more.estimated}
+    def settle(self, charge: Charge) -> None:
+        """For a call that left nothing to store."""
         with self._db.writing_once() as connection:
-            if not connection.execute(_SETTLE, self._held | amounts).rowcount:
+            if not connection.execute(_SETTLE, self._held | _sums([charge])).rowcount:
                 raise LeaseLost
 
     def store(self, paid: Sequence[PaidCall]) -> bool:
@@ -108,8 +127,7 @@ class Lease:
 
         If one is there already, nothing is written and the answer is False. So it may be repeated.
         """
-        used = [each.more for each in paid]
-        amounts = _sums(*used) | {"more_estimated": any(each.estimated for each in used)}
+        amounts = _sums([each.charge for each in paid])
         made = [(each.call, each.model) for each in paid]
         with self._db.writing() as connection:
             if not connection.execute(_PROGRESSED, self._held | amounts).rowcount:
@@ -122,6 +140,13 @@ class Lease:
         query = select(*jobs.c[*Spend.model_fields]).where(_HELD)
         with self._fenced() as connection:
             return Spend(**connection.execute(query, self._held).mappings().one())
+
+    def reserved(self) -> Spend:
+        """Its tokens are not told apart, so all are given as the prompts'."""
+        query = select(jobs.c.reserved_tokens, jobs.c.reserved_cost).where(_HELD)
+        with self._fenced() as connection:
+            tokens, cost = connection.execute(query, self._held).one()
+        return Spend(prompt_tokens=tokens, cost=max(cost, 0))
 
     def outages(self) -> int:
         with self._fenced() as connection:
@@ -204,5 +229,13 @@ def _require_running(status: str | None) -> None:
         raise LeaseLost if status is None else NotRunning(status)
 
 
-def _sums(*spends: Spend | Usage) -> dict[str, float]:
-    return {f"more_{name}": sum(getattr(each, name) for each in spends) for name in _ADDED}
+def _sums(charges: Sequence[Charge]) -> dict[str, float]:
+    used = {
+        f"more_{name}": sum(getattr(each.used, name) for each in charges)
+        for name in Spend.model_fields
+    }
+    return used | {
+        "more_reserved_tokens": -sum(each.released.tokens for each in charges),
+        "more_reserved_cost": -sum(each.released.cost for each in charges),
+        "more_estimated": any(each.estimated for each in charges),
+    }

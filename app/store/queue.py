@@ -108,6 +108,8 @@ def claim(
             update(jobs)
             .where(jobs.c.id == chosen)
             .values(epoch=jobs.c.epoch + 1, lease_until=db.now + seconds, crashes=_crashes())
+            # What is still reserved is for replies that were lost, and nobody has their counts.
+            .values(estimated=jobs.c.estimated | (jobs.c.reserved_tokens > 0))
             .returning(*jobs.c["id", "tenant", "epoch", "crashes", "outages"])
         ).one()
         set_status(db, connection, row.id, ["queued"], "running")

@@ -35,7 +35,7 @@ def test_the_estimate_is_close_to_what_the_job_spends(api, dataset, llm):
     ids=["overestimated", "underestimated"],
 )
 @pytest.mark.parametrize("cap", ["max_tokens", "max_cost"])
-def test_a_token_or_cost_cap_is_used_and_passed_only_by_calls_in_flight(
+def test_a_token_or_cost_cap_is_mostly_used_and_never_passed(
     api, dataset, llm, cap, prompt_tokens, tokens
 ):
     llm.behaviour = counting(prompt_tokens)
@@ -45,8 +45,8 @@ def test_a_token_or_cost_cap_is_used_and_passed_only_by_calls_in_flight(
 
     spent = job["usage"]["prompt_tokens"] + job["usage"]["completion_tokens"]
     assert job["stop_reason"] == "budget"
-    assert 0.8 * tokens < spent <= tokens + 8 * (prompt_tokens + 2)
-    assert api.result(job["id"])["holdout"]["rows"] >= 2
+    assert 0.8 * tokens < spent <= tokens
+    assert api.result(job["id"])["holdout"]["rows"] >= 9
 
 
 def test_missing_token_counts_are_estimated_and_labelled(api, dataset, llm):
@@ -105,17 +105,18 @@ def test_a_lost_reply_counts_toward_the_token_cap(api, dataset, llm):
 
     sent = sum(completion(request, "")["usage"]["prompt_tokens"] for request in llm.requests)
     assert job["usage"]["estimated"]
-    assert sent < 1.1 * 15_000
+    assert sent <= 15_000
 
 
 def test_a_free_search_is_not_stopped_by_a_costly_target(api, dataset, llm):
     with MockLlm(counting(2000)) as costly:
         target = {"base_url": costly.url, "model": "costly", "price": PRICE}
         free, budget = {"price": {"input": 0, "output": 0}}, {"max_cost": 15}
-        job = api.run(job_body(llm, dataset=dataset, llm=free, target_llm=target, budget=budget))
+        body = job_body(llm, dataset=dataset, llm=free, target_llm=target, budget=budget)
+        job = api.run(body, "paused")
 
     assert len(llm.requests) >= 100
-    assert job["usage"]["cost"] <= 15 + 8 * 2.006
+    assert job["phase"] == "holdout" and job["usage"]["cost"] <= 15
 
 
 def test_roles_on_one_named_endpoint_share_its_concurrency(tmp_path, llm):

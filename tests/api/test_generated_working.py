@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from tests.support.mock_llm import MockLlm, error
+from tests.support.providers import Meter, thinker
 from tests.support.service import ok, refusal
 from tests.support.tickets import chance, job_body, label_of, repeats, shown
 
@@ -120,7 +121,22 @@ def test_a_dear_teacher_keeps_to_the_cost_cap_beside_a_free_model(api, sums, llm
 
     job = ok(api.get(f"/v1/jobs/{api.submit(body)}", params={"wait": 100}))
 
-    assert 0.04 < job["usage"]["cost"] < 0.05 + 0.005 and len(teacher.requests) < 14
+    assert 0.04 < job["usage"]["cost"] <= 0.05 and len(teacher.requests) < 14
+
+
+@pytest.mark.parametrize("thinking", [0, 500], ids=["short working", "long working"])
+def test_teaching_64_rows_at_once_under_a_cost_cap_succeeds(api, sums, llm, teacher, thinking):
+    price = {"input": 1, "output": 4}
+    teacher.behaviour = meter = Meter(thinker(teaching, thinking), price)
+    body = taught(llm, teacher, sums, budget={"max_calls": 200})
+    for role in ("llm", "teacher_llm"):
+        body[role] |= {"price": price, "concurrency": 64}
+    cap = body["budget"]["max_cost"] = ok(api.post("/v1/jobs/estimate", json=body))["cost"] / 2
+
+    job = api.run(body)
+
+    assert meter.cost < job["usage"]["cost"] <= cap
+    assert api.result(job["id"])["holdout"]["rows"] == 3
 
 
 def test_a_named_row_whose_working_is_wrong_shows_its_answer_alone(api, sums, llm, teacher):

@@ -70,9 +70,9 @@ def test_hidden_thinking_counts_against_the_cost_cap(api, dataset, llm):
     model = {"price": {"input": 0, "output": 10}, "concurrency": 1}
     one_call = (THINKING + 10) * 10 / 1e6
 
-    job = api.run(job_body(llm, dataset=dataset, llm=model, budget={"max_cost": 0.2}))
+    job = api.run(job_body(llm, dataset=dataset, llm=model, budget={"max_cost": 0.6}))
 
-    assert (len(llm.requests) - 2) * one_call < job["usage"]["cost"] <= 0.2 + one_call
+    assert (len(llm.requests) - 2) * one_call < job["usage"]["cost"] <= 0.6
 
 
 def test_a_job_whose_replies_are_all_filtered_says_so(api, dataset, llm):

@@ -6,10 +6,10 @@ import pytest
 
 from app.store import calls, keys, queue
 from app.store.database import Database
-from app.store.leases import Lease, PaidCall
+from app.store.leases import Charge, Lease, PaidCall
 from casebook.errors import Unavailable
 from casebook.prompting.recipe import ZERO_SHOT
-from casebook.schemas.job import Call, Progress, Usage
+from casebook.schemas.job import Call, Progress, Spend
 from casebook.schemas.result import Result
 from tests.faults.forks import Fork
 from tests.faults.trial import Hold, open_job, outcome, roomy_job, until
@@ -88,7 +88,9 @@ def test_calls_that_are_stored_twice_are_counted_once(cluster, tickets, llm):
     job_id, db = cluster.api.submit(open_job(llm, tickets)), cluster.context.db
     lease = Lease(db, queue.claim(db, {}, 60))
     paid = [
-        PaidCall(Call(split="validation", subset=[], row=row), "model", Usage(prompt_tokens=10))
+        PaidCall(
+            Call(split="validation", subset=[], row=row), "model", Charge(Spend(prompt_tokens=10))
+        )
         for row in range(3)
     ]
 

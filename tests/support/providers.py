@@ -84,3 +84,41 @@ def ollama(model: Behaviour, context: int) -> Behaviour:
         return Response(body=completion(left, model(left)))
 
     return behaviour
+
+
+def thinker(answer: Behaviour, thinking: int) -> Behaviour:
+    """Thinks for so many tokens first, and stops at the output cap."""
+
+    def behaviour(request: Request) -> Response:
+        cap, body = cap_of(request.body), completion(request, answer(request))
+        written = thinking + body["usage"]["completion_tokens"]
+        if written > cap:
+            body, written = completion(request, None, "length"), cap
+        usage = {"prompt_tokens": body["usage"]["prompt_tokens"], "completion_tokens": written}
+        return Response(body=body | {"usage": usage}, delay=0.01)
+
+    return behaviour
+
+
+class Meter:
+    """Keeps the provider's own bill, for a behaviour that gives a whole body."""
+
+    def __init__(self, behaviour: Behaviour, price: dict) -> None:
+        self._behaviour = behaviour
+        self._price = price
+        self._billed = []
+
+    def __call__(self, request: Request) -> Response:
+        response = self._behaviour(request)
+        usage = response.body["usage"]
+        self._billed.append((usage["prompt_tokens"], usage["completion_tokens"]))
+        return response
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(sum, self._billed))
+
+    @property
+    def cost(self) -> float:
+        read, written = self._price["input"], self._price["output"]
+        return sum(read * tokens[0] + written * tokens[1] for tokens in self._billed) / 1e6

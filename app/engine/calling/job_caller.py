@@ -1,22 +1,25 @@
 """Calls one model for a job: pays from its ledger, and decides what each failure means for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from app.answering.caller import FREE_TO_RETRY, OF_EITHER, Attempt, Caller
 from app.engine.calling.ledger import Ledger
 from app.engine.calling.stop_signal import Outage, Stop, StopSignal
 from app.engine.calling.throttle import Throttle
+from app.engine.calling.worst_case import WorstCase
 from app.models.language_model import CallFailed, Fault, LanguageModel, Reply
 from app.models.retry import ATTEMPTS, LONGEST_WAIT
 from app.planning.budget import Stage
-from casebook.schemas.job import JobError, Usage
-from casebook.schemas.llm import FREE, LlmSpec, Role
+from app.planning.spending import Reservation
+from app.store.leases import Charge
+from casebook.schemas.job import JobError, Spend
+from casebook.schemas.llm import FREE, LlmSpec, Price, Role
 from casebook.schemas.prompt import Prompt
 
 
-@dataclass(frozen=True)
+@dataclass
 class JobPayer:
     """Pays for one call from a stage's part of the budget."""
 
@@ -25,17 +28,22 @@ class JobPayer:
     throttle: Throttle
     role: Role
     llm: LlmSpec
+    worst_case: WorstCase
     stage: Stage
     is_hopeless: Callable[[], bool]
+    reserved: Reservation = field(init=False)
+    """For its last attempt. After a reply, it is held until that is stored."""
 
     async def send(self, attempt: Attempt, prompt: Prompt) -> Reply:
         async with self.throttle.turn():
-            await self.ledger.reserve(self.stage)
+            cap = await self._reserve(prompt)
         try:
             reply = await attempt()
         except CallFailed as failure:
+            self.worst_case.learn(prompt, cap, failure)
             await self._account_for(failure, prompt)
             raise
+        self.worst_case.learn(prompt, cap, reply)
         self.ledger.pace.answered()
         return reply
 
@@ -51,18 +59,36 @@ class JobPayer:
         curable = has_worked or fault in (Fault.KEY, Fault.CREDIT, Fault.UNAVAILABLE)
         return self.signal.send(Stop("paused" if curable else "failed", self._error(failure)))
 
-    def usage_of(self, outcome: Reply | CallFailed) -> Usage:
-        return Usage(
-            prompt_tokens=outcome.prompt_tokens,
-            completion_tokens=outcome.completion_tokens,
-            cost=(self.llm.price or FREE).cost(
-                outcome.prompt_tokens,
-                outcome.completion_tokens,
-                outcome.cached_tokens,
-                outcome.cache_write_tokens,
-            ),
-            estimated=outcome.estimated,
-        )
+    def charge_for(self, outcome: Reply | CallFailed) -> Charge:
+        """What the last attempt used, in the place of its worst case."""
+        read, written = outcome.prompt_tokens, outcome.completion_tokens
+        cost = self._price.cost(read, written, outcome.cached_tokens, outcome.cache_write_tokens)
+        used = Spend(prompt_tokens=read, completion_tokens=written, cost=cost)
+        return Charge(used, self.reserved.worst, outcome.estimated)
+
+    @property
+    def _price(self) -> Price:
+        """An unknown price adds nothing. The job then shows no cost, and has no cap on it."""
+        return self.llm.price or FREE
+
+    async def _reserve(self, prompt: Prompt) -> int:
+        """Reserves the worst case under the output cap that will be sent, and gives that cap."""
+        each = self.ledger.allocation[self.stage].each
+        expected = self._spend(prompt.tokens, each.completion_tokens // max(each.calls, 1))
+        cap = self.worst_case.output_cap(prompt)
+        while True:
+            worst = self.worst_case.of(prompt, cap, self._price)
+            self.reserved = Reservation(self.stage, worst, expected)
+            await self.ledger.reserve(self.reserved)
+            # Another call may have raised the cap while this one waited.
+            reserved_cap, cap = cap, self.worst_case.output_cap(prompt)
+            if cap <= reserved_cap:
+                return cap
+            await self.ledger.give_back(self.reserved)
+
+    def _spend(self, read: int, written: int) -> Spend:
+        cost = self._price.cost(read, written)
+        return Spend(prompt_tokens=read, completion_tokens=written, cost=cost)
 
     def _error(self, failure: CallFailed) -> JobError:
         message = failure.message
@@ -81,13 +107,13 @@ class JobPayer:
             if failure.retry_after > LONGEST_WAIT:
                 self.signal.send(Outage(self._error(failure)))
         if not failure.billed:
-            await self.ledger.give_back(self.stage)
+            await self.ledger.give_back(self.reserved)
         elif failure.prompt_tokens or failure.completion_tokens:
-            await self.ledger.settle(self.usage_of(failure))
+            await self.ledger.write_off(self.reserved, self.charge_for(failure))
         else:
-            # No count came back, but the prompt may have been read and billed.
-            cost = (self.llm.price or FREE).cost(prompt.tokens, 0)
-            await self.ledger.settle(Usage(prompt_tokens=prompt.tokens, cost=cost, estimated=True))
+            # No count came back. The prompt is taken to be billed, and the rest stays reserved.
+            read = self._spend(prompt.tokens, 0)
+            await self.ledger.write_off(self.reserved, Charge(read, read, estimated=True))
 
 
 class JobCaller(Caller[JobPayer]):
@@ -106,6 +132,7 @@ class JobCaller(Caller[JobPayer]):
     ) -> None:
         """`in_doubt` says that the endpoint may be down, though it has worked."""
         super().__init__(model, backoff, has_worked=has_worked, is_up=has_worked and not in_doubt)
+        self.worst_case = WorstCase(model)
         self._plain_prompt = plain_prompt
         self._was_in_doubt = has_worked and in_doubt
 
@@ -118,7 +145,7 @@ class JobCaller(Caller[JobPayer]):
             if failure.fault in OF_EITHER:
                 raise payer.stop(failure, self.has_worked) from None
         else:
-            await payer.ledger.settle(payer.usage_of(reply))
+            await payer.ledger.write_off(payer.reserved, payer.charge_for(reply))
 
     async def _persist(self, attempt: Attempt, payer: JobPayer) -> Reply:
         # An endpoint that has been down for a whole slice is not worth a whole round of retries.

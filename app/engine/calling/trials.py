@@ -19,17 +19,19 @@ from app.engine.calling.throttle import throttles
 from app.models.endpoints import dialect_of
 from app.models.language_model import CallFailed, Fault, Reply
 from app.planning.budget import SPLIT_OF, Stage
+from app.planning.spending import Reservation
 from app.store import calls
 from app.store.calls import CallKey, CallResult
 from app.store.database import Database
-from app.store.leases import PaidCall
+from app.store.leases import Charge, PaidCall
 from casebook.prompting.compose import Composed
-from casebook.schemas.job import Call, Job, Usage
+from casebook.schemas.job import Call, Job
 from casebook.schemas.llm import ROLES, Role
 from casebook.schemas.prompt import Prompt
 
 UNPAID = CallResult(None, None, "budget")
 """Not stored: with a larger budget the trial can still be run."""
+_NO_CHARGE = Charge()
 
 
 class Trials:
@@ -146,12 +148,11 @@ class Trials:
             try:
                 reply = await self._callers[role].call(prompt, temperature, payer)
             except CallFailed as failure:
-                call = await self._keep(
-                    key, failed(failure.notice, is_outage=_is_outage(failure)), Usage()
-                )
+                reading = failed(failure.notice, is_outage=_is_outage(failure))
+                call = await self._keep(key, reading)
             else:
                 reading = await _read_safely(read, reply) | {"reply": reply.text}
-                call = await self._keep(key, reading, payer.usage_of(reply))
+                call = await self._keep(key, reading, payer.charge_for(reply), payer.reserved)
             await self._keep_dialect(role)
         await self._warn(call, cut_off=reply is not None and reply.cut_off)
         if reply and not (key.judge or key.wording or key.against):
@@ -160,21 +161,30 @@ class Trials:
 
     def _payer(self, role: Role, stage: Stage, is_hopeless: Callable[[], bool]) -> JobPayer:
         throttle, llm = self._throttles[role], self._llms[role]
-        return JobPayer(self._ledger, self._signal, throttle, role, llm, stage, is_hopeless)
+        worst_case = self._callers[role].worst_case
+        return JobPayer(
+            self._ledger, self._signal, throttle, role, llm, worst_case, stage, is_hopeless
+        )
 
     async def _keep_grade(self, key: CallKey, get: Callable[[], Awaitable[Reading]]) -> CallResult:
         if key not in self.results:
             self._ledger.has_progressed = True
-            await self._warn(await self._keep(key, await get(), Usage()), cut_off=False)
+            await self._warn(await self._keep(key, await get()), cut_off=False)
         return self.results[key]
 
-    async def _keep(self, key: CallKey, reading: Reading, usage: Usage) -> Call:
+    async def _keep(
+        self,
+        key: CallKey,
+        reading: Reading,
+        charge: Charge = _NO_CHARGE,
+        reserved: Reservation | None = None,
+    ) -> Call:
         tokens = {
-            "prompt_tokens": usage.prompt_tokens,
-            "completion_tokens": usage.completion_tokens,
+            "prompt_tokens": charge.used.prompt_tokens,
+            "completion_tokens": charge.used.completion_tokens,
         }
         call = Call.model_validate(key._asdict() | reading | tokens, extra="ignore")
-        await self._ledger.store(PaidCall(call, key.model, usage))
+        await self._ledger.store(PaidCall(call, key.model, charge), reserved)
         self.results[key] = CallResult.of(call)
         self._streak.add(call)
         return call

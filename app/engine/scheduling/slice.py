@@ -68,7 +68,7 @@ class Slice:
     async def _run(self) -> None:
         db, claim, signal = self._context.db, self._claim, StopSignal()
         job, inputs = jobs.get(db, claim.tenant, claim.job_id), jobs.inputs(db, claim.job_id)
-        ledger = Ledger(self._lease, job, inputs.plan)
+        ledger = Ledger(self._lease, job, inputs.plan, signal)
 
         async def run_job() -> Result:
             after_outage = claim.outages > 0

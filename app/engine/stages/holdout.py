@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.engine.calling.trials import UNPAID
 from app.engine.stages.job_run import AnyRun
+from app.evaluation.advice import LEAST_SCORED
 from app.evaluation.holdout_scores import HeldOutRows, RowScores, judge_holdout
 from app.pools.loading import EmbeddedRows
 from app.scoring.field_scores import field_scores
@@ -69,6 +71,10 @@ async def score_holdout(
         name: _row_scores(await run.wait_for(tasks), baselines[name].recipe, tasks == ours)
         for name, tasks in theirs.items()
     }
+    by_row = zip(ours, *theirs.values(), strict=True)
+    paid = sum(all(trial.result() != UNPAID for trial in trials) for trials in by_row)
+    if paid < len(rows):
+        run.ledger.check_enough("score the holdout", paid, LEAST_SCORED * len(rows))
     about = HeldOutRows(
         expected,
         has_labels=bool(task.labels),

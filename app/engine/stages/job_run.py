@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -64,9 +65,12 @@ async def open_run(
     """Connects a job's models. If the block fails, the calls in flight are stored first."""
     db, task, backoff = context.db, job.spec.task, context.settings.backoff_seconds
     results = await asyncio.to_thread(calls.results, db, job.id)
-    ledger.holdout_calls = sum(
-        key.split == "holdout" and not each.inherited and not (key.judge and job.spec.scorer)
-        for key, each in results.items()
+    await ledger.open(
+        Counter(
+            key.split
+            for key, each in results.items()
+            if not each.inherited and not (key.judge and job.spec.scorer)
+        )
     )
     rows = await asyncio.to_thread(datasets.all_rows, db, inputs.plan.pool.dataset)
 

@@ -168,7 +168,7 @@ class Usage(Totals):
     """`calls` counts every call that could be billed, those in flight included."""
 
     estimated: bool = False
-    """The endpoint left out some token counts, so these include our estimates."""
+    """Some token counts were left out by the endpoint, or lost, so these are not exact."""
 
 
 class JobError(Notice):

@@ -91,9 +91,9 @@ class Budget(Value):
     max_calls: Annotated[int, Field(ge=1, le=limits.JOB_CALLS)] = 1000
     """A hard cap on every call of the job that could be billed."""
     max_tokens: Annotated[int, Field(ge=1, le=10**12)] | None = None
-    """Prompt and completion tokens together. May overshoot by the calls in flight."""
+    """Prompt and completion tokens together. A call is sent only if its worst case fits."""
     max_cost: Annotated[float, Field(gt=0, le=1e9)] | None = None
-    """At the prices in `llm.price`. May overshoot by the calls in flight."""
+    """At each model's `price`. A call is sent only if its worst case fits."""
 
 
 class ScorerSpec(Value):

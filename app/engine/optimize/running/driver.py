@@ -9,6 +9,8 @@ from app.engine.calling.trials import UNPAID
 from app.engine.optimize.running.baselines import EarlyBaselines
 from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.engine.optimize.running.setup_check import SetupCheck
+from app.evaluation.advice import LEAST_SCORED
+from app.planning.budget import Stage
 from app.selection.bandit import Bandit, Outcome, Pull
 from app.store.calls import CallResult
 
@@ -16,6 +18,8 @@ ArmT_contra = TypeVar("ArmT_contra", contravariant=True)
 ArmT = TypeVar("ArmT")
 Started = list[asyncio.Task[CallResult] | None]
 """A pull's trials, row by row. None for a row that it is not scored on."""
+_LEAST_PART = 0.1
+"""Of a stage's planned calls. A choice on fewer is not worth the holdout's cost."""
 
 
 class Arms(Protocol[ArmT_contra]):
@@ -36,7 +40,9 @@ class Driver:
         self._concurrency = data.concurrency
         self._early = EarlyBaselines(run, data)
 
-    async def drive(self, bandit: Bandit[ArmT], arms: Arms[ArmT], allowance: int) -> bool:
+    async def drive(
+        self, bandit: Bandit[ArmT], arms: Arms[ArmT], stage: Stage, allowance: int
+    ) -> bool:
         """Pulls until the bandit stops. False if the stage's money ran out first."""
         started = deque([await arms.start(pull) for pull in bandit.pending])
         is_paid, is_winding_down = True, False
@@ -52,7 +58,9 @@ class Driver:
             pull, trials = bandit.pending[0], started.popleft()
             await self._run.wait_for(filter(None, trials))
             results = [trial.result() if trial else None for trial in trials]
-            is_paid = is_paid and UNPAID not in results
+            if UNPAID in results:
+                self._check_enough(stage)
+                is_paid = False
             outcome = arms.outcome(pull, results)
             bandit.tell(outcome)
             await arms.checkpoint(pull, outcome)
@@ -66,3 +74,12 @@ class Driver:
         is_last = bandit.spent >= allowance
         has_few = sum(len(pull.rows) for pull in bandit.pending) < self._concurrency
         return self.setup_check.is_satisfied and (is_last or has_few)
+
+    def _check_enough(self, stage: Stage) -> None:
+        """Pauses before the bandit is told, so that a larger budget takes up the same pulls."""
+        ledger, what = self._run.ledger, "choose a prompt and score the holdout"
+        made = sum(key.split == "validation" for key in self._run.trials.results)
+        needed = max(_LEAST_PART * ledger.allocation[stage].total.calls, 1)
+        ledger.check_enough(what, made, needed)
+        if not ledger.spending.can_pay_for_holdout(LEAST_SCORED):
+            raise ledger.pause_for_budget(what)

@@ -75,7 +75,7 @@ class RecipeRace:
             self._update(allowance=allowance)
             was_paid = await self._drive("generator", allowance)
             # The search may have left some, and recipes that agree on a row share its call.
-            spare = await self._run.ledger.spare_trials("generator")
+            spare = self._run.ledger.spare_trials("generator")
             # A last round that leaves most of the endpoint idle is not worth its time.
             fewest = max(PULL_ROWS, data.concurrency // 4)
             if not was_paid or self._race.spent < allowance or spare < fewest:
@@ -111,7 +111,7 @@ class RecipeRace:
     async def _drive(self, stage: Stage, allowance: int) -> bool:
         self._stage = stage
         await self._store()
-        return await self._driver.drive(self._race, self, allowance)
+        return await self._driver.drive(self._race, self, stage, allowance)
 
     async def _store(self) -> None:
         self._update(race=self._race.dump())

@@ -60,7 +60,7 @@ class SubsetSearch:
         limit = self._run.plan.inherited_trials + trials if trials else inf
         while self._is_paid:
             allowance = int(min(limit, self._budget))
-            self._is_paid = await self._driver.drive(self._strategy, self, allowance)
+            self._is_paid = await self._driver.drive(self._strategy, self, "search", allowance)
             if not self._is_paid or self._strategy.stop_reason != "budget":
                 return
             if trials and self._strategy.ranking():
@@ -123,7 +123,7 @@ class SubsetSearch:
 
     async def _extend_budget(self) -> bool:
         """Searches on if calls came cheaper than estimated, or were refused unbilled."""
-        spare = await self._run.ledger.spare_trials("search")
+        spare = self._run.ledger.spare_trials("search")
         budget = min(self._strategy.spent + spare, _MOST_EXTENDED * self._planned)
         if budget < self._budget + _LEAST_EXTENSION:
             return False

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from app.engine.calling.stop_signal import Stop
+from app.engine.calling.trials import UNPAID
 from app.engine.optimize.running.data import OptimizeRun
 from app.scoring.working import working_in
 from app.store import calls, datasets
@@ -27,13 +28,16 @@ async def teach(run: OptimizeRun) -> None:
         instruction = f"{task.instruction}\nWork step by step before you answer."
         task = task.model_copy(update={"instruction": instruction})
     pool = Pool(task, rows)
+    results = []
     for batch in (plan.taught_rows[:_FIRST_ROWS], plan.taught_rows[_FIRST_ROWS:]):
         asked = (compose(ZERO_SHOT, pool, Query(rows[row], number=row)) for row in batch)
-        await run.wait_for(run.trials.start("prepare", each) for each in asked)
+        results += await run.wait_for(run.trials.start("prepare", each) for each in asked)
         made = await asyncio.to_thread(calls.of_prompt, db, job.id, "pool", ())
         if not (working := _kept(made)):
             break
     if len(working) < search.subset_size:
+        if UNPAID in results:
+            raise ledger.pause_for_budget("write working for a prompt's examples")
         raise Stop("failed", _too_little(len(working), search.subset_size, made))
     if bare := sorted(search.named_rows - working.keys()):
         await ledger.warn(
