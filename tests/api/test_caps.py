@@ -63,7 +63,9 @@ def test_a_holdout_that_the_cap_cannot_pay_for_pauses_the_job(api, dataset, llm)
 
     llm.behaviour = dear_target
     target = {"base_url": llm.url, "model": "big", "price": PRICE}
-    body = short_job(llm, dataset=dataset, llm=WIDE, target_llm=target, budget={"max_cost": 0.2})
+    # A search that costs money could be the first to find that the holdout cannot be paid for.
+    free = {"price": {"input": 0, "output": 0}}
+    body = short_job(llm, dataset=dataset, llm=free, target_llm=target, budget={"max_cost": 0.2})
 
     job = api.run(body, "paused")
 

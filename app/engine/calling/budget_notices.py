@@ -37,4 +37,4 @@ def over_estimate(spending: Spending) -> Notice:
 def _amount(amount: float) -> str:
     if amount >= 100 or amount == round(amount):
         return f"{amount:,.0f}"
-    return f"{amount:.2f}" if amount >= 0.1 else f"{amount:.2g}"
+    return f"{amount:.2f}" if amount >= 0.1 else f"{amount:.6f}".rstrip("0")
