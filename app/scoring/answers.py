@@ -7,6 +7,7 @@ from string import ascii_uppercase
 
 from app.scoring import replies
 from app.scoring.choices import opens_with_option, read_option
+from app.scoring.cleaning import clean_reply
 from app.scoring.formulas import is_formula
 from app.scoring.json_answers import find_json, json_fields
 from app.scoring.labels import label_set
@@ -16,7 +17,7 @@ from app.scoring.patterns import apply_pattern
 from app.scoring.results import concluding_number, stated_number
 from app.scoring.tag_reading import read_tags, tag_set
 from app.scoring.text import canonical, normalise, unwrap, words
-from app.scoring.thinking import without_thinking
+from app.scoring.thinking import names_thinking
 from app.scoring.tool_replies import answer_in
 from casebook.prompting.conversation import text_of, turns_in
 from casebook.prompting.fields import find_options, input_values
@@ -39,9 +40,10 @@ def extract_answer(task: Task, reply: str, row: Row) -> str | None:
     """The reply's answer to the row's input, or None if it gives no single, readable one."""
     # The readers get the input alone, so that a scored row is read just as a served one is.
     query = {name: field_value(row, name) for name in task.input_fields}
-    reply = reply.strip()
+    if reply.strip() not in task.labels and not _needs_raw_reply(task):
+        reply = clean_reply(reply)
     if task.structure and not task.extract:
-        reply = answer_in(task, without_thinking(reply).strip()).strip()
+        reply = answer_in(task, reply).strip()
     if (label := " ".join(reply.split())) in task.labels and not task.extract:
         return label  # whatever marks it may hold
     reply = own_part(task, reply, _repeatable(task, query))
@@ -57,6 +59,12 @@ def vote(task: Task, answers: Sequence[str | None]) -> int:
     meanings = {n: _meaning(task, answer) for n, answer in enumerate(answers) if answer is not None}
     votes = Counter(meanings.values())
     return max(meanings, key=lambda n: votes[meanings[n]], default=0)
+
+
+def _needs_raw_reply(task: Task) -> bool:
+    """Whether the caller's pattern finds its way by tags or tokens that cleaning takes out."""
+    pattern = task.extract or ""
+    return names_thinking(pattern) or any(part in pattern for part in (r"<\|", "assistantfinal"))
 
 
 def _repeatable(task: Task, query: Row) -> dict[str, str]:
@@ -228,6 +236,12 @@ def _read_text(task: Task, reply: str, row: Row) -> str | None:
     return spans[0] if spans else replies.without_cue(reply)
 
 
+def _read_for_scorer(task: Task, reply: str, row: Row) -> str | None:
+    """The answer for a caller's scorer, which is likely to run it."""
+    text = _read_text(task, reply, row) or ""
+    return replies.code_in(text) if task.reading == "answer" else text
+
+
 _READERS: dict[str, Callable[[Task, str, Row], str | None]] = {
     "exact": _read_exact,
     "number": _read_number,
@@ -235,5 +249,5 @@ _READERS: dict[str, Callable[[Task, str, Row], str | None]] = {
     "token_f1": _read_text,
     "json": _read_json,
     "judge": _read_text,
-    "remote": _read_text,
+    "remote": _read_for_scorer,
 }

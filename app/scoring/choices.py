@@ -6,25 +6,25 @@ from app.scoring import phrases
 from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, same_number
 from app.scoring.results import stated_number
-from app.scoring.text import one_width
+from app.scoring.text import plain_characters
 from casebook.prompting.options import Options
 
 _KEY = r"[A-Za-z0-9]"
 _OPENING_KEY = re.compile(
     rf"[\s*_`\"'(\[$]*(?:\\text(?:bf)?\{{\(?)?(?i:option |choice )?({_KEY})[*_`\"'$]*"
-    r"(?:$| ?[)\]}]|[.:,](?!\w)| [-–—=(]| (?:is|because|since)\b)"
+    r"(?:$| ?[)\]}]|[.:,](?!\w)| [-=(]| (?:is|because|since)\b)"
 )
 _KEY_IN_PROSE = re.compile(
     r"(?<![\w(])\(([A-Z])\)|(?<![^\s*])([A-Z])\)|\*\*([A-Z])\*\*"
-    r"|(?i:\b(?:option|choice|choose|pick|with|is) )([A-Z])\b(?! [a-z]*[^a-z —–(])(?!['’])"
+    r"|(?i:\b(?:option|choice|choose|pick|with|is) )([A-Z])\b(?! [a-z]*[^a-z (-])(?!')"
 )
 _HEDGE = re.compile(
     r"(?:\bor|\band|\bmaybe|\bpossibly|[,/&、]) ?(?i:option )?[(*$]*([A-Z])(?:[).*$,]|$)"
 )
-_LONE_LETTER = re.compile(r"(?<![A-Za-zÀ-ɏ\d°'’])[A-Z](?![A-Za-zÀ-ɏ\d'’])")
-_CLAUSE_END = re.compile(r"[*$)\"”]{0,3}(?:$|[.,;:!]| ?[^\x00-\x7f]| [^\W\d]{1,20}[.!]?$)")
+_LONE_LETTER = re.compile(r"(?<![A-Za-zÀ-ɏ\d°'])[A-Z](?![A-Za-zÀ-ɏ\d'])")
+_CLAUSE_END = re.compile(r"[*$)\"]{0,3}(?:$|[.,;:!]| - | ?[^\x00-\x7f]| [^\W\d]{1,20}[.!]?$)")
 _NEGATION = phrases.compiled(phrases.NEGATION)
-_DENIED = re.compile(r"(?:\bnot|n['’]t)(?: be)?[ (*]*$", re.IGNORECASE)
+_DENIED = re.compile(r"(?:\bnot|n't)(?: be)?[ (*]*$", re.IGNORECASE)
 _RULED_OUT = re.compile(r"[)* ]*is (?:not|wrong|incorrect)")
 
 
@@ -43,7 +43,7 @@ def read_option(options: Options, line: str) -> str | None:
     """The key of the one option that a line picks. A letter counts for more than its text."""
     if key := match_option(options, line):
         return key
-    line = one_width(line)
+    line = plain_characters(line)
     keys = _keys_in(options, line)
     if keys:
         return keys.pop() if len(keys) == 1 else None

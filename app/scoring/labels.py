@@ -1,5 +1,6 @@
 """Which of a fixed set of labels a piece of text gives."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,19 +11,21 @@ import regex
 
 from app.scoring import phrases
 from app.scoring.replies import SPAN
-from app.scoring.text import UNSPACED, canonical, one_width, peelings, unwrap
+from app.scoring.text import UNSPACED, canonical, peelings, plain_characters, short_decimals, unwrap
 from casebook.prompting.text import fold
 
 _SEPARATORS = re.compile(r"(?<=[^\W_])(?:\\_|[_ -])+(?=[^\W_])")
+_PATH_JOINT = re.compile(r" ?(->|::|[>›»→/|:\\]| - ) ?(?=\w)")
+_PLUS = re.compile(r"(?<![\w+])\+(?=\d)")
 # A label does not begin or end inside a longer word or number. Chinese has no such borders,
 # and Korean joins its endings on.
 _WORD = rf"[[\w+#]--[{UNSPACED}_]]"
-_BEFORE = rf"(?<!{_WORD}|[-−.]|\d[,:/])"
-_AFTER = rf"(?!(?!\p{{Hangul}}){_WORD}|[-'’.]\w|[,:/]\d|-(?!\S))"
-_MARKUP = " *_`\"'“”‘’«»「」[]【】$„"
+_BEFORE = rf"(?<!{_WORD}|[-.]|\d[,:/])"
+_AFTER = rf"(?!(?!\p{{Hangul}}){_WORD}|[-'.]\w|[,:/]\d|-(?!\S))"
+_MARKUP = " *_`\"'«»「」[]【】$"
 
 _IDENTIFIER = re.compile(r"[*`\"']{0,3}[\w-]+[*`\"'.]{0,4}", re.ASCII)
-_CLAUSE_BREAK = phrases.compiled(rf"[.,;:!?\n(。、—–।،؟]| - |{phrases.BECAUSE}")
+_CLAUSE_BREAK = phrases.compiled(rf"[.,;:!?\n(。、—।،؟]|{phrases.BECAUSE}")
 _NEGATION = phrases.compiled(phrases.NEGATION)
 _BOUND_BEFORE = phrases.compiled(rf"(?:(?<![-=\w])[<>]=?|[≤≥±]|{phrases.BOUND_BEFORE}) ?\Z")
 _BOUND_AFTER = phrases.compiled(rf" ?{phrases.BOUND_AFTER}")
@@ -36,13 +39,13 @@ _ALTERNATIVE = re.compile(
 )
 # These words state a label, which tells it from others that the same reply only speaks of.
 _LEAD_IN = re.compile(
-    r"(?:^[-•#\d)]*|\b(?:is|are|it['’]s|was|be|as|say|choose|pick|to|under|into|so|therefore|"
+    r"(?:^[-•#\d)]*|\b(?:is|are|it's|was|be|as|say|choose|pick|to|under|into|so|therefore|"
     r"seems|sounds|looks|expresses|has)|[是为])"
     r"(?: ?\b(?:a|an|the|about|clearly|definitely|mostly|most|likely|probably|overall|"
     r"very|strongly|quite|like))*$"
 )
 _LEAD_OUT = re.compile(
-    r"$|[.,;:!\n()}。，；：！—–\U0001f300-\U0001faff]|- |(?:because|since|as|given|due|based|"
+    r"$|[.,;:!\n()}。，；：！—\U0001f300-\U0001faff]|- |(?:because|since|as|given|due|based|"
     r"overall|label|category|class|intent|sentiment|tone|topic|team|department|issue|review|"
     r"message|ticket|comment|email|headline|is (?:the|correct))\b"
 )
@@ -104,14 +107,15 @@ class Labels:
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = labels
         # From strict to loose, so that labels which differ only by a mark stay distinct.
-        keys = (str.strip, fold, canonical, _loose)
+        keys = (str.strip, fold, canonical, _as_path, _loose)
         self._spellings = [(key, _index_by(labels, key)) for key in keys]
         self._bare = _index_by(labels, _bare)
         self._mentioned = _index_by(labels, lambda label: _loose(label).rstrip(".?!"))
         self._mentioned |= self._spellings[-1][1]
         names = sorted(filter(None, self._mentioned), key=len, reverse=True)
-        either = "|".join(map(regex.escape, names)) or "(?!)"
-        self._pattern = regex.compile(f"{_BEFORE}(?:{either}){_AFTER}", regex.V1)
+        either = "|".join(regex.escape(name).replace(r"\ ", "(?: — | )") for name in names)
+        self._pattern = regex.compile(f"{_BEFORE}(?:{either or '(?!)'}){_AFTER}", regex.V1)
+        self._joints = {">"}.union(*map(_PATH_JOINT.findall, map(plain_characters, labels)))
         self._scale = _scale_pattern(labels)
 
     def match(self, text: str) -> str | None:
@@ -127,7 +131,9 @@ class Labels:
         text = text[:SPAN]
         if label := self.match(text):
             return label
-        if self._scale and (label := self.match(text := self._scale.sub("", one_width(text)))):
+        if self._scale and (
+            label := self.match(text := self._scale.sub("", plain_characters(text)))
+        ):
             return label
         # `card_issue` is another label's name, not `card`.
         if _IDENTIFIER.fullmatch(text) or self._is_list(text):
@@ -150,7 +156,7 @@ class Labels:
 
     def _is_list(self, text: str) -> bool:
         """Whether it opens with a label and a second tag, be that a label or not."""
-        line = one_width(text).partition("\n")[0]
+        line = plain_characters(text).partition("\n")[0]
         if self.match(line):
             return False
         items = [unwrap(item) for item in _LIST_BREAK.split(line) if item.strip()]
@@ -160,13 +166,21 @@ class Labels:
 
     def _has_other_number(self, text: str) -> bool:
         """On a scale, `3 to 7` is not 3."""
-        return bool(self._scale) and len(set(re.findall(r"\d+", text))) > 1
+        return bool(self._scale) and len(set(re.findall(r"\d+(?:\.\d+)?", _loose(text)))) > 1
+
+    def _goes_deeper(self, after: str) -> bool:
+        """Whether a label is only the start of a path, as `Home` is in `Home > Tools`."""
+        joint = _PATH_JOINT.match(after[:9].replace("—", "-"))
+        return joint is not None and joint[1] in self._joints and not after.startswith("> ")
 
     def _mentions(self, text: str) -> Iterator[_Mention]:
-        text = "\n".join(map(_loose, text.splitlines()))
+        # A dash between spaces ends a clause, and `_loose` would make a space of it.
+        lines = plain_characters(text).splitlines()
+        text = "\n".join(" — ".join(map(_loose, line.split(" - "))) for line in lines)
         text = _TAG.sub(lambda tag: tag[0] if self.match(tag[0]) else " ", text)
         for found in self._pattern.finditer(text):
-            if label := self._mentioned[found[0]]:
+            label = self._mentioned.get(found[0].replace(" — ", " "))
+            if label and not self._goes_deeper(text[found.end() :]):
                 before = text[: found.start()]
                 lead = _CLAUSE_BREAK.split(before[-200:].rstrip(_MARKUP + "("))[-1]
                 yield _Mention(label, lead.strip(_MARKUP), before, text[found.end() :])
@@ -179,11 +193,6 @@ def label_set(labels: Sequence[str]) -> Labels:
 _cached = lru_cache(maxsize=128)(Labels)
 
 
-def _spaced(text: str) -> str:
-    """`card_arrival`, `card-arrival` and `Card arrival` alike."""
-    return _SEPARATORS.sub(" ", fold(text))
-
-
 def _index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str | None]:
     """Each label by its key. A key that two labels share names neither."""
     groups = defaultdict(set)
@@ -193,7 +202,13 @@ def _index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str
 
 
 def _loose(text: str) -> str:
-    return _spaced(one_width(text))
+    """Equal for `card_arrival` and `Card arrival`, and for `+3`, `3` and `3.0`."""
+    return _SEPARATORS.sub(" ", short_decimals(_PLUS.sub("", fold(plain_characters(text)))))
+
+
+def _as_path(text: str) -> str:
+    """Equal for `Home>Kitchen` and `Home > Kitchen`."""
+    return _PATH_JOINT.sub(r"\1", canonical(text))
 
 
 def _bare(label: str) -> str:
@@ -204,13 +219,13 @@ def _bare(label: str) -> str:
 
 def _scale_pattern(labels: Sequence[str]) -> regex.Pattern[str] | None:
     """For labels that are ratings, the words that restate their scale: `out of 5`, `1 to 5`."""
-    points = [re.fullmatch(r"(\d{1,3})(?:\.0| [^\W\d]+)?", label) for label in labels]
-    numbers = [int(point[1]) for point in points if point]
+    points = [re.fullmatch(r"(\d{1,3}(?:\.\d+)?)(?: [^\W\d]+)?", label) for label in labels]
+    numbers = [float(point[1]) for point in points if point]
     if len(numbers) < max(3, len(labels)):
         return None
-    top = rf"{max(numbers)}(?!\.?\d)"
+    top = rf"{math.ceil(max(numbers))}(?:\.0)?(?!\.?\d)"
     return phrases.compiled(
         rf"(?<=\d(?: \p{{L}}{{1,12}})?[* ]{{0,3}}) ?\(?{phrases.OUT_OF} ?{top}\)?"
-        rf"|\(?(?<![\d.])[01] ?(?:[\-–~到]|\p{{L}}{{1,3}}) ?{top}\)?"
+        rf"|\(?(?<![\d.])[01] ?(?:[\-~到]|\p{{L}}{{1,3}}) ?{top}\)?"
         rf"|(?<!\d){top}(?:-point|[点段分점](?:満点|階|制| 만점))|满分{top}"
     )

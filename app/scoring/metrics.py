@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Callable
 
 from app.scoring.choices import read_option
+from app.scoring.cleaning import clean_reply
 from app.scoring.formulas import same_formula
 from app.scoring.json_answers import json_fields
 from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain, same_number
 from app.scoring.replies import code_block
-from app.scoring.tag_reading import tag_set
+from app.scoring.tag_reading import rejoined, tag_set
 from app.scoring.text import canonical, normalise, peelings, words
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
+from casebook.prompting.tags import join_tags, split_tags
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -27,7 +29,11 @@ def score(task: Task, answer: str | None, row: Row) -> float:
     if answer is None:
         return 0.0
     metric = _set if task.is_set else _METRICS[task.metric]
-    return float(max((metric(task, answer, each, row) for each in accepted(task, row)), default=0))
+    # Answers that were copied from a model's replies may hold its thinking and tokens too.
+    right = [
+        each if each in task.labels else clean_reply(each) or each for each in accepted(task, row)
+    ]
+    return float(max((metric(task, answer, each, row) for each in right), default=0))
 
 
 def _exact(task: Task, answer: str, expected: str, row: Row) -> float:
@@ -73,6 +79,8 @@ def _token_f1(task: Task, answer: str, expected: str, row: Row) -> float:
 def _set(task: Task, answer: str, expected: str, row: Row) -> float:
     """F1 over the tags. Under `choice`, only the very same options count."""
     options = find_options(task, row)
+    if not task.tags:
+        answer = join_tags(rejoined(split_tags(answer), split_tags(expected)))
     ours, theirs = (tag_set(text, task.tags, options) for text in (answer, expected))
     if ours == theirs or task.metric == "choice":
         return ours == theirs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from app.scoring import phrases
-from app.scoring.text import normalise, one_width
+from app.scoring.text import normalise, plain_characters
 
 _SCALES = {
     "%": Fraction(1, 100),
@@ -35,7 +35,7 @@ NUMBER = re.compile(
       (?:
         (?:(?P<whole>\d{1,30})\ )?(?P<over>\d{1,30})\ ?/\ ?(?P<under>\d{1,30})(?![.,]?\d)
       | (?P<grouped>\d{1,3}(?:(?:,\d\d){0,5}(?:,\d{3}){1,20}|(?:[ ']\d{3}){1,20})(?:\.\d{1,60})?)
-      | (?P<european>\d{1,3}(?:(?:\.\d{3}){1,20},\d{1,9}|(?:\.\d{3}){2,20})
+      | (?P<european>\d{1,3}(?:(?:[. ]\d{3}){1,20},\d{1,9}|(?:\.\d{3}){2,20})
           | (?<!\d,)\d{1,30},\d\d?(?!,\d))
       | (?P<plain>(?:\d{1,100}(?:\.\d{1,60})?|(?<![\w.])\.\d{1,60})(?:e[-+]?\d{1,3})?)
       )
@@ -69,7 +69,7 @@ _REWRITES = [
         ("!=", "≠"),
     ]
 ]
-_SIGNS = str.maketrans("−–⁄٫٬\u00a0\u202f\u2009", "--/.,   ")
+_SIGNS = str.maketrans("⁄٫٬", "/.,")
 _UNITS_BEFORE = re.compile(r"(?:(?:about|approx\.?|rs\.?|usd|us|eur|gbp|inr)|[\s$€£¥₹+~=])*")
 # What follows a number is its unit, unless it is a variable, a constant or a bound.
 _UNITS_AFTER = phrases.compiled(
@@ -120,7 +120,7 @@ def same_number(answer: Number, expected: Number, tolerance: float = 0, question
 def plain(text: str) -> str:
     """Without dollar signs, typographers' signs, and the LaTeX that only lays a formula out."""
     text = _VULGAR_FRACTION.sub(lambda found: " " + unicodedata.normalize("NFKC", found[1]), text)
-    text = one_width(text).translate(_SIGNS)
+    text = plain_characters(text).translate(_SIGNS)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     return text
@@ -139,7 +139,7 @@ def _digits(found: re.Match[str]) -> str:
     if found["under"]:
         return f"{found['whole'] or ''} {found['over']}/{found['under']}".strip()
     if found["european"]:
-        return found["european"].replace(".", "").replace(",", ".")
+        return re.sub("[. ]", "", found["european"]).replace(",", ".")
     return re.sub("[, ']", "", found["grouped"] or found["plain"])
 
 

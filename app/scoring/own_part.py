@@ -1,4 +1,4 @@
-"""The part of a reply that answers: not its thinking, the input again, or a made-up next case."""
+"""The part of a reply that answers: not the input again, or a made-up next case."""
 
 import re
 from collections.abc import Iterable
@@ -6,14 +6,16 @@ from collections.abc import Iterable
 import regex
 
 from app.scoring import phrases, replies
-from app.scoring.thinking import names_thinking, without_thinking
+from app.scoring.labels import label_set
 from casebook.prompting.layouts import block_opening
 from casebook.prompting.text import fold
 from casebook.schemas.task import Task
 
-_HEADING = r"[*#> ]{0,6}(?:(?:[^\W\d][\w ]{0,30})\*{0,2}[:：]\*{0,2}\s{0,3})?"
+_HEADING = r"[-*#> ]{0,6}(?:(?:[^\W\d][\w ]{0,30})\*{0,2}[:：]\*{0,2}\s{0,3})?"
 _BEFORE_ECHO = re.compile(rf"{_HEADING}[\"“«「'*]{{0,2}}")
 _AFTER_ECHO = re.compile(r"[\"”»」'*]{0,2}(?: {0,3}\r?\n| ?(?:->|=>|→)|: | [-–—=] | (?=\w+: ))")
+_GREETING = re.compile(r"\D+[.!:。！：]\**")
+_LONGEST_GREETING = 200
 _QUOTES = ('""', "“”", "„“", "''", "«»", "「」")
 _HEADED_LINE = phrases.compiled(
     r"^[*# ]{0,6}(?:(?:next|new) )?(?<name>[\w][\w ]{0,30}?)(?<number> ?\d{1,4})?\*{0,2} ?[:：]"
@@ -24,13 +26,12 @@ _STEP = phrases.compiled(r"step|wait|check|hint|note|first|next|then|now|finally
 
 
 def own_part(task: Task, reply: str, inputs: dict[str, str]) -> str:
-    if not (task.extract and names_thinking(task.extract)):
-        reply = without_thinking(reply)
+    """The reply without an echo of `inputs` before its answer, or another case after it."""
     if task.reading == "whole":
         return reply
     is_short = task.reading == "answer" and task.metric in ("exact", "number", "choice", "set")
     if not task.extract:
-        reply = _without_echo(reply, inputs.values())
+        reply = _without_echo(task, reply, inputs.values())
         if is_short and (task.labels or task.metric != "exact"):
             reply = _without_quotations(reply, inputs.values())
     gap = "\n" if task.conversation else " "
@@ -38,12 +39,13 @@ def own_part(task: Task, reply: str, inputs: dict[str, str]) -> str:
     return (_before_next_case(task, reply) if is_short else reply).strip()
 
 
-def _without_echo(reply: str, inputs: Iterable[str]) -> str:
-    """An echo opens the reply and is set off from what follows. An answer may extend its input."""
+def _without_echo(task: Task, reply: str, inputs: Iterable[str]) -> str:
+    """What follows a repeated input. An echo is set off, since an answer may extend its input."""
     texts = list(filter(None, map(str.strip, inputs)))
     for text in texts:
-        start = reply.find(text, 0, len(text) + 50)
-        if start < 0 or not _BEFORE_ECHO.fullmatch(reply, 0, start):
+        start = reply.find(text, 0, len(text) + _LONGEST_GREETING)
+        greeting, _, heading = reply[:start].rpartition("\n")
+        if start < 0 or not _BEFORE_ECHO.fullmatch(heading) or _may_answer(task, greeting):
             continue
         # One of several fields may be an option, which is an answer and no echo.
         if len(texts) > 1 and not start and len(text.split()) == 1 and len(text) < 12:
@@ -51,6 +53,15 @@ def _without_echo(reply: str, inputs: Iterable[str]) -> str:
         if gap := _AFTER_ECHO.match(reply, start + len(text)):
             reply = reply[gap.end() :].strip() or reply
     return reply
+
+
+def _may_answer(task: Task, text: str) -> bool:
+    """Whether what comes before an echo is more than a greeting or an announcement."""
+    if not text.strip():
+        return False
+    if replies.MARK.search(text) or label_set(task.labels or task.tags).named_in(text):
+        return True
+    return not _GREETING.fullmatch(text.strip())
 
 
 def _without_quotations(reply: str, inputs: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ SPAN = 2000
 _IN_BRACES = r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}+\}){0,99}+\}){0,99}+\}){1,300}+"
 MARK = phrases.compiled(
     rf"\\(?:boxed|fbox)\{{(?P<boxed>{_IN_BRACES})\}}"
-    r"|<(?:(?:final_)?answer|label|output|result)>(?P<tagged>(?:[^<]|<(?!/)){1,500}+)</"
+    r"|<(?:(?:final_)?answer|label|output|result|response)>(?P<tagged>(?:[^<]|<(?!/)){1,500}+)</"
     # Elsewhere than on the last line or before a number, #### starts a Markdown heading.
     r"|####(?=[^\n#]{1,200}\Z|[ $\-]{1,3}[\d.,/]{1,40}%?\n)"
     r"|\b(?:answer|label|(?:correct|right|best) (?:option|choice))s?[*_\" ]{0,4}"
@@ -24,11 +24,12 @@ _NEXT_BOX = phrases.compiled(
     rf"(?:\\\(|[$ ]){{0,3}}\\boxed\{{"
 )
 _FENCED = re.compile(r"```(?:[\w+#-]{0,20}[ \r]{0,3}\n(?!```))?(.*?)(?:```|\Z)", re.DOTALL)
+_BLOCK = re.compile(r"^ {0,8}(`{3,9}|~{3,9})[^`\n]{0,80}\n(.*?)(?:\1 *$|\Z)", re.DOTALL | re.M)
 _INLINE_CODE = re.compile(r"`([^`]+)`")
 _CONCLUDING = re.compile(r"[\W_]{0,8}(?:therefore|thus|hence|so|in conclusion)\b", re.IGNORECASE)
 _WHOLE = re.compile(r"(?:[.!。！।]|\*\*)[*\"')]{0,4}$|^\W{0,4}\w\W{0,4}$|^\(?[A-Z]\)")
 _MATHS_OPENING = re.compile(r"\A(?:\$\$|\\\[)\s{1,9}")
-_CUE = re.compile(r"\A(?:\*\*)?(?:Answer|Label):(?:\*\*)?")
+_CUE = re.compile(r"\A(?:\*\*)?(?:Answer|Label|Output):(?:\*\*)?")
 
 
 def marked(reply: str, *, in_prose: bool = False) -> list[str]:
@@ -65,6 +66,12 @@ def code_block(text: str) -> str:
     if fence and "\n" not in lead.strip() and lead.rstrip()[-1:] in ("", ":", "："):
         return unfenced(fence + rest)
     return text
+
+
+def code_in(text: str) -> str:
+    """The longest fenced block with its indentation, whatever is said around it, or the text."""
+    blocks = [found[2].rstrip() for found in _BLOCK.finditer(text)]
+    return max(blocks, key=len) if blocks else as_written(text)
 
 
 def without_cue(text: str) -> str:

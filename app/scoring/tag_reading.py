@@ -20,18 +20,34 @@ _MOST_TAGS = 200
 
 def tag_set(text: str, known: Sequence[str], options: Options | None = None) -> frozenset[str]:
     """Equal for answers that hold the same tags."""
-    return frozenset(
-        _known(tag, known, options) or canonical(tag) for tag in split_tags(text, known)
-    )
+    if canonical(text) in _NOTHING:
+        return frozenset()
+    items = rejoined(split_tags(text, known), known)
+    return frozenset(_known(tag, known, options) or canonical(tag) for tag in items)
+
+
+def rejoined(items: list[str], tags: Sequence[str]) -> list[str]:
+    """The items, with those put together again that are one of `tags` split at its commas."""
+    split = [(split_tags(tag), tag) for tag in tags if "," in tag or ";" in tag]
+    for parts, tag in sorted(split, key=lambda each: -len(each[0])):
+        wanted = list(map(_bare, parts))
+        for start in range(min(len(items), _MOST_TAGS) if len(parts) > 1 else 0):
+            if list(map(_bare, items[start : start + len(parts)])) == wanted:
+                items = [*items[:start], tag, *items[start + len(parts) :]]
+    return items
+
+
+def _bare(item: str) -> str:
+    return canonical(_BULLET.sub("", item).strip("\"'“”*`"))
 
 
 def read_tags(text: str, known: Sequence[str], options: Options | None) -> list[str]:
     """The tags that a reply gives. One that the task does not know is kept, and counts as wrong."""
-    if canonical(text) in _NOTHING and known and not _known(text, known, options):
+    if canonical(text) in _NOTHING and not _known(text, known, options):
         return []
     is_list = text.startswith("[")
     items = split_tags(text if is_list or not known else unwrap(text), known)[:_MOST_TAGS]
-    tags = [tag for item in items for tag in _in_item(item, known, options)]
+    tags = [tag for item in rejoined(items, known) for tag in _in_item(item, known, options)]
     return list(dict.fromkeys(tags))
 
 

@@ -12,6 +12,19 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 """Scripts that are written without spaces."""
 
 _WIDE_OR_NARROW = re.compile("[\uff01-\uffee]+")
+_TWINS = [
+    (regex.compile(pattern), plain)
+    for pattern, plain in [
+        (r"\p{Default_Ignorable_Code_Point}", ""),
+        (r"(?! )\p{Zs}", " "),
+        ("[‘’‚‛ʼ′´]", "'"),
+        ("[“”„‟″]", '"'),
+        ("…", "..."),
+        # A long dash sets a clause off, unless it stands in a range or as a minus sign.
+        (r"(?<=\d)[—―](?=\d)|\A[—―](?=\d)|[‐‑‒–−﹣]", "-"),
+        (" ?[—―] ?", " - "),
+    ]
+]
 # A mark closes a word. The dots of `cd ..` and `find .` do not.
 _CLOSING = regex.compile(r"(?r)(?:(?<=[^\s./\\])(?:\.\.\.|[.,;:…。、।۔])|(?<=[^\s]) ?[!?؟])\Z")
 _DECORATION = re.compile(
@@ -23,27 +36,42 @@ _DECORATION = re.compile(
 )
 _BRACKETED = re.compile(r"\(([^(),]+)\)|\[([^\[\],]+)\]|<([^<>]+)>|【(.+)】|（(.+)）|_(.+)_")
 _MOST_LAYERS = 12
+_DECIMAL = re.compile(r"(?<![\w.])\d+\.\d+(?!\.?\w)")
 _WORD = regex.compile(
     rf"[{UNSPACED}]|(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?![\w--[{UNSPACED}]])"
-    rf"|[[\w'’]--[_{UNSPACED}]]+[+#]*|!?[\p{{Sm}}%]",
+    rf"|[[\w']--[_{UNSPACED}]]+[+#]*|!?[\p{{Sm}}%]",
     regex.V1,
 )
 _ARTICLES = ("a", "an", "the")
 
 
-def one_width(text: str) -> str:
+def plain_characters(text: str) -> str:
+    """The text with keyboard characters for their twins: curly quotes, dashes and wide letters."""
+    if text.isascii():
+        return text
+    for pattern, plain in _TWINS:
+        text = pattern.sub(plain, text)
+    return _narrow(text)
+
+
+def _narrow(text: str) -> str:
     """`ｂｉｌｌ` as `bill`. All of NFKC would also make `x2` of `x²`."""
     return _WIDE_OR_NARROW.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
 
 
 def canonical(text: str) -> str:
-    """Equal for answers that differ only in case, width, spacing or closing punctuation."""
-    text = fold(one_width(text))
+    """Equal for answers that differ only in case, typography, spacing or closing punctuation."""
+    text = fold(plain_characters(text)).replace(" - ", "-")
     for _ in range(_MOST_LAYERS):
         if not (closing := _CLOSING.match(text)):
             break
         text = text[: closing.start()]
     return text
+
+
+def short_decimals(text: str) -> str:
+    """The text with each decimal in its shortest form: `3` for `3.0`, and `0.5` for `0.50`."""
+    return _DECIMAL.sub(lambda found: found[0].rstrip("0").rstrip("."), text)
 
 
 def peelings(text: str, *, brackets: bool = False) -> Iterator[str]:
@@ -54,7 +82,7 @@ def peelings(text: str, *, brackets: bool = False) -> Iterator[str]:
     text = text.strip()
     for _ in range(_MOST_LAYERS):
         yield text
-        if closing := _CLOSING.match(text[:-1] + one_width(text[-1:])):
+        if closing := _CLOSING.match(text[:-1] + _narrow(text[-1:])):
             inner = text[: closing.start()]
         elif found := _DECORATION.fullmatch(text) or (brackets and _BRACKETED.fullmatch(text)):
             inner = found[found.lastindex or 0]
@@ -76,5 +104,5 @@ def normalise(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """What `token_f1` compares. Articles are left out, as in SQuAD, unless nothing else is."""
-    found = [re.sub("[,'’]", "", word) for word in _WORD.findall(fold(one_width(text)))]
+    found = [re.sub("[,']", "", word) for word in _WORD.findall(fold(plain_characters(text)))]
     return [word for word in found if word and word not in _ARTICLES] or text.casefold().split()

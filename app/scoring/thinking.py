@@ -1,18 +1,25 @@
-"""Thinking that a model writes into its reply, between tags."""
+"""Thinking that a model writes into its reply, between tags or fixed phrases."""
 
 import re
 
-_NAME = r"(?:seed:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|analysis|scratchpad)"
-_OPEN = re.compile(
-    rf"(?:^|(?<=>)) {{0,8}}(?:[<\[◁]{_NAME}[>\]▷]|<\|(?:begin_of|start)_{_NAME}\|>"
-    rf"|<\|channel\|?>{_NAME})",
-    re.IGNORECASE | re.MULTILINE,
-)
-_CLOSE = re.compile(
-    rf"[<\[◁]/{_NAME}[>\]▷]|<\|end_(?:of_)?{_NAME}\|>|<\|channel\|>final<\|message\|>|<channel\|>",
-    re.IGNORECASE,
-)
-_SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>")
+_NAME = r"(?:\w{1,9}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|analysis|scratchpad)"
+_FORMS = [
+    (rf"[<\[◁]{_NAME}[>\]▷]", rf"[<\[◁]/{_NAME}[>\]▷]"),
+    (rf"<\|(?:begin_of|start)_{_NAME}\|>", rf"<\|end_(?:of_)?{_NAME}\|>"),
+    (rf"<\|channel\|>{_NAME}", r"<\|channel\|>final(?: ?<\|constrain\|>\w{1,20})?<\|message\|>"),
+    # The same, from a server that drops the tokens and leaves the words between them.
+    (r"\A(?-i:analysis(?=[A-Z][\w']{0,20} [a-z]|(?s:.*)assistantfinal))", "assistantfinal"),
+    (rf"<\|channel>{_NAME}", r"<channel\|>"),
+    (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),
+    ("<unused94>", "<unused95>"),
+    (r"\AHere is my thought process:", "^Here is my response:"),
+    (r"\AHere are my reasoning steps:(?=(?s:.*)\[BEGIN FINAL)", r"\[BEGIN FINAL RESPONSE\]"),
+    (r"\AThinking\.\.\.\n(?=(?s:.*)done thinking)", r"^\.\.\.done thinking\."),
+]
+"""What opens and what closes the thinking."""
+_FLAGS = re.IGNORECASE | re.MULTILINE
+_OPEN = re.compile(rf"(?:^|(?<=>)) {{0,8}}(?:{'|'.join(start for start, _ in _FORMS)})", _FLAGS)
+_CLOSE = re.compile("|".join(end for _, end in _FORMS), _FLAGS)
 
 
 def without_thinking(reply: str) -> str:
@@ -23,7 +30,7 @@ def without_thinking(reply: str) -> str:
         # Some servers leave out the opening tag, and then all that precedes is thinking.
         before, *thought = _OPEN.split(earlier[0], maxsplit=1)
         answer = before if thought else ""
-    return _SPECIAL_TOKEN.sub("", answer).strip() if earlier else answer.strip()
+    return answer.strip()
 
 
 def opening_thoughts(reply: str) -> tuple[str, str | None]:

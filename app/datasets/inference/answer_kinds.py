@@ -23,6 +23,7 @@ _FEW_ROWS = 60
 _SCALE_POINTS = 11
 """A rating from 0 to 10 is the longest scale in common use."""
 _SCALE_POINT = re.compile(r"-?\d\d?(\.0)?")
+_WHOLE_NUMBER = re.compile(r"\A(-?\d+)\.0+\Z")
 _CODE = re.compile(
     r"\w\((?!s\))|\w\[|\w_\w|[{}|\\]|[=!<>]=|\s[<>=]\s|\w=\S|&&|\s--?[A-Za-z]|\$[A-Za-z(]"
     r"|\s[.~]?/\w|\(\s?[a-z_.]+ \(|;\s*$"
@@ -95,7 +96,9 @@ def _merged(answers: Tally) -> Tally:
     spelling: dict[str, str] = {}
     merged: Tally = Counter()
     for text in sorted(answers, key=lambda text: (-answers[text], len(text), text.swapcase())):
-        merged[spelling.setdefault(canonical(text), " ".join(text.split()))] += answers[text]
+        # `3.0` is `3`, but `1.10` may be a section or a version other than `1.1`.
+        key = _WHOLE_NUMBER.sub(r"\1", canonical(text))
+        merged[spelling.setdefault(key, " ".join(text.split()))] += answers[text]
     return merged
 
 

@@ -18,6 +18,8 @@ _ODD_SHARE = 0.02
 
 def infer_reading(task: Task, rows: Sequence[Row]) -> Reading:
     """The most forgiving one that does not cut the answers short, or take one for another."""
+    if task.metric == "remote" and mostly(rows, lambda row: _explains_code(gold(task, row))):
+        return "whole"
     if task.metric not in ("exact", "token_f1") or task.labels or task.extract:
         return "answer"
     readings: list[Reading] = ["answer", "paragraph"]
@@ -37,6 +39,11 @@ def infer_reading(task: Task, rows: Sequence[Row]) -> Reading:
 
 def reads_back(task: Task, row: Row, reply: str) -> bool:
     return score(task, extract_answer(task, reply, row), row) == 1
+
+
+def _explains_code(answer: str) -> bool:
+    """Whether the text around a fenced block is part of the answer."""
+    return "```" in answer and not (answer.startswith("```") and answer.endswith("```"))
 
 
 def _differ_by_marks(task: Task, rows: Sequence[Row]) -> bool:

@@ -12,8 +12,10 @@ from app.models.language_model import CallFailed, Fault
 from app.models.remote_scorer import ScorerClient
 from app.models.retry import with_retries
 from app.scoring.answers import extract_answer
+from app.scoring.cleaning import clean_reply
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
+from app.scoring.replies import code_in
 from app.store.calls import CallResult
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold
@@ -131,15 +133,14 @@ class RemoteScorer(MetricScorer):
         """
         async with self._slots:
             try:
-                return {
-                    "score": await self._send(voted.row, await voted.reply(), voted.result.answer)
-                }
+                reply = clean_reply(await voted.reply())
+                return {"score": await self._send(voted.row, reply, voted.result.answer)}
             except CallFailed as failure:
                 why = Notice(code=_SCORER_FAILED, message=failure.message)
                 is_outage = failure.fault is Fault.UNAVAILABLE
             try:
                 right = gold(self._task, row := self._any_row())
-                await self._send(row, right, right)
+                await self._send(row, right, code_in(right))
             except CallFailed:
                 message = f"{why.message} The model's replies are kept. Fix it, and resume the job."
                 stop = Stop("paused", Notice(code=_SCORER_FAILED, message=message))
