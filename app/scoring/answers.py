@@ -9,16 +9,17 @@ from app.scoring import replies
 from app.scoring.choices import opens_with_option, read_option
 from app.scoring.cleaning import clean_reply
 from app.scoring.formulas import is_formula
-from app.scoring.json_answers import find_json, json_fields
+from app.scoring.json_answers import comparable_json, find_json
 from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain
 from app.scoring.own_part import own_part
 from app.scoring.patterns import apply_pattern
 from app.scoring.results import concluding_number, stated_number
 from app.scoring.tag_reading import read_tags, tag_set
-from app.scoring.text import canonical, normalise, unwrap, words
+from app.scoring.text import canonical, normalise, plain_characters, unwrap, words
 from app.scoring.thinking import names_thinking
 from app.scoring.tool_replies import answer_in
+from app.scoring.units import unit_names, with_unit
 from casebook.prompting.conversation import text_of, turns_in
 from casebook.prompting.fields import find_options, input_values
 from casebook.prompting.lookup import as_text, field_value
@@ -29,6 +30,7 @@ from casebook.schemas.values import Row
 
 _YES_OR_NO = ("yes", "no")
 _UNSEEN_OPTIONS = Options("", dict.fromkeys(ascii_uppercase, ""), keyed=True)
+_COLUMN = re.compile(r"\b(?:option|choice|alternative)[ _]?(\d|[a-z](?<![a-z]{2}))\b", re.I)
 _LIST_ITEM = re.compile(r"\d\. .{1,200}\n")
 _DIGIT = re.compile(r"[\d¼-¾π]|\\pi")
 _ANSWER_LINE = re.compile(r"^\*{0,2}(?:final )?answer\*{0,2}:\*{0,2}", re.IGNORECASE | re.MULTILINE)
@@ -79,9 +81,9 @@ def _meaning(task: Task, answer: str) -> Hashable:
     if task.is_set:
         return tag_set(answer, task.tags)
     if task.metric in ("number", "choice") and (number := parse_number(answer)):
-        return number.value
-    if task.metric == "json" and (fields := json_fields(answer)):
-        return frozenset(fields.items())
+        return number.value, *unit_names(answer)
+    if task.metric == "json" and (value := comparable_json(answer)) is not None:
+        return repr(value)
     if task.metric == "token_f1":
         return tuple(words(answer))
     if task.reading != "answer":
@@ -155,10 +157,21 @@ def _read_choice(task: Task, reply: str, row: Row) -> str | None:
         if task.labels and (label := _read_label(task, reply, task.labels)):
             return label
         return _read_key(task, reply, _UNSEEN_OPTIONS) or _read_number(task, reply, row)
-    key = _read_key(task, reply, options)
+    key = (_read_column if options.column_keys else _read_key)(task, reply, options)
     if key is None:
         return None
     return key if options.keyed or key in task.labels else options.texts[key]
+
+
+def _read_column(task: Task, reply: str, options: Options) -> str | None:
+    """The key of an option whose column has another number: `Choice 1` may be the label 0."""
+    letters = dict(zip(options.column_keys, ascii_uppercase, strict=False))
+    named = _COLUMN.sub(lambda found: f"option {letters.get(found[1].upper(), '?')}", reply)
+    if named == reply and (key := _read_key(task, reply, options)):
+        return key
+    lettered = dict(zip(ascii_uppercase, options.texts.values(), strict=False))
+    letter = _read_key(task, named, Options("", lettered, keyed=True))
+    return list(options.texts)[ascii_uppercase.index(letter)] if letter else None
 
 
 def _read_key(task: Task, reply: str, options: Options) -> str | None:
@@ -184,22 +197,22 @@ def _read_number(task: Task, reply: str, row: Row) -> str | None:
     if "=" in opening:  # a repeated cue, then the working
         reply = replies.without_cue(reply)
     question = "\n".join(as_text(field_value(row, name)) for name in task.input_fields)
-    if (answer := _read_marked_number(reply, question)) is not None:
+    if (answer := _read_marked_number(task, reply, question)) is not None:
         return answer
     start = opening.partition(" (")[0] if opening.rstrip(".").endswith(")") else opening
     is_bare = parse_number(start) and len(start.split()) <= 3 and not _LIST_ITEM.match(reply)
     if (is_bare and not task.rationale_field) or (opening == reply and _is_maths(reply)):
-        return stated_number(opening) or unwrap(opening)
+        return _with_unit(task, stated_number(opening), opening) or unwrap(opening)
     closing = replies.last_line(reply)
     if verdict := _yes_or_no(closing) or _yes_or_no(opening):
         return verdict
     line = next(filter(_DIGIT.search, reversed(reply[-replies.SPAN :].splitlines())), "")
     if not line:
         return unwrap(closing if task.rationale_field else opening)
-    return concluding_number(line, question)
+    return _with_unit(task, concluding_number(line, question), line)
 
 
-def _read_marked_number(reply: str, question: str) -> str | None:
+def _read_marked_number(task: Task, reply: str, question: str) -> str | None:
     """None if no mark gives the answer, and "" if one gives an unreadable one."""
     spans = replies.marked(reply)
     if not spans:
@@ -208,10 +221,14 @@ def _read_marked_number(reply: str, question: str) -> str | None:
     if verdict := _yes_or_no(lines[0]):
         return verdict
     if line := next((line for line in lines if _DIGIT.search(line) or _is_maths(line)), None):
-        return stated_number(line, question) or ""
+        return _with_unit(task, stated_number(line, question), line) or ""
     # "The answer is found by multiplying" only announces the working.
     announces = len(lines[0].split()) > 2 and _DIGIT.search(spans[0][-replies.SPAN :])
     return None if announces else unwrap(lines[0])
+
+
+def _with_unit(task: Task, number: str | None, line: str) -> str | None:
+    return with_unit(number, line) if number and task.has_units else number
 
 
 def _is_maths(line: str) -> bool:
@@ -225,7 +242,9 @@ def _yes_or_no(line: str) -> str | None:
 def _read_json(task: Task, reply: str, row: Row) -> str | None:
     spans = replies.marked(reply) if task.rationale_field else []
     bare = replies.unfenced(reply)
-    return bare if json_fields(bare) else _first(find_json, [*spans, reply])
+    if comparable_json(bare) is not None:
+        return bare
+    return _first(find_json, [*spans, reply, plain_characters(reply)])
 
 
 def _read_text(task: Task, reply: str, row: Row) -> str | None:

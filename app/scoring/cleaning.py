@@ -7,7 +7,8 @@ from app.scoring.thinking import without_thinking
 _ROLE = r"(?:assistant|model)\b"
 # The bars make a token of any name. Without them, only known names are told from markup.
 _TOKEN = (
-    r"[<\[][|｜][\w▁/-]{1,40}[|｜]?[>\]]|<\w{1,30}\|>|\[/?INST\]|\[(?:BEGIN|END) FINAL RESPONSE\]"
+    r"<[|｜][\w▁/-]{1,40}[|｜]?>|<\w{1,30}\|>"
+    r"|\[(?:/?INST|\|endofturn\||(?:BEGIN|END) FINAL RESPONSE)\]"
     r"|<(?:\w{1,9}:)?(?:[be]os|eo[at]|pad|(?:start|end)_of_\w{1,9})>"
 )
 _CONTROL = re.compile(

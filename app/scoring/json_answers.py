@@ -1,19 +1,18 @@
-"""JSON answers: finding one in a reply, and comparing it field by field."""
+"""JSON answers: finding one in a reply, and bringing it into a form that compares."""
 
 import json
 import re
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import islice
 
+from app.scoring.text import plain_characters, short_decimals
 from casebook.prompting.text import fold
 from casebook.schemas import limits
-
-Path = tuple[str | int, ...]
 
 _DECODER = json.JSONDecoder()
 _OPENING = re.compile(r"[{\[]")
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
+_WORD = re.compile(r"[^\W\d]{2}")
 _MOST_TRIES = 32
 
 
@@ -22,12 +21,25 @@ def find_json(text: str) -> str | None:
     return max(islice(_values(text), _MOST_TRIES), key=len, default="") or None
 
 
-def json_fields(text: str) -> dict[Path, object] | None:
-    """Each innermost value by its path, in a form that compares. None if the text is not JSON."""
+def comparable_json(text: str) -> object:
+    """A value that is equal for texts which say the same. None if the text is not JSON.
+
+    Its innermost values are folded text, its records are sorted, and null fields are left out.
+    """
     try:
-        return dict(_leaves(json.loads(text), ()))
+        return _comparable(json.loads(text), limits.JSON_DEPTH)
     except (ValueError, RecursionError):
         return None
+
+
+def are_records(items: list[object]) -> bool:
+    """Whether a list holds objects, or rows with words in them, whose order says nothing."""
+    return bool(items) and all(isinstance(item, dict) or _is_worded_row(item) for item in items)
+
+
+def _is_worded_row(item: object) -> bool:
+    """A row of a grid has only numbers or letters."""
+    return isinstance(item, list) and any(_WORD.search(str(value)) for value in item)
 
 
 def _values(text: str) -> Iterator[str]:
@@ -44,15 +56,18 @@ def _values(text: str) -> Iterator[str]:
             return
 
 
-def _leaves(value: object, path: Path) -> Iterator[tuple[Path, object]]:
-    if len(path) > limits.JSON_DEPTH:
+def _comparable(value: object, depth: int) -> object:
+    if depth < 0:
         raise ValueError("nested too deeply")
-    if isinstance(value, dict) and value:
-        for key, inner in value.items():
-            yield from _leaves(inner, (*path, fold(key)))
-    elif isinstance(value, list) and value:
-        for position, inner in enumerate(value):
-            yield from _leaves(inner, (*path, position))
-    else:
-        text = fold(value) if isinstance(value, str) else json.dumps(value)
-        yield path, Decimal(text) if _DECIMAL.fullmatch(text) else text
+    if isinstance(value, dict):
+        filled = (name for name in sorted(value, key=_folded) if value[name] is not None)
+        return {_folded(name): _comparable(value[name], depth - 1) for name in filled}
+    if isinstance(value, list):
+        items = [_comparable(item, depth - 1) for item in value]
+        return sorted(items, key=repr) if are_records(items) else items
+    text = _folded(value if isinstance(value, str) else json.dumps(value))
+    return short_decimals(text) if _DECIMAL.fullmatch(text) else text
+
+
+def _folded(text: str) -> str:
+    return fold(plain_characters(text))

@@ -7,7 +7,6 @@ from collections.abc import Container, Iterable
 from app.scoring.cleaning import clean_reply
 from app.scoring.json_answers import find_json
 from app.scoring.labels import label_set
-from app.scoring.replies import unfenced
 from casebook.prompting.expected import accepted, gold
 from casebook.prompting.fields import input_text
 from casebook.prompting.structured import parse_json
@@ -36,6 +35,7 @@ _MARK = re.compile(
     r"\**(?::| is\b:?)[*\s]{0,6}(.{1,80})",
     re.IGNORECASE | re.MULTILINE,
 )
+_OBJECT = re.compile(r"^(?:```json ?)?\{", re.MULTILINE)
 _QUOTATION = re.compile(r'["“]([^"”]{0,2000})["”]')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _REASONS = re.compile(r",? (?:because|since|as it|as the) | [-–(]|—|(?<=ct|al)\**:")
@@ -72,21 +72,22 @@ def read_grade(reply: str) -> float | None:
     claims = [_REASONS.split(sentence)[0] for sentence in sentences]
     # From the form that was asked for down to prose.
     places = (
-        _in_json(reply),
         _MARK.findall(unquoted),
+        _in_json(reply),
         [claim for claim in claims if labels.match(claim.rpartition(",")[2])],
         [claim for claim in claims if _ends_on(claim, grades) or _opens_with(claim, grades)],
     )
     last = next((each[-1] for each in places if each), "")
-    last = _SENTENCE_END.split(_REASONS.split(last)[0])[0]
+    last = _SENTENCE_END.split(_REASONS.split(last)[0])[0].strip("`*")
     grade = labels.read(last) or labels.match(last.rpartition(", ")[2])
     return grades[grade] if grade else None
 
 
 def _in_json(reply: str) -> list[str]:
     """The grade of a reply that is a JSON object, by its name or else as a value of its own."""
-    text = unfenced(reply)
-    value = parse_json(find_json(text) or "") if text.startswith("{") else None
+    # An object within a line of prose may be the candidate's, quoted.
+    start = _OBJECT.search(reply)
+    value = parse_json(find_json(reply[start.start() :]) or "") if start else None
     if not isinstance(value, dict):
         return []
     named = [str(each) for name, each in value.items() if fold(name) in ("grade", "verdict")]

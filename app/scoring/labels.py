@@ -131,10 +131,10 @@ class Labels:
         text = text[:SPAN]
         if label := self.match(text):
             return label
-        if self._scale and (
-            label := self.match(text := self._scale.sub("", plain_characters(text)))
-        ):
-            return label
+        if self._scale:
+            text = self._scale.sub("", plain_characters(text))
+            if label := self.match(text):
+                return label
         # `card_issue` is another label's name, not `card`.
         if _IDENTIFIER.fullmatch(text) or self._is_list(text):
             return None

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from app.scoring.choices import read_option
 from app.scoring.cleaning import clean_reply
 from app.scoring.formulas import same_formula
-from app.scoring.json_answers import json_fields
+from app.scoring.json_agreement import agreement
+from app.scoring.json_answers import comparable_json
 from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain, same_number
 from app.scoring.replies import code_block
 from app.scoring.tag_reading import rejoined, tag_set
 from app.scoring.text import canonical, normalise, peelings, words
+from app.scoring.units import units_agree
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
 from casebook.prompting.tags import join_tags, split_tags
@@ -53,7 +55,7 @@ def _number_or_choice(task: Task, answer: str, expected: str, row: Row) -> float
     question = input_text(task, row)
     ours, theirs = parse_number(answer), parse_number(expected)
     if ours and theirs:
-        return same_number(ours, theirs, task.tolerance, question)
+        return same_number(ours, theirs, task.tolerance, question) and units_agree(answer, expected)
     if _compact(answer) == _compact(expected):
         return True
     # The formula that was to be worked out equals its result, but does not give it.
@@ -72,8 +74,10 @@ def _token_f1(task: Task, answer: str, expected: str, row: Row) -> float:
         answer, expected = code_block(answer), code_block(expected)
     ours, theirs = words(answer), words(expected)
     shared = Counter(ours) & Counter(theirs)
-    is_reordered = ours != theirs and shared.total() == len(ours) == len(theirs)
-    return 2 * shared.total() / max(1, len(ours) + len(theirs) + is_reordered)
+    length = len(ours) + len(theirs)
+    if ours != theirs and shared.total() == len(ours) == len(theirs):
+        length += 1
+    return 2 * shared.total() / max(1, length)
 
 
 def _set(task: Task, answer: str, expected: str, row: Row) -> float:
@@ -88,11 +92,10 @@ def _set(task: Task, answer: str, expected: str, row: Row) -> float:
 
 
 def _json(task: Task, answer: str, expected: str, row: Row) -> float:
-    """The share of fields that agree, out of those that either side has."""
-    ours, theirs = json_fields(answer), json_fields(expected)
-    if not ours or not theirs:
+    ours, theirs = comparable_json(answer), comparable_json(expected)
+    if ours is None or theirs is None:
         return normalise(answer) == normalise(expected)
-    return len(ours.items() & theirs.items()) / len(ours.keys() | theirs.keys())
+    return agreement(ours, theirs)
 
 
 _METRICS: dict[str, Callable[[Task, str, str, Row], float]] = {

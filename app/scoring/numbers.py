@@ -34,7 +34,8 @@ NUMBER = re.compile(
       (?<!\d)(?<![a-z]\^)
       (?:
         (?:(?P<whole>\d{1,30})\ )?(?P<over>\d{1,30})\ ?/\ ?(?P<under>\d{1,30})(?![.,]?\d)
-      | (?P<grouped>\d{1,3}(?:(?:,\d\d){0,5}(?:,\d{3}){1,20}|(?:[ ']\d{3}){1,20})(?:\.\d{1,60})?)
+      | (?P<grouped>\d{1,3}(?:(?:,\d\d){0,5}(?:,\d{3}){1,20}|(?:[ ']\d{3}){1,20}+(?!,\d))
+          (?:\.\d{1,60})?)
       | (?P<european>\d{1,3}(?:(?:[. ]\d{3}){1,20},\d{1,9}|(?:\.\d{3}){2,20})
           | (?<!\d,)\d{1,30},\d\d?(?!,\d))
       | (?P<plain>(?:\d{1,100}(?:\.\d{1,60})?|(?<![\w.])\.\d{1,60})(?:e[-+]?\d{1,3})?)
@@ -70,7 +71,9 @@ _REWRITES = [
     ]
 ]
 _SIGNS = str.maketrans("⁄٫٬", "/.,")
-_UNITS_BEFORE = re.compile(r"(?:(?:about|approx\.?|rs\.?|usd|us|eur|gbp|inr)|[\s$€£¥₹+~=])*")
+_UNITS_BEFORE = re.compile(
+    r"(?:(?:about|approx\.?|rs\.?|usd|us|eur|gbp|inr|jpy|cny|chf)|[\s$€£¥₹+~=])*"
+)
 # What follows a number is its unit, unless it is a variable, a constant or a bound.
 _UNITS_AFTER = phrases.compiled(
     rf"(?!(?![mgshl])[a-z]\b| ?(?:[ixyzn]|[abcxyz][abxyz]{{1,2}}|\p{{Greek}}|pi|sqrt)"

@@ -3,8 +3,8 @@
 from app.scoring.json_answers import find_json
 from app.scoring.replies import unfenced
 from casebook.prompting.structured import parse_json
-from casebook.prompting.tool_calls import as_answer, calls_in, dumped
-from casebook.schemas.task import Task
+from casebook.prompting.tool_calls import Call, as_answer, calls_in, dumped
+from casebook.schemas.task import Structure, Task
 
 
 def answer_in(task: Task, reply: str) -> str:
@@ -22,4 +22,12 @@ def answer_in(task: Task, reply: str) -> str:
             return reply
         found = holder[structure.key]
         return found if isinstance(found, str) else dumped(found)
+    if structure.answer == "arguments" and any(_is_misdirected(call, structure) for call in calls):
+        return as_answer(calls, structure.model_copy(update={"answer": "call"}))
     return as_answer(calls, structure) if calls else reply
+
+
+def _is_misdirected(call: Call, structure: Structure) -> bool:
+    """Whether its arguments are another tool's, and would pass for a call of that one."""
+    fitting = [tool.name for tool in structure.tools if call.arguments.keys() <= {*tool.parameters}]
+    return bool(fitting) and call.name not in fitting

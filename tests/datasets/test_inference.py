@@ -67,7 +67,6 @@ def test_given_names_forgive_case_and_spaces():
         (["007", "012", "099"], "exact", []),
         (["Paris", "Rome", "Oslo"], "exact", []),
         ([{"a": 1}, {"a": 2}] * 3, "json", []),
-        ([f"This one is answer number {n}" for n in range(4)], "token_f1", []),
     ],
 )
 def test_metric_and_labels_follow_the_answers(values, metric, labels):
@@ -194,19 +193,19 @@ def test_a_first_line_of_data_is_not_taken_for_a_header():
     [
         ([["joy"], ["joy", "fear"], ["fear"]] * 2, "set", ["set_inferred"]),
         (["joy", "fear; joy", "fear"] * 2, "set", ["set_inferred"]),
-        ([["Rome", "Roma"], ["Oslo"]], "exact", ["any_answer_inferred"]),
+        ([["Rome", "Roma"], ["Oslo"]], "set", ["set_inferred"]),
         ([["O", "O", "B"], ["B", "O", "O"]], "json", []),
         (["Yes", "Yes, often", "No", "No, never"] * 2, "exact", []),
         (["Paris, France", "Lyon, France"] * 2, "exact", []),
         ([f"find . -name '*.txt' -size +{n}k" for n in range(4)], "exact", []),
-        ([f"第{n}号仓库位于城市北边的河岸附近" for n in range(4)], "token_f1", []),
         ([f"{n}\\sqrt{{3}}" for n in range(2, 6)], "number", []),
         ([f"Name{n}" for n in range(1000)] + [*range(2000)], "number", []),
     ],
 )
 def test_lists_code_and_other_scripts(values, metric, warning):
     task = answers(values)
-    assert (task.metric, [n.code for n in list_warnings(TaskSpec(), task)]) == (metric, warning)
+    warnings = list_warnings(TaskSpec(), task, [{"answer": value} for value in values])
+    assert (task.metric, [notice.code for notice in warnings]) == (metric, warning)
 
 
 def test_an_id_that_says_whose_a_row_is_is_passed_over():

@@ -291,7 +291,9 @@ def test_the_same_tags_vote_together():
 )
 def test_any_accepted_answer(reply, right):
     answers = [[f"Town{letter}", f"City {letter}"] for letter in "abcd"]
-    assert scored(answers, reply, ["Elmford", "City of Elmford"]) == right
+    rows = [{"text": ASKED, "answer": each} for each in [["Elmford", "City of Elmford"], *answers]]
+    task = infer_task(TaskSpec(any_answer=True), rows)
+    assert score(task, extract_answer(task, reply, rows[0]), rows[0]) == right
 
 
 @pytest.mark.parametrize(

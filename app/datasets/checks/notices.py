@@ -9,14 +9,17 @@ from app.datasets.layouts.label_studio import is_label_studio
 from app.datasets.layouts.paths import field_names, is_empty, paths_in
 from app.datasets.sampling import sample
 from app.datasets.values import listed, quoted
+from casebook.prompting.expected import gold
 from casebook.prompting.lookup import as_text, field_value
-from casebook.schemas.task import Task, TaskSpec
+from casebook.prompting.structured import parse_json
+from casebook.prompting.tool_calls import fitting_calls
+from casebook.schemas.task import Task, TaskSpec, Tool
 from casebook.schemas.values import Notice, Row
 
 
 def task_warnings(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:
     return [
-        *list_warnings(spec, task),
+        *list_warnings(spec, task, rows),
         *_passed_over(spec, task, rows),
         *_constant_answer(task, rows),
         *_tools(task, rows),
@@ -56,7 +59,22 @@ def _passed_over(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice
     return [Notice(code="fields_passed_over", message=message)] if unused else []
 
 
+def _unnamed_tools(task: Task, tools: Sequence[Tool], rows: Sequence[Row]) -> list[Notice]:
+    values = (parse_json(gold(task, row)) for row in sample(rows))
+    if all(fitting_calls(value, tools) for value in values if isinstance(value, dict)):
+        return []
+    message = (
+        "Some answers are arguments that do not tell which tool they are for, so the choice of "
+        'tool is not scored. Write each as {"name": …, "arguments": …}.'
+    )
+    return [Notice(code="tool_names_not_scored", message=message)]
+
+
 def _tools(task: Task, rows: Sequence[Row]) -> list[Notice]:
+    if task.structure and task.structure.answer != "arguments":
+        return []
+    if task.structure and len(task.structure.tools) > 1:
+        return _unnamed_tools(task, task.structure.tools, rows)
     chat = task.answer_field.removesuffix(".answer")
     called = (field_value(row, f"{chat}.-1.tool_calls.0.function.name") for row in sample(rows))
     tools = sorted({as_text(name) for name in called if name})

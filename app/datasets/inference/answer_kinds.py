@@ -9,11 +9,16 @@ import regex
 from app.datasets import names
 from app.datasets.prose import OPENING, PROSE_WORDS, is_prose
 from app.datasets.sampling import mostly
-from app.scoring.json_answers import json_fields
+from app.datasets.values import quoted
+from app.scoring.json_answers import comparable_json
 from app.scoring.numbers import parse_number
-from app.scoring.text import canonical
+from app.scoring.text import canonical, words
+from casebook.errors import Invalid
+from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.text import fold
 from casebook.schemas import limits
+from casebook.schemas.task import Task
+from casebook.schemas.values import Row
 
 Tally = Counter[str]
 """How many rows hold each text."""
@@ -47,7 +52,7 @@ def cleaned(labels: Iterable[str]) -> list[str]:
 
 
 def is_json(text: str) -> bool:
-    return text.startswith(("{", "[")) and json_fields(text) is not None
+    return text.startswith(("{", "[")) and comparable_json(text) is not None
 
 
 def is_code(text: str) -> bool:
@@ -61,6 +66,26 @@ def is_sentence(text: str) -> bool:
     is_sorted = len(items) >= PROSE_WORDS and items == sorted(items) and text[-1:].isalpha()
     is_worded = is_prose(text) and bool(_SENTENCE.search(text[:OPENING]))
     return is_worded and not is_sorted and not is_code(text)
+
+
+def metric_needed(task: Task, example: str) -> Invalid:
+    """The refusal for answers that are sentences, which no metric without a model scores safely."""
+    return Invalid(
+        "metric_needed",
+        f"The answers in {quoted(task.answer_field)} are sentences, such as {quoted(example)}, "
+        "which other words could say as well. Set task.metric to 'judge' (a model compares the "
+        "meaning, at one more call for each reply), 'token_f1' (shared words, which a 'not' hardly "
+        "changes), 'exact' or 'set' (word for word), or give a scorer of your own.",
+        "task.metric",
+    )
+
+
+def reorders_input(task: Task, row: Row, answer: str) -> bool:
+    """Whether the answer is the words that its input ends in, so that their order is the task."""
+    ordered = words(answer)
+    texts = (words(as_text(field_value(row, name))) for name in task.input_fields)
+    ends = (text[-len(ordered) :] for text in texts)
+    return any(end != ordered and sorted(end) == sorted(ordered) for end in ends)
 
 
 def classes(answers: Tally) -> Tally:

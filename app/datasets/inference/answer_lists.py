@@ -1,18 +1,29 @@
 """What an answer that holds several items is: a set of tags, accepted answers, or a sequence."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
 from app.datasets import names
-from app.datasets.inference.answer_kinds import classes, cleaned, is_code, is_json, tally
+from app.datasets.inference.answer_kinds import (
+    classes,
+    cleaned,
+    is_code,
+    is_json,
+    is_sentence,
+    metric_needed,
+    reorders_input,
+    tally,
+)
 from app.datasets.prose import is_prose
 from app.datasets.sampling import mostly, sample
 from app.datasets.values import quoted
 from app.scoring.choices import match_option
+from app.scoring.tag_reading import tag_set
 from app.scoring.text import canonical
 from casebook.prompting.fields import answer_text, are_keys, find_options
-from casebook.prompting.lookup import field_value
+from casebook.prompting.lookup import field_value, parsed
 from casebook.prompting.tags import split_tags, string_list
 from casebook.prompting.text import fold
 from casebook.schemas import limits
@@ -22,23 +33,27 @@ from casebook.schemas.values import Notice, Row
 Items = Sequence[Sequence[str]]
 """The items of each row's answer."""
 
+_ACCEPTED = ("ideal", "answers_text", "accepted_answers", "acceptable_answers")
+_IDS = re.compile(r"\[\d+(?:, ?\d+)*\]")
+
 
 def with_lists(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
     """Settles whether an answer is a set, or a list of accepted answers."""
     if spec.any_answer or (spec.any_answer is None and _lists_accepted(task, spec, rows)):
         return task.model_copy(update={"any_answer": True})
     answers = [answer_text(task, row) for row in sample(rows)]
-    lists = [items for items in map(string_list, answers) if items is not None]
-    are_lists = mostly(answers, lambda answer: string_list(answer) is not None)
+    lists = _lists(task, answers)
     keys = _several_keys(task, rows) if spec.metric in (None, "choice", "set") else []
     if spec.metric == "set" or keys:
         is_set = True
-    elif are_lists and spec.metric != "json" and not _recur(lists):
-        return task.model_copy(update={"any_answer": spec.any_answer is None})
     elif spec.metric is not None:
         is_set = False
-    elif are_lists:
-        is_set = not _are_sequences(lists)
+    elif lists:
+        items = list(chain.from_iterable(lists))
+        if mostly(items, is_sentence) and not _recur(lists):
+            raise metric_needed(task, items[0])
+        is_sorting = mostly(rows, lambda row: reorders_input(task, row, answer_text(task, row)))
+        is_set = not (is_sorting or _are_sequences(lists))
     else:
         is_set = bool(spec.tags) or _are_tags(task, spec, answers)
     if not is_set:
@@ -49,29 +64,64 @@ def with_lists(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
     return task.model_copy(update={"metric": spec.metric or "set", "tags": cleaned(given)})
 
 
-def list_warnings(spec: TaskSpec, task: Task) -> list[Notice]:
+def blank_means_no_tags(task: Task, answered: Sequence[Row]) -> bool:
+    """Whether the answers are tags that have no other way to say that none applies."""
+    if task.metric != "set" or are_keys(task.tags):
+        return False
+    answers = (answer_text(task, row) for row in answered)
+    return all(not each.startswith("[") and tag_set(each, ()) for each in set(answers))
+
+
+def list_warnings(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice]:
     """Says how answers with several items were understood, where the caller did not say."""
-    field = quoted(task.answer_field)
+    field, found = quoted(task.answer_field), {}
     if task.metric == "set" and spec.metric is None:
-        message = (
-            f"The items in {field} recur, so each answer is taken for a set of tags, in any order. "
-            "If they are accepted answers, set task.any_answer. If their order counts, set "
+        found["set_inferred"] = (
+            f"Each answer in {field} is taken for a set: all of its items are wanted, in any "
+            "order. If any one will do, set task.any_answer. If their order counts, set "
             "task.metric to 'json' or 'exact'."
         )
-        return [Notice(code="set_inferred", message=message)]
-    if task.any_answer and spec.any_answer is None:
-        message = (
+    elif task.any_answer and spec.any_answer is None:
+        found["any_answer_inferred"] = (
             f"Any one of the items in {field} is taken for a right answer (task.any_answer). "
             "If all are wanted, set task.metric to 'set', or to 'json' if their order counts."
         )
-        return [Notice(code="any_answer_inferred", message=message)]
-    return []
+    elif spec.any_answer is None and _compares_lists_as_text(task, rows):
+        found["whole_list_wanted"] = (
+            f"The answers in {field} are lists, and a reply has to give the whole list. If any "
+            "one item will do, set task.any_answer."
+        )
+    if "" in task.spellings:
+        found["empty_means_no_tags"] = (
+            f"An empty cell in {field} is taken to mean that no tag applies. If such rows are "
+            "only not labelled yet, remove them."
+        )
+    return [Notice(code=code, message=message) for code, message in found.items()]
+
+
+def _compares_lists_as_text(task: Task, rows: Sequence[Row]) -> bool:
+    is_text = task.metric in ("exact", "token_f1", "judge")
+    return is_text and bool(_lists(task, [answer_text(task, row) for row in sample(rows)]))
+
+
+def _lists(task: Task, answers: Sequence[str]) -> Items:
+    """The answers' items, if most are lists of strings or of classes' numbers. Else nothing."""
+    are_classes = names.is_class(task.answer_field)
+
+    def is_list(answer: str) -> bool:
+        return string_list(answer) is not None or (are_classes and bool(_IDS.fullmatch(answer)))
+
+    # An empty list does not say what the others hold.
+    filled = [answer for answer in answers if answer not in ("", "[]")]
+    if not mostly(filled, is_list):
+        return []
+    return [split_tags(answer) for answer in filled if is_list(answer)]
 
 
 def _lists_accepted(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> bool:
-    """In OpenAI's evals and in SQuAD, a list means that any of its items is right."""
-    is_known = names.plain(task.answer_field) in ("ideal", "answers_text")
-    values = (field_value(row, task.answer_field) for row in rows)
+    """Whether the file's format says that any item is right, as OpenAI's evals and SQuAD do."""
+    is_known = names.plain(task.answer_field) in _ACCEPTED
+    values = (parsed(field_value(row, task.answer_field)) for row in rows)
     may_be = is_known and spec.metric not in ("set", "json")
     return may_be and any(isinstance(value, list) for value in values)
 

@@ -6,7 +6,7 @@ from typing import Any
 from casebook.prompting.expected import gold, working
 from casebook.prompting.lookup import find_field
 from casebook.prompting.structured import parse_json
-from casebook.prompting.tool_calls import dumped, fitting_calls, named_calls
+from casebook.prompting.tool_calls import dumped, fitting_calls, logged_calls, named_calls
 from casebook.schemas.llm import LlmSpec, is_structured
 from casebook.schemas.prompt import STRUCTURED_TOKENS, estimate_tokens
 from casebook.schemas.task import Structure, Task, Tool
@@ -22,17 +22,17 @@ def with_structure(task: Task, llm: LlmSpec, rows: Sequence[Row]) -> Task:
     if not is_structured(fields):
         return task
     sample = rows[:: len(rows) // _SAMPLE + 1]
-    answers = [gold(task, row) for row in sample]
     longest = max(estimate_tokens(working(task, row) + gold(task, row)) for row in sample)
     structure = Structure(
-        **_answer_shape(task, fields, list(filter(None, answers))),
+        **_answer_shape(task, fields, sample),
         prompt_tokens=estimate_tokens(dumped(fields)),
         reply_tokens=STRUCTURED_TOKENS + 2 * longest,
     )
     return task.model_copy(update={"structure": structure})
 
 
-def _answer_shape(task: Task, fields: dict[str, Any], answers: list[str]) -> dict[str, Any]:
+def _answer_shape(task: Task, fields: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
+    answers = [answer for row in rows if (answer := gold(task, row))]
     schemas = _tool_schemas(fields)
     tools = [Tool(name=name, parameters=list(schema)) for name, schema in schemas.items()]
     values = list(map(parse_json, answers))
@@ -44,6 +44,8 @@ def _answer_shape(task: Task, fields: dict[str, Any], answers: list[str]) -> dic
     choice = fields.get("tool_choice")
     chosen = [tool for tool in tools if tool.name == _inside(choice, "function").get("name")]
     tools = chosen or tools
+    if len(tools) > 1 and any(logged_calls(task, row, tools) for row in rows):
+        return {"tools": tools, "answer": "call"}
     if any(isinstance(value, dict) or fitting_calls(value, tools) for value in values):
         return {"tools": tools}
     if task.extract:

@@ -1,5 +1,6 @@
 """Fills in what the caller left out of a task, and refuses a task that its data cannot serve."""
 
+import re
 from collections.abc import Sequence
 
 from app.datasets.inference.answer_kinds import (
@@ -7,9 +8,11 @@ from app.datasets.inference.answer_kinds import (
     infer_labels,
     is_json,
     is_sentence,
+    metric_needed,
+    reorders_input,
     tally,
 )
-from app.datasets.inference.answer_lists import with_lists
+from app.datasets.inference.answer_lists import blank_means_no_tags, with_lists
 from app.datasets.inference.average import infer_average
 from app.datasets.inference.conversation import with_chat
 from app.datasets.inference.group_field import infer_group_field
@@ -26,7 +29,8 @@ from app.scoring.formulas import is_algebra, is_formula
 from app.scoring.numbers import parse_number, plain
 from app.scoring.patterns import check_pattern
 from app.scoring.settling import with_instruction, with_spellings
-from app.scoring.text import normalise, words
+from app.scoring.text import normalise
+from app.scoring.units import unit_in
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold, holds_working
 from casebook.prompting.fields import answer_text, find_options
@@ -66,6 +70,8 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         raise empty_field(roles.answer, "answer_field")
     in_answer = mostly(answered, lambda row: holds_working(task, row))
     task = with_lists(task, spec, answered)
+    if len(answered) < len(rows) and blank_means_no_tags(task, answered):
+        task = task.replace(spellings={"": "[]"})
     if not task.is_set:
         task = _with_labels(task, spec, answered, in_answer)
         task = _with_metric(task, spec, answered)
@@ -134,7 +140,11 @@ def _with_metric(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
             f"Set task.metric to '{_likely_metric(task, rows)}', or check the task's fields.",
             "task.metric",
         )
-    task = task.model_copy(update={"metric": spec.metric or _likely_metric(task, rows)})
+    metric = spec.metric or _likely_metric(task, rows)
+    if metric == "judge" and spec.metric is None:
+        raise metric_needed(task, gold(task, rows[0]))
+    has_units = metric == "number" and any(_has_unit(gold(task, row)) for row in sample(rows))
+    task = task.model_copy(update={"metric": metric, "has_units": has_units})
     # Each row has options of its own, so only their keys are labels.
     are_texts = any(len(label) > 1 for label in task.labels)
     if task.metric == "choice" and spec.labels is None and are_texts and _has_options(task, rows):
@@ -151,16 +161,12 @@ def _likely_metric(task: Task, rows: Sequence[Row]) -> Metric:
         return "json"
     if _are_quantities([gold(task, row) for row in sample(rows)]):
         return "number"
-    is_free = mostly(rows, lambda row: is_sentence(gold(task, row)) and not _reorders(task, row))
-    return "token_f1" if is_free else "exact"
+    return "judge" if mostly(rows, lambda row: _is_free_text(task, row)) else "exact"
 
 
-def _reorders(task: Task, row: Row) -> bool:
-    """Whether the answer is the words that its input ends in, so that their order is the task."""
-    answer = words(gold(task, row))
-    texts = (words(as_text(field_value(row, name))) for name in task.input_fields)
-    ends = (text[-len(answer) :] for text in texts)
-    return any(end != answer and sorted(end) == sorted(answer) for end in ends)
+def _is_free_text(task: Task, row: Row) -> bool:
+    answer = gold(task, row)
+    return is_sentence(answer) and not reorders_input(task, row, answer)
 
 
 def _can_read(task: Task, rows: Sequence[Row]) -> bool:
@@ -175,10 +181,15 @@ def _can_read(task: Task, rows: Sequence[Row]) -> bool:
 
 def _computes(task: Task, rows: Sequence[Row]) -> bool:
     """A list of numbers to compute with often holds the answer, and is no list of options."""
-    as_number = task.model_copy(update={"metric": "number"})
-    return mostly(
-        rows, lambda row: parse_number(gold(task, row)) and not find_options(as_number, row)
-    )
+    as_number, as_choice = task.replace(metric="number"), task.replace(metric="choice")
+
+    def is_computed(row: Row) -> bool:
+        options = find_options(as_choice, row)
+        numbers_columns = options and not options.field and list(options.texts) == task.labels
+        is_option = numbers_columns or find_options(as_number, row)
+        return bool(parse_number(gold(task, row))) and not is_option
+
+    return mostly(rows, is_computed)
 
 
 def _has_options(task: Task, rows: Sequence[Row]) -> bool:
@@ -192,11 +203,15 @@ def _is_option(task: Task, row: Row) -> bool:
 
 
 def _are_quantities(answers: list[str]) -> bool:
-    """`number` ignores units, so it would take `5 April` for `5 March`. One shared unit is safe."""
+    """Whether they are numbers with at most one unit. `number` would take `5` for `5 March`."""
     numbers = [parse_number(answer) if _may_be_quantity(answer) else None for answer in answers]
     units = {number.unit for number in numbers if number and number.unit}
     counts = [bool(number and (len(units) == 1 or not number.unit)) for number in numbers]
     return mostly(range(len(answers)), lambda n: counts[n] or is_algebra(answers[n]))
+
+
+def _has_unit(answer: str) -> bool:
+    return bool(parse_number(answer) and unit_in(answer))
 
 
 def _is_maths(answer: str) -> bool:
@@ -206,4 +221,4 @@ def _is_maths(answer: str) -> bool:
 def _may_be_quantity(answer: str) -> bool:
     """Not a code such as `007`, whose zeros count, nor a sentence that starts with a number."""
     is_padded = answer[:1] == "0" and answer[1:2].isdigit()
-    return not is_padded and not is_prose(answer)
+    return not is_padded and not is_prose(re.sub(r"(?<=\d)\s(?=\d)", "", answer))

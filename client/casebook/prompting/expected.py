@@ -35,7 +35,10 @@ def gold(task: Task, row: Row) -> str:
 
 def accepted(task: Task, row: Row) -> list[str]:
     """Every right answer to the row. A label is in the task's spelling."""
-    return [_spelt(task, answer) for answer in stated_answers(task, row)]
+    answers = stated_answers(task, row)
+    if not answers and "" in task.spellings:
+        return [task.spellings[""]]
+    return [_spelt(task, row, answer) for answer in answers]
 
 
 def stated_answers(task: Task, row: Row) -> list[str]:
@@ -48,9 +51,9 @@ def stated_answers(task: Task, row: Row) -> list[str]:
     return [answer for answer in answers if answer]
 
 
-def _spelt(task: Task, answer: str) -> str:
+def _spelt(task: Task, row: Row, answer: str) -> str:
     if task.is_set and answer.startswith("["):
         return join_tags(split_tags(answer))
     if not task.labels:
-        return plain_answer(task, answer)
+        return plain_answer(task, row, answer)
     return task.spellings.get(answer, answer)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from casebook.errors import Invalid
 from casebook.prompting.conversation import text_of, transcript, turns_in
 from casebook.prompting.lookup import as_text, field_value, has_field
-from casebook.prompting.options import Options, parse_options
+from casebook.prompting.options import Options, column_options, parse_options
 from casebook.prompting.text import fold
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -87,7 +87,11 @@ def find_options(task: Task, row: Row) -> Options | None:
         for name, value in values.items()
         if (name in named or len(name.strip()) == 1) and as_text(value)
     }
-    return parse_options("", columns, task.labels) if _is_choice(task) else None
+    if not _is_choice(task):
+        return None
+    # "A" and "B" with the labels 0 and 1 may as well be two texts to compare.
+    are_options = named or (columns.keys() >= {*"ABC"} and len(values) > len(columns))
+    return column_options(columns, task.labels if are_options else ())
 
 
 def _is_choice(task: Task) -> bool:

@@ -20,6 +20,8 @@ class Options:
     """Each option's text by its key, which is a letter as a rule."""
     keyed: bool
     """The keys stand in the data. Otherwise they are given by position."""
+    column_keys: tuple[str, ...] = ()
+    """What the options' columns are called, where the answers number them in another way."""
 
     def as_lines(self) -> str:
         return "\n".join(f"{key}) {text}" for key, text in self.texts.items())
@@ -44,10 +46,24 @@ def _from_list(field: str, items: list[str], labels: Sequence[str]) -> Options:
     keyed = {found[1].upper(): found[2] for found in map(_KEYED.match, items) if found}
     if "".join(keyed) == ascii_uppercase[: len(items)]:
         return Options(field, keyed, keyed=True)
-    # Where the answers are positions, as in MMLU, so are the keys.
-    positions = [[str(first + n) for n in range(len(items))] for first in (0, 1)]
-    keys = sorted(labels) if sorted(labels) in positions else list(ascii_uppercase)
+    keys = _positions(labels, len(items)) or list(ascii_uppercase)
     return Options(field, dict(zip(keys, items, strict=False)), keyed=False)
+
+
+def column_options(columns: dict[str, object], labels: Sequence[str]) -> Options | None:
+    """From a column for each option, given by the last character of its name."""
+    options = parse_options("", columns, labels)
+    keys = _positions(labels, len(columns))
+    if options is None or keys in ([], sorted(columns)):
+        return options
+    texts = dict(zip(keys, map(options.texts.__getitem__, sorted(columns)), strict=True))
+    return Options("", texts, keyed=True, column_keys=tuple(sorted(columns)))
+
+
+def _positions(labels: Sequence[str], count: int) -> list[str]:
+    """The labels if they count the options, from 0 as in MMLU or from 1. Otherwise nothing."""
+    positions = [[str(first + n) for n in range(count)] for first in (0, 1)]
+    return sorted(labels) if sorted(labels) in positions else []
 
 
 def literal(text: str) -> object:

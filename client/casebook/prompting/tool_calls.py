@@ -35,11 +35,15 @@ def fitting_calls(value: object, tools: Sequence[Tool]) -> list[Call]:
     return list(filter(None, calls)) if all(calls) else []
 
 
-def plain_answer(task: Task, answer: str) -> str:
+def plain_answer(task: Task, row: Row, answer: str) -> str:
     """A row's answer in the one shape that replies are read in. A call's id is no part of it."""
     if task.structure is None or task.structure.key:
         return answer
-    calls = calls_in(parse_json(answer), task.structure)
+    value = parse_json(answer)
+    calls = named_calls(value, task.structure.tools)
+    if not calls and task.structure.answer == "call":
+        calls = logged_calls(task, row, task.structure.tools)
+    calls = calls or fitting_calls(value, task.structure.tools)
     return as_answer(calls, task.structure) if calls else answer
 
 
@@ -61,11 +65,14 @@ def calls_for(task: Task, row: Row, answer: str) -> list[Call]:
     """The calls that give a row's answer, or none if it is to be given as text."""
     if task.structure is None:
         return []
-    # The answer of a logged chat is bare arguments, but its last turn names the tools.
-    chat, _, part = task.answer_field.rpartition(".")
-    logged = field_value(row, f"{chat}.-1") if part == "answer" else None
     written = parse_json(shaped_answer(task, answer))
-    return named_calls(logged, task.structure.tools) or calls_in(written, task.structure)
+    return logged_calls(task, row, task.structure.tools) or calls_in(written, task.structure)
+
+
+def logged_calls(task: Task, row: Row, tools: Sequence[Tool]) -> list[Call]:
+    """The calls in a logged chat's last turn. It names the tools, where the answer does not."""
+    chat, _, part = task.answer_field.rpartition(".")
+    return named_calls(field_value(row, f"{chat}.-1"), tools) if part == "answer" else []
 
 
 def dumped(value: object) -> str:

@@ -81,6 +81,8 @@ class TaskSpec(_Stated):
     """Ignored too. It follows from `instruction`."""
     spellings: dict[str, str] = Field(default_factory=dict, exclude=True)
     """Ignored too. They follow from the rows."""
+    has_units: Annotated[bool, Field(exclude=True)] = False
+    """Ignored too. It follows from the rows."""
 
 
 class Task(_Stated):
@@ -102,7 +104,10 @@ class Task(_Stated):
     lists_labels: bool = True
     """Prompts list the labels after the instruction, since it does not name them all."""
     spellings: dict[str, str] = Field(default_factory=dict)
-    """The label for each answer that the rows spell in another way, such as `Billing.`."""
+    """The label for each answer that the rows spell in another way, such as `Billing.`. Where an
+    empty cell means no tags, it has `[]` for the empty text."""
+    has_units: bool = False
+    """The rows' numbers have units or currencies, so the answer in a reply keeps its own."""
 
     @property
     def is_set(self) -> bool:
