@@ -125,12 +125,19 @@ def _read_set(task: Task, reply: str, row: Row) -> str | None:
         reply = spans[0]
     elif task.rationale_field:
         reply = replies.last_line(reply)
-    if task.tags and not any(":" in tag for tag in task.tags):
-        reply = _HEADING.sub("", reply)
+    if (heading := _HEADING.match(reply)) and _announces_list(task, heading[0]):
+        reply = reply[heading.end() :]
     listed = replies.as_written(replies.first_paragraph(reply))
     if task.tags and not listed.startswith("["):
         listed = _until_reasons(listed, task.tags)
     return join_tags(read_tags(listed, task.tags, options)) if listed else None
+
+
+def _announces_list(task: Task, heading: str) -> bool:
+    """Whether words that end in a colon are no part of the first item."""
+    if task.tags:
+        return not any(":" in tag for tag in task.tags)
+    return "\n" in heading or normalise(heading) == normalise(task.answer_field)
 
 
 def _until_reasons(text: str, tags: Sequence[str]) -> str:

@@ -9,12 +9,14 @@ _ROLE = r"(?:assistant|model)\b"
 _TOKEN = (
     r"<[|｜][\w▁/-]{1,40}[|｜]?>|<\w{1,30}\|>"
     r"|\[(?:/?INST|\|endofturn\||(?:BEGIN|END) FINAL RESPONSE)\]"
-    r"|<(?:\w{1,9}:)?(?:[be]os|eo[at]|pad|(?:start|end)_of_\w{1,9})>"
+    r"|<(?:\w{1,9}:)?(?:[be]os|eo[at]|pad|(?:start|end)_of_\w{1,9}|extra_id_\d|[BE]OS_TOKEN)>"
+    r"|\[e~\["
 )
 _CONTROL = re.compile(
     rf"(?:{_TOKEN})(?:{_ROLE}(?=\n|<\|))?|\A<s>(?!.*</s>\s*[^\s<])|</s>", re.DOTALL
 )
-_ENDS_TURN = re.compile(r"(?!.*box).*(?:end|eo[amst]|/s>|INST|turn|user|im_start)", re.IGNORECASE)
+_INLINE = re.compile("box|_ref_")
+"""Tokens that mark a part of a sentence. Any other ends the turn."""
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]|\r(?=\n)")
 
 
@@ -32,6 +34,6 @@ def without_control_tokens(reply: str) -> str:
             continue  # HTML
         text += reply[position : token.start()]
         position = token.end()
-        if _ENDS_TURN.match(token[0]) and text.strip():
+        if text.strip() and not _INLINE.search(token[0]):
             return text.strip()
     return (text + reply[position:]).strip()

@@ -8,7 +8,8 @@ from app.scoring.json_answers import are_records
 _UNTAGGED = "o"
 _DEFAULTS: tuple[object, ...] = ("", [], {}, "null", "none", "n/a", "false", "0", _UNTAGGED)
 """What a model can write without reading the input."""
-_CALL = {"name", "arguments"}
+_TOOL = {"name", "tool", "tool_name", "function", "action"}
+_ARGUMENTS = {"arguments", "args", "parameters", "params", "input", "action_input"}
 _MOST_MATCHED = 300
 """Matching takes time by the square, so further records go by position."""
 
@@ -38,8 +39,8 @@ def _outcomes(ours: object, theirs: object) -> Iterator[bool]:
 
 def _are_alike(ours: object, theirs: object) -> bool:
     """Whether part of it can be right. A call of another tool is wrong whatever its arguments."""
-    if isinstance(ours, dict) and isinstance(theirs, dict) and theirs.keys() >= _CALL:
-        return bool(ours.get("name") == theirs["name"])
+    if isinstance(ours, dict) and isinstance(theirs, dict) and theirs.keys() & _ARGUMENTS:
+        return all(ours.get(key) == theirs[key] for key in theirs.keys() & _TOOL)
     return not (_is_untagged_word(ours) or _is_untagged_word(theirs))
 
 

@@ -13,6 +13,7 @@ _DECODER = json.JSONDecoder()
 _OPENING = re.compile(r"[{\[]")
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _WORD = re.compile(r"[^\W\d]{2}")
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _MOST_TRIES = 32
 
 
@@ -24,7 +25,7 @@ def find_json(text: str) -> str | None:
 def comparable_json(text: str) -> object:
     """A value that is equal for texts which say the same. None if the text is not JSON.
 
-    Its innermost values are folded text, its records are sorted, and null fields are left out.
+    Its innermost values are folded text, its records are sorted, and empty fields are left out.
     """
     try:
         return _comparable(json.loads(text), limits.JSON_DEPTH)
@@ -60,7 +61,7 @@ def _comparable(value: object, depth: int) -> object:
     if depth < 0:
         raise ValueError("nested too deeply")
     if isinstance(value, dict):
-        filled = (name for name in sorted(value, key=_folded) if value[name] is not None)
+        filled = (name for name in sorted(value, key=_folded) if value[name] not in _EMPTY)
         return {_folded(name): _comparable(value[name], depth - 1) for name in filled}
     if isinstance(value, list):
         items = [_comparable(item, depth - 1) for item in value]

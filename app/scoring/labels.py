@@ -10,13 +10,14 @@ from functools import lru_cache
 import regex
 
 from app.scoring import phrases
+from app.scoring.numbers import parse_number
 from app.scoring.replies import SPAN
 from app.scoring.text import UNSPACED, canonical, peelings, plain_characters, short_decimals, unwrap
 from casebook.prompting.text import fold
 
 _SEPARATORS = re.compile(r"(?<=[^\W_])(?:\\_|[_ -])+(?=[^\W_])")
 _PATH_JOINT = re.compile(r" ?(->|::|[>›»→/|:\\]| - ) ?(?=\w)")
-_PLUS = re.compile(r"(?<![\w+])\+(?=\d)")
+_BARE_NUMBER = re.compile(r"[-+]?[\d.,]+|[a-z]{3,6}")
 # A label does not begin or end inside a longer word or number. Chinese has no such borders,
 # and Korean joins its endings on.
 _WORD = rf"[[\w+#]--[{UNSPACED}_]]"
@@ -109,6 +110,9 @@ class Labels:
         # From strict to loose, so that labels which differ only by a mark stay distinct.
         keys = (str.strip, fold, canonical, _as_path, _loose)
         self._spellings = [(key, _index_by(labels, key)) for key in keys]
+        # The zeros of a code such as `007` count.
+        self._by_value = _index_by([each for each in labels if not re.match(r"0\d", each)], _value)
+        self._by_value.pop("", None)
         self._bare = _index_by(labels, _bare)
         self._mentioned = _index_by(labels, lambda label: _loose(label).rstrip(".?!"))
         self._mentioned |= self._spellings[-1][1]
@@ -124,7 +128,9 @@ class Labels:
             for key, labels in self._spellings:
                 if label := labels.get(key(layer)):
                     return label
-        return self._bare.get(_loose(layer))
+        if label := self._bare.get(_loose(layer)):
+            return label
+        return self._by_value.get(_value(layer)) if self._by_value else None
 
     def read(self, text: str) -> str | None:
         """The one label that the text states. None if it denies it, or hedges between two."""
@@ -202,8 +208,14 @@ def _index_by(labels: Sequence[str], key: Callable[[str], str]) -> dict[str, str
 
 
 def _loose(text: str) -> str:
-    """Equal for `card_arrival` and `Card arrival`, and for `+3`, `3` and `3.0`."""
-    return _SEPARATORS.sub(" ", short_decimals(_PLUS.sub("", fold(plain_characters(text)))))
+    """Equal for `card_arrival` and `Card arrival`, and for `3` and `3.0`."""
+    return _SEPARATORS.sub(" ", short_decimals(fold(plain_characters(text))))
+
+
+def _value(text: str) -> str:
+    """Equal for `3`, `+3`, `3,0` and `three`. Empty for what is no bare number."""
+    number = parse_number(text) if _BARE_NUMBER.fullmatch(canonical(text)) else None
+    return str(number.value) if number else ""
 
 
 def _as_path(text: str) -> str:

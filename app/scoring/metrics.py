@@ -11,12 +11,11 @@ from app.scoring.json_answers import comparable_json
 from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain, same_number
 from app.scoring.replies import code_block
-from app.scoring.tag_reading import rejoined, tag_set
+from app.scoring.tag_reading import regrouped, tag_set
 from app.scoring.text import canonical, normalise, peelings, words
 from app.scoring.units import units_agree
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
-from casebook.prompting.tags import join_tags, split_tags
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -84,7 +83,7 @@ def _set(task: Task, answer: str, expected: str, row: Row) -> float:
     """F1 over the tags. Under `choice`, only the very same options count."""
     options = find_options(task, row)
     if not task.tags:
-        answer = join_tags(rejoined(split_tags(answer), split_tags(expected)))
+        answer = regrouped(answer, expected)
     ours, theirs = (tag_set(text, task.tags, options) for text in (answer, expected))
     if ours == theirs or task.metric == "choice":
         return ours == theirs

@@ -14,7 +14,7 @@ from casebook.schemas.task import Task
 _HEADING = r"[-*#> ]{0,6}(?:(?:[^\W\d][\w ]{0,30})\*{0,2}[:：]\*{0,2}\s{0,3})?"
 _BEFORE_ECHO = re.compile(rf"{_HEADING}[\"“«「'*]{{0,2}}")
 _AFTER_ECHO = re.compile(r"[\"”»」'*]{0,2}(?: {0,3}\r?\n| ?(?:->|=>|→)|: | [-–—=] | (?=\w+: ))")
-_GREETING = re.compile(r"\D+[.!:。！：]\**")
+_GREETING = re.compile(r"\D+[.!:。！：]\**|(?:[^\d\s]+\s+){4}\D+")
 _LONGEST_GREETING = 200
 _QUOTES = ('""', "“”", "„“", "''", "«»", "「」")
 _HEADED_LINE = phrases.compiled(

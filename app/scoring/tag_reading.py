@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from app.scoring import phrases
 from app.scoring.choices import match_option, read_option
 from app.scoring.labels import label_set
-from app.scoring.text import canonical, unwrap
+from app.scoring.text import canonical, plain_characters, unwrap
 from casebook.prompting.fields import are_keys
-from casebook.prompting.options import Options
-from casebook.prompting.tags import split_tags
+from casebook.prompting.options import Options, literal
+from casebook.prompting.tags import join_tags, split_tags
 
 _CONJUNCTION = phrases.compiled(rf"[&/+]|{phrases.AND}")
+_AND = re.compile(r"(?:^| )and ")
 _DOUBT = phrases.compiled(rf"(?<!\A){phrases.OR}(?!\Z)")
 _BULLET = re.compile(r"\A(?:[-*•]|\d{1,2}[.)]) ")
-_NOTHING = ("none", "no tags", "no labels", "n/a")
+_NOTHING = ("none", "no tags", "no labels", "no tags apply", "n/a")
 _MOST_TAGS = 200
 
 
@@ -22,11 +23,20 @@ def tag_set(text: str, known: Sequence[str], options: Options | None = None) -> 
     """Equal for answers that hold the same tags."""
     if canonical(text) in _NOTHING:
         return frozenset()
-    items = rejoined(split_tags(text, known), known)
+    items = _rejoined(split_tags(text, known), known)
     return frozenset(_known(tag, known, options) or canonical(tag) for tag in items)
 
 
-def rejoined(items: list[str], tags: Sequence[str]) -> list[str]:
+def regrouped(answer: str, expected: str) -> str:
+    """A list without known tags, in which a comma or an `and` splits only what `expected` does."""
+    wanted = split_tags(expected)
+    whole, items = set(map(canonical, wanted)), []
+    for item in _rejoined(split_tags(answer), wanted):
+        items += [item] if canonical(item) in whole else _AND.split(item)
+    return join_tags([item.strip() for item in items if item.strip()])
+
+
+def _rejoined(items: list[str], tags: Sequence[str]) -> list[str]:
     """The items, with those put together again that are one of `tags` split at its commas."""
     split = [(split_tags(tag), tag) for tag in tags if "," in tag or ";" in tag]
     for parts, tag in sorted(split, key=lambda each: -len(each[0])):
@@ -46,8 +56,10 @@ def read_tags(text: str, known: Sequence[str], options: Options | None) -> list[
     if canonical(text) in _NOTHING and not _known(text, known, options):
         return []
     is_list = text.startswith("[")
+    if is_list and literal(text) is None:
+        text = plain_characters(text)
     items = split_tags(text if is_list or not known else unwrap(text), known)[:_MOST_TAGS]
-    tags = [tag for item in rejoined(items, known) for tag in _in_item(item, known, options)]
+    tags = [tag for item in _rejoined(items, known) for tag in _in_item(item, known, options)]
     return list(dict.fromkeys(tags))
 
 

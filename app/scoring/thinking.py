@@ -10,13 +10,15 @@ _FORMS = [
     # The same, from a server that drops the tokens and leaves the words between them.
     (r"\A(?-i:analysis(?=[A-Z][\w']{0,20} [a-z]|(?s:.*)assistantfinal))", "assistantfinal"),
     (rf"<\|channel>{_NAME}", r"<channel\|>"),
+    (r'<details type="reasoning"', r'\A<details type="reasoning"(?s:.*?)</details>'),
+    (rf"\A```{_NAME}\n", rf"\A```{_NAME}\n(?s:.*?)```"),
     (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),
     ("<unused94>", "<unused95>"),
     (r"\AHere is my thought process:", "^Here is my response:"),
     (r"\AHere are my reasoning steps:(?=(?s:.*)\[BEGIN FINAL)", r"\[BEGIN FINAL RESPONSE\]"),
     (r"\AThinking\.\.\.\n(?=(?s:.*)done thinking)", r"^\.\.\.done thinking\."),
 ]
-"""What opens and what closes the thinking."""
+"""What opens and what closes the thinking. An ending that is common markup includes its start."""
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _OPEN = re.compile(rf"(?:^|(?<=>)) {{0,8}}(?:{'|'.join(start for start, _ in _FORMS)})", _FLAGS)
 _CLOSE = re.compile("|".join(end for _, end in _FORMS), _FLAGS)

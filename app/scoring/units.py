@@ -15,11 +15,24 @@ _NAMES = """
     |volt v|millivolt mv|kilovolt kv|ampere amp|milliampere ma|ohm ω|watt w|kilowatt kw|mw|wh|kwh
     |joule j|kilojoule kj|calorie cal kcal|newton|pascal pa|kpa|mpa|bar|psi|mmhg|hertz hz
     |kilohertz khz|megahertz mhz|gigahertz ghz|mole mol|millimole mmol|iu|bit|byte|kilobyte kb
-    |megabyte mb|gigabyte gb|terabyte tb|dollar usd|euro eur €|pound gbp £|yen jpy ¥ cny yuan
-    |rupee inr rs ₹|chf franc|cent|square sq ² 2|cubic ³ 3|per /|degree °
+    |megabyte mb|gigabyte gb|terabyte tb|cent
+    |square sq ² 2|cubic ³ 3|per /|degree °|percent
 """
-_UNITS = {name: names.split()[0] for names in _NAMES.split("|") for name in names.split()}
+_CURRENCIES = """
+    dollar usd|euro eur €|pound gbp £|yen jpy ¥ cny yuan|rupee inr rs ₹|franc chf|cad|aud|peso
+"""
+_UNITS = {
+    name: names.split()[0]
+    for names in f"{_NAMES}|{_CURRENCIES}".split("|")
+    for name in names.split()
+}
 """Each way to write a common unit, with that unit's name."""
+_MONEY = {names.split()[0] for names in _CURRENCIES.split("|")}
+_NO_UNIT = re.compile(
+    r"(?:^| |(?=/))(?:(?:per |/ ?)(?:day|week|month|year)|left|total|each|altogether|remaining"
+    r"|more|overall|daily|increase|decrease)$"
+)
+"""Words after a number that only say what the question asked."""
 _SHORTHANDS = {"mph": "mi/h", "kph": "km/h", "kmh": "km/h", "metre": "meter", "litre": "liter"}
 _SHORTHAND = re.compile("|".join(_SHORTHANDS))
 _PART = regex.compile(r"[^\W\d_²³]+|[€£¥₹°/²³]|(?<=\p{L}\^?\{?)[23](?!\d)")
@@ -40,7 +53,7 @@ def with_unit(number: str, line: str) -> str:
 def unit_in(line: str, number: str | None = None) -> str:
     """The unit of the line's last number, or of the last that is `number`. It may be empty.
 
-    In a sentence only common units are told from other words. After a bare number, any word is one.
+    Within a sentence only common units are told from other words. At its end, any word is one.
     """
     is_bare = parse_number(line) is not None
     if (line.count("$") - line.count("\\$")) % 2 or "\\$" in line:  # two of them enclose LaTeX
@@ -49,16 +62,18 @@ def unit_in(line: str, number: str | None = None) -> str:
     places = [each for each in NUMBER.finditer(text) if number in (None, written(each))]
     for place in reversed(places):
         after = _AFTER.findall(text[place.end() :])[0].strip()
+        is_last_word = " " not in after and text[place.end() :].strip(" .!。") == after
+        after = _NO_UNIT.sub("", after)
         if currency := _CURRENCY_BEFORE.search(text[: place.start()]):
             return currency[1]
-        if unit := after if is_bare else _common_unit(after):
+        if unit := after if is_bare or is_last_word else _NO_UNIT.sub("", _common_unit(after)):
             return unit
     return ""
 
 
 def unit_names(number: str) -> list[str]:
     """The words of a number's unit, which are equal for `5 kg` and `5 kilograms`."""
-    return _names(unit_in(number))
+    return ["percent"] if "%" in number else _names(unit_in(number))
 
 
 def units_agree(answer: str, expected: str) -> bool:
@@ -66,6 +81,8 @@ def units_agree(answer: str, expected: str) -> bool:
     ours, theirs = unit_names(answer), unit_names(expected)
     if not ours or not theirs:
         return True
+    if ours[0] in _MONEY and theirs[0] in _MONEY:  # `$5 an hour` is read as `$5`
+        return ours[0] == theirs[0]
     common = [_measure(names) for names in (ours, theirs)]
     if all(common):
         return common[0] == common[1]
@@ -77,7 +94,7 @@ def _common_unit(text: str) -> str:
     """The common units that the text opens with, as it writes them."""
     end = 0
     for part in _PART.finditer(text):
-        names = _names(part[0]) or [_UNITS[part[0]]]
+        names = _names(part[0])
         if not _measure(names) and names != ["degree"]:
             break
         if names != ["per"]:
@@ -87,8 +104,7 @@ def _common_unit(text: str) -> str:
 
 def _names(unit: str) -> list[str]:
     """The unit's words, with each common unit under its one name."""
-    text = _SHORTHAND.sub(lambda found: _SHORTHANDS[found[0]], unit.casefold())
-    parts = _PART.findall(text)
+    parts = _PART.findall(_SHORTHAND.sub(lambda found: _SHORTHANDS[found[0]], unit.casefold()))
     return [_UNITS.get(part) or _UNITS.get(part.removesuffix("s")) or part for part in parts]
 
 

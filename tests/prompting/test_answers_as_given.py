@@ -66,6 +66,10 @@ WRAPPINGS = [
     "Here is my thought process:\nAnswer: WRONG\nHere is my response:\nRIGHT",
     "Here are my reasoning steps:\nWRONG\n[BEGIN FINAL RESPONSE]\nRIGHT\n[END FINAL RESPONSE]",
     "Thinking...\nWRONG\n...done thinking.\n\nRIGHT",
+    "```thinking\nWRONG\n```\nRIGHT",
+    '<details type="reasoning" done="true">\n> WRONG\n</details>\nRIGHT',
+    "RIGHT<|assistant|>Answer: WRONG",
+    "RIGHT<EOS_TOKEN>",
     "\ufeffRIGHT\u200b",
 ]
 KINDS = [
@@ -119,6 +123,10 @@ def test_markup_that_only_looks_like_a_token_stays(text):
         ([1.0, 1.5, 2.0] * 10, "1.50", 1.5, 1),
         ([1.0, 1.5, 2.0] * 10, "Score: 2", 2.0, 1),
         ([1.0, 1.5, 2.0] * 10, "1.5", 1.0, 0),
+        ([1, 2, 3] * 4, "3,0", 3, 1),
+        ([1, 2, 3] * 4, "Three.", 3, 1),
+        (["007", "008"] * 10, "7", "007", 0),
+        (TEAMS, f"Here is the label for it\n\nInput: {ASKED}\nLabel: returns", "returns", 1),
         (["1.1", "1.10"] * 10, "1.10", "1.1", 0),
         (TEAMS, f"Of course!\n\n**Input:** {ASKED}\n**Output:** returns", "returns", 1),
         (TEAMS, f"It is billing.\n\nInput: {ASKED}\nThat is all.", "billing", 1),
@@ -163,7 +171,8 @@ FORM = {"name": None, "city": "", "pets": [], "urgent": False}
         (FORM, FORM | {"name": "Bo"}, 0),
         (FORM | {"name": "Bo", "urgent": True}, FORM | {"name": "Bo"}, 0.5),
         (FORM, FORM, 1),
-        ({"name": "Bo"}, {"name": "Bo", "city": None}, 1),
+        ({"name": "Bo"}, {"name": "Bo", "city": None, "pets": []}, 1),
+        ({"tool": "stop", "args": {"id": 7}}, {"tool": "pay", "args": {"id": 7}}, 0),
         ({"name": "stop", "arguments": {"id": 7}}, {"name": "pay", "arguments": {"id": 7}}, 0),
     ],
 )
@@ -172,7 +181,7 @@ def test_json_earns_only_for_what_it_finds(reply, expected, credit):
 
 
 RECORDS = st.lists(
-    st.dictionaries(st.sampled_from("abc"), st.sampled_from(["x", "O", 0, 1, [], ["x"]])),
+    st.dictionaries(st.sampled_from("abc"), st.sampled_from(["x", "O", 0, 1, ["x"]])),
     max_size=4,
 )
 
@@ -205,6 +214,10 @@ SHELVES = [["Bed, bath", "Toys"], ["Toys"], ["Bed, bath"]] * 2
         (NAMES, "Gil", ["Flo", "Gil"], 2 / 3),
         (NAMES, "- Gil\n- Flo", ["Flo", "Gil"], 1),
         (NAMES, "Flo, Acme, Inc.", ["Acme, Inc.", "Flo"], 1),
+        (NAMES, "These are named:\n\n- Gil\n- Flo", ["Flo", "Gil"], 1),
+        (NAMES, "Labels: Gil, Hal, and Flo", ["Flo", "Gil", "Hal"], 1),
+        (NAMES, "Salt and Co", ["Salt and Co"], 1),
+        (NAMES, "[“Gil”, “Flo”]", ["Flo", "Gil"], 1),
         (NAMES, "None", [], 1),
         (NAMES, "[]", ["Flo"], 0),
         (SHELVES, "toys, bed, bath", ["Bed, bath", "Toys"], 1),
@@ -252,6 +265,9 @@ def test_an_empty_cell_means_no_tags_unless_the_file_says_that_otherwise(other, 
         ("Answer: 40 mg/kg", "40 mg", 0),
         ("\\boxed{40 \\text{ g}}", "40 mg", 0),
         ("40 tablets", "40 mg", 0),
+        ("Take 40 tablets.", "40 mg", 0),
+        ("Это будет 40 мг.", "40 кг", 0),
+        ("40%", "40 mg", 0),
         ("40 µg", "40 mg", 0),
         ("40", "40 mg", 1),
         ("40.0mg", "40 mg", 1),
@@ -270,6 +286,10 @@ def test_an_empty_cell_means_no_tags_unless_the_file_says_that_otherwise(other, 
         ("£40", "$40", 0),
         ("The answer is $40$.", "€40", 1),
         ("40 dollars", "$40", 1),
+        ("40 dollars per hour", "$40", 1),
+        ("It was a 40 million increase.", "$ 40 million", 1),
+        ("She walks 40 miles per week to work.", "40 miles", 1),
+        ("She has 40 left.", "40 apples", 1),
         ("40 pears", "40 apples", 0),
         ("40 red apples", "40 apples", 1),
         ("40 kg", "40", 1),
@@ -294,7 +314,7 @@ def test_thousands_may_be_set_off_by_spaces(form, space):
 
 def tools(**parameters):
     functions = [
-        {"name": name, "parameters": {"properties": dict.fromkeys(names.split(), {})}}
+        {"name": name, "parameters": {"properties": {each: {} for each in names.split()}}}
         for name, names in parameters.items()
     ]
     return LlmSpec(extra_body={"tools": [{"type": "function", "function": f} for f in functions]})
