@@ -30,7 +30,8 @@ def tag_set(text: str, known: Sequence[str], options: Options | None = None) -> 
 def regrouped(answer: str, expected: str) -> str:
     """A list without known tags, in which a comma or an `and` splits only what `expected` does."""
     wanted = split_tags(expected)
-    whole, items = set(map(canonical, wanted)), []
+    whole = set(map(canonical, wanted))
+    items: list[str] = []
     for item in _rejoined(split_tags(answer), wanted):
         items += [item] if canonical(item) in whole else _AND.split(item)
     return join_tags([item.strip() for item in items if item.strip()])
