@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     local_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     local_precision: Literal["float32", "bfloat16"] = "float32"
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """If it is not set, a pool in another language than English gets a multilingual model."""
     embedding_device: str = "cpu"
 
     worker_slots: Annotated[int, Field(ge=1)] = 8

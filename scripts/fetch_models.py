@@ -4,10 +4,12 @@ from huggingface_hub import hf_hub_download
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from app.models.embeddings import MULTILINGUAL
 from app.settings import Settings
 
 settings = Settings()
-SentenceTransformer(settings.embedding_model)
+for model in (settings.embedding_model, MULTILINGUAL):
+    SentenceTransformer(model)
 AutoTokenizer.from_pretrained(settings.local_model)
 AutoModelForCausalLM.from_pretrained(settings.local_model)
 for name in ("tokenizer.json", "onnx/model.onnx"):

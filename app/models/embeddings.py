@@ -3,14 +3,17 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 
+from app.models.revisions import current_revision, is_folder
 from app.settings import Settings
 from casebook.bundle import EmbeddingModel
-from casebook.errors import Unavailable
+from casebook.errors import Conflict, Unavailable
 from casebook.schemas.values import Vectors
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -28,15 +31,33 @@ _loading = threading.Lock()
 """transformers changes torch's globals while it loads a model."""
 
 
-def _load(name: str) -> Any:
+def other_weights(name: str) -> Conflict:
+    return Conflict(
+        "embedding_model_changed",
+        f"The embedding model {name} is no longer the one that this job's rows were embedded "
+        "with, so their vectors cannot be compared. Put its earlier files back, or submit a new "
+        "job.",
+    )
+
+
+def _load(name: str, revision: str | None = None) -> Any:
+    if revision and is_folder(name) and current_revision(name) != revision:
+        raise other_weights(name)
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     # Left to itself it would take a GPU, which is likely to be the language model's.
     device = Settings().embedding_device
+    commit = None if is_folder(name) else revision
+    load = partial(
+        SentenceTransformer, name, revision=commit, device=device, trust_remote_code=False
+    )
     try:
-        return SentenceTransformer(name, device=device, trust_remote_code=False)
+        # Otherwise it asks the hub about each file, which takes minutes if the hub is down.
+        with suppress(OSError, ValueError, TypeError):
+            return load(local_files_only=True)
+        return load()
     except (RuntimeError, AssertionError) as error:
         raise Unavailable(
             "embedding_model",
@@ -54,8 +75,8 @@ def _load(name: str) -> Any:
 class _Copy:
     """A model with a thread of its own. Its tokenizer takes only one, and work is done in turn."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, revision: str | None) -> None:
+        self._load = partial(_load, name, revision)
         self._thread = ThreadPoolExecutor(1, "embedding")
         self._model: Any = None
 
@@ -65,27 +86,44 @@ class _Copy:
     def _loaded(self) -> Any:
         if self._model is None:
             with _loading:
-                self._model = _load(self._name)
+                self._model = self._load()
         return self._model
 
 
-_copies: dict[tuple[str, bool], _Copy] = {}
+_copies: dict[tuple[str, str | None, bool], _Copy] = {}
 
 
 class Embedder:
-    def __init__(self, name: str, *, serving: bool = False) -> None:
-        """Serving has a copy of the model to itself, so that it never waits for a job's rows."""
-        self.name = name
-        self._serving = serving
-        self._run = _copies.setdefault((name, serving), _Copy(name)).run
+    def __init__(
+        self,
+        name: str,
+        revision: str | None = None,
+        prompt: str | None = None,
+        *,
+        serving: bool = False,
+    ) -> None:
+        """`prompt` goes before every text. It and `revision` default to the model's own.
+
+        Serving has a copy of the model to itself, so that it never waits for a job's rows.
+        """
+        self.name, self.revision = name, revision or current_revision(name)
+        self._prompt, self._serving = prompt, serving
+        self._run = _copies.setdefault(
+            (name, self.revision, serving), _Copy(name, self.revision)
+        ).run
+
+    def load(self) -> None:
+        """Otherwise its first use does."""
+        self._run(lambda _: None)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         def encode(model: Any, chunk: list[str]) -> Vectors:
             if not chunk:
                 return np.empty((0, model.get_embedding_dimension()), np.float32)
-            return np.asarray(
-                model.encode(chunk, normalize_embeddings=True, show_progress_bar=False), np.float32
+            vectors = model.encode(
+                chunk, prompt=self._prompt, normalize_embeddings=True, show_progress_bar=False
             )
+            return np.asarray(vectors, np.float32)
 
         return np.concatenate([self._run(encode, chunk) for chunk in self._chunks(texts)])
 
@@ -95,20 +133,14 @@ class Embedder:
         def describe(model: Any) -> EmbeddingModel:
             modes = (str(part.pooling_mode) for part in model if hasattr(part, "pooling_mode"))
             return EmbeddingModel(
-                name=self.name, pooling=next(modes, "mean"), max_tokens=model.max_seq_length
+                name=self.name,
+                revision=self.revision,
+                prompt=self._prompt or model.prompts.get(model.default_prompt_name) or "",
+                pooling=next(modes, "mean"),
+                max_tokens=model.max_seq_length,
             )
 
         return self._run(describe)
-
-    def count_cut(self, texts: Sequence[str]) -> int:
-        """How many of the texts are longer than the model reads."""
-
-        def count(model: Any, chunk: list[str]) -> int:
-            most = model.max_seq_length
-            encoded = model.tokenizer(chunk, truncation=True, max_length=most + 1)
-            return sum(len(tokens) > most for tokens in encoded["input_ids"])
-
-        return sum(self._run(count, chunk) for chunk in self._chunks(texts) if chunk)
 
     def count_unread(self, texts: Sequence[str]) -> int:
         """How many of the texts are in good part letters that the model does not know."""

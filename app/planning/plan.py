@@ -11,6 +11,7 @@ from pydantic import Field
 
 from app.evaluation.intervals import Measured
 from app.planning.budget import Allocation, Rates, Shares, Work, allocate
+from casebook.prompting.input_readers import Opening, StoredReader
 from casebook.prompting.pickers import PICKERS, Picker
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.wordings import StoredWording
@@ -31,6 +32,11 @@ class PoolPlan(Value):
     unembedded: dict[str, list[int]] = Field(default_factory=dict)
     """By dataset id: the rows that play no part, and so have no embedding."""
     embedding_model: str
+    embedding_revision: str | None = None
+    """None for a job of an earlier release, or if the hub did not answer."""
+    embedding_prompt: str | None = None
+    """Goes before every text, in place of any that the model has itself."""
+    reader: StoredReader = Opening()
     seed: int
     shots: int
     """Of the searched subsets, the baselines, and a generator that is named when serving."""

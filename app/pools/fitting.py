@@ -11,7 +11,6 @@ import numpy as np
 from app.store import rankers
 from app.store.database import Database
 from casebook.prompting.expected import gold
-from casebook.prompting.fields import input_text
 from casebook.prompting.pool import Pool
 
 if TYPE_CHECKING:
@@ -55,8 +54,10 @@ class Fitting(ExitStack):
             self.callback(setattr, self, "_regression", None)
             pool, task = self._pool, self._pool.task
             rows = map(pool.rows.__getitem__, pool.numbers.tolist())
-            texts = ((input_text(task, row), gold(task, row)) for row in rows)
+            texts = ((pool.search_text(row), gold(task, row)) for row in rows)
             inputs, answers = zip(*texts, strict=True)
             labelled = bool(task.labels)
-            self._regression = Regression(inputs, answers, pool.vectors, pool.numbers, labelled)
+            self._regression = Regression(
+                inputs, answers, pool.vectors, pool.numbers, labelled, pool.reader.most_tokens
+            )
         return self._regression

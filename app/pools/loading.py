@@ -12,6 +12,7 @@ from app.pools.fitting import Fitting
 from app.store import checkpoints, datasets, embeddings, rankers
 from app.store.caches import Cache
 from app.store.database import Database
+from casebook.prompting.input_readers import Opening
 from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query
 from casebook.schemas.job import Job, Status
@@ -39,7 +40,13 @@ def embedding_of(task: Task, plan: PoolPlan, dataset_id: str) -> embeddings.Embe
     # A conversation is embedded as a transcript, and the same field without the flag as JSON.
     fields = [*task.input_fields, "\nconversation"] if task.conversation else task.input_fields
     skipped = plan.unembedded.get(dataset_id, ())
-    return embeddings.Embedding.of(dataset_id, plan.embedding_model, fields, skipped)
+    model = plan.embedding_model
+    # Earlier releases stored their vectors under the name alone.
+    if not isinstance(plan.reader, Opening):
+        model = to_json(
+            [model, plan.embedding_revision, plan.embedding_prompt, plan.reader]
+        ).decode()
+    return embeddings.Embedding.of(dataset_id, model, fields, skipped)
 
 
 def load_rows(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> EmbeddedRows:
@@ -81,7 +88,7 @@ def _load(db: Database, job: Job, plan: PoolPlan, status: Status, with_ranker: b
         if task.rationales:
             taught = exemplars(db, job, numbers)
             numbers = sorted(checkpoints.working(db, job.id))
-        own = Pool(task, taught, np.array(numbers), seed=plan.seed)
+        own = Pool(task, taught, np.array(numbers), seed=plan.seed, reader=plan.reader)
         if not with_ranker:
             return own
         with Fitting(db, job.id, whole(own)) as fitting:

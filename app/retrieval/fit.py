@@ -14,7 +14,7 @@ from scipy import linalg
 from app.retrieval.tfidf import TfIdf
 from casebook.retrieval.ranker import Ranker, kernel
 from casebook.retrieval.term_index import Floats
-from casebook.retrieval.terms import Terms, terms
+from casebook.retrieval.terms import OPENING_TOKENS, Terms, terms
 from casebook.schemas.values import Vectors
 
 Positions = NDArray[np.intp]
@@ -49,10 +49,12 @@ class Regression:
         vectors: Vectors,
         numbers: Positions,
         has_labels: bool,
+        most_tokens: int = OPENING_TOKENS,
     ) -> None:
         """`vectors[numbers[p]]` is the embedding of `inputs[p]`."""
         self._vectors, self._numbers, self._has_labels = vectors, numbers, has_labels
-        self._inputs = TfIdf.of(map(terms, inputs), size := len(inputs))
+        self._most_tokens = most_tokens
+        self._inputs = TfIdf.of((terms(text, most_tokens) for text in inputs), size := len(inputs))
         answer_terms = map(_label_term if has_labels else terms, answers)
         self.answers = TfIdf.of(answer_terms, size, _MOST_ANSWER_TERMS)
         shuffled = np.random.default_rng(0).permutation(size)
@@ -91,6 +93,7 @@ class Regression:
             bias=solved[-1].astype(np.float32),
             has_labels=self._has_labels,
             has_signal=self._has_signal,
+            most_tokens=self._most_tokens,
         )
 
     def left_out_guesser(self) -> Callable[[Positions], Floats]:

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from app.datasets.values import check_value
 from app.models.embeddings import Embedder
+from app.pools.embedders import embed_rows, embedder_for
 from app.pools.exemplars import exemplars
 from app.pools.loading import load_pool
 from app.store import checkpoints, jobs
@@ -71,21 +72,26 @@ class Served:
 
     def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Composed]:
         """Each fits `llm`'s context, if its size is known. None is rendered until it is read."""
-        texts = [self._text(number, row) for number, row in enumerate(inputs)]
+        for number, row in enumerate(inputs):
+            self._check(number, row)
         pool, queries = self.pool(recipe), map(Query, inputs)
         if recipe.picker.needs_embeddings:
-            embedder = Embedder(self.inputs.plan.pool.embedding_model, serving=True)
-            queries = map(Query, inputs, embedder.embed(texts))
+            task, plan = self.job.spec.task, self.inputs.plan.pool
+            queries = map(Query, inputs, embed_rows(self.embedder(), task, plan, inputs))
         return [compose(recipe, pool, query, llm) for query in queries]
 
-    def _text(self, number: int, query: Row) -> str:
+    def embedder(self) -> Embedder:
+        plan = self.inputs.plan.pool
+        return embedder_for(self.db, self.job.spec.task, plan, plan.dataset, serving=True)
+
+    def _check(self, number: int, query: Row) -> None:
         try:
             check_value(query, f"Input {number}")
         except CasebookError as error:
             error.param = f"inputs.{number}"
             raise
         try:
-            return input_text(self.job.spec.task, query)
+            input_text(self.job.spec.task, query)
         except Invalid as error:
             param = f"inputs.{number}.{error.param}"
             raise Invalid(error.code, f"Input {number}: {error.message}", param) from error

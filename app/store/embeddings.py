@@ -43,23 +43,26 @@ def _of(embedding: Embedding) -> ColumnElement[bool]:
     return (blocks.c.dataset_id == embedding.dataset_id) & (blocks.c.recipe == embedding.recipe)
 
 
-def cut_in_block(db: Database, embedding: Embedding, block: int) -> int | None:
-    """How many of the block's inputs the model cut short. None if it is not stored."""
+def has_block(db: Database, embedding: Embedding, block: int) -> bool:
+    query = select(blocks.c.block).where(_of(embedding), blocks.c.block == block)
     with db.reading() as connection:
-        cut: int | None = connection.scalar(
-            select(blocks.c.cut).where(_of(embedding), blocks.c.block == block)
-        )
-    return cut
+        return connection.scalar(query) is not None
 
 
-def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors, cut: int) -> None:
+def first_block(db: Database, embedding: Embedding) -> Vectors:
+    query = select(blocks.c.vectors, blocks.c.dimensions).where(_of(embedding), blocks.c.block == 0)
+    with db.reading() as connection:
+        data, dimensions = connection.execute(query).one()
+    return np.frombuffer(data, "<f4").reshape(-1, dimensions)
+
+
+def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors) -> None:
     statement = db.upsert(blocks).values(
         dataset_id=embedding.dataset_id,
         recipe=embedding.recipe,
         block=block,
         dimensions=vectors.shape[1],
         vectors=vectors.astype("<f4").tobytes(),
-        cut=cut,
     )
     with db.writing() as connection:
         # Another job on the same dataset may have got there first.

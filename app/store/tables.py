@@ -85,12 +85,11 @@ embedding_blocks = Table(
     "embedding_blocks",
     metadata,
     _part_of("dataset"),
-    # A digest of the embedding model and the fields that were embedded.
+    # A digest of the embedding model, its revision, the fields and how they were read.
     Column("recipe", Text, primary_key=True),
     Column("block", Integer, primary_key=True),
     _required("dimensions", Integer),
     _required("vectors", LargeBinary),
-    _required("cut", Integer),
 )
 
 jobs = Table(

@@ -1,7 +1,14 @@
 """Embeds a text with the ONNX build of a sentence-transformers model, and so without torch."""
 
 import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +18,46 @@ from casebook.schemas.values import Vectors
 
 _CONVERTED = "sentence-transformers/"
 """Xenova publishes an ONNX build of these, under the same name."""
+_POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
+    "mean": lambda by_token: by_token.mean(axis=0),
+    "max": lambda by_token: by_token.max(axis=0),
+    "cls": lambda by_token: by_token[0],
+    "lasttoken": lambda by_token: by_token[-1],
+}
+
+
+def load_embedder(
+    model: EmbeddingModel, source: str | os.PathLike[str] | None
+) -> Callable[[str], Vectors]:
+    """The ONNX build. Many models have none, and then sentence-transformers runs the model itself,
+    if the program has it.
+    """
+    try:
+        return OnnxEmbedder(model, source)
+    except Unavailable as error:
+        if source or error.code != "embedding_model" or not find_spec("sentence_transformers"):
+            raise
+        load = partial(
+            import_module("sentence_transformers").SentenceTransformer,
+            model.name,
+            revision=model.revision,
+            device="cpu",
+        )
+        for is_offline in (True, False):
+            with suppress(OSError, ValueError, TypeError):
+                return _one_at_a_time(load(local_files_only=is_offline))
+        raise
+
+
+def _one_at_a_time(model: Any) -> Callable[[str], Vectors]:
+    """Its tokenizer takes only one thread."""
+    lock = threading.Lock()
+
+    def embed(text: str) -> Vectors:
+        with lock:
+            return np.asarray(model.encode(text, prompt="", show_progress_bar=False))
+
+    return embed
 
 
 class OnnxEmbedder:
@@ -26,13 +73,15 @@ class OnnxEmbedder:
                 "Install the client again as casebook-client[embed].",
             ) from error
         place = str(source or model.name.replace(_CONVERTED, "Xenova/"))
+        fetch = partial(_fetch, place, model.revision if place == model.name else None)
         options = SessionOptions()
         # Its threads would keep the cores busy between inputs, which the caller's program needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            self._tokenizer = Tokenizer.from_file(_fetch(place, "tokenizer.json"))
+            self._pooled = _POOLINGS[model.pooling]
+            self._tokenizer = Tokenizer.from_file(fetch("tokenizer.json"))
             self._session = InferenceSession(
-                _fetch(place, "onnx/model.onnx"), options, providers=["CPUExecutionProvider"]
+                fetch("onnx/model.onnx"), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:
             raise Unavailable(
@@ -44,7 +93,6 @@ class OnnxEmbedder:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(model.max_tokens)
         self._wanted = [each.name for each in self._session.get_inputs()]
-        self._pooling = model.pooling
 
     def __call__(self, text: str) -> Vectors:
         encoded = self._tokenizer.encode(text.strip())
@@ -55,15 +103,16 @@ class OnnxEmbedder:
         }
         inputs = {name: np.array([given[name]], np.int64) for name in self._wanted}
         [by_token], *_ = self._session.run(None, inputs)
-        pooled: Vectors = by_token[0] if self._pooling == "cls" else by_token.mean(axis=0)
-        return pooled
+        return self._pooled(by_token)
 
 
-def _fetch(place: str, name: str) -> str:
+def _fetch(place: str, revision: str | None, name: str) -> str:
     if Path(place).is_dir():
         return str(Path(place, name))
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     # A program that starts often should not ask the hub each time.
-    cached = try_to_load_from_cache(place, name)
-    return cached if isinstance(cached, str) else str(hf_hub_download(place, name))
+    cached = try_to_load_from_cache(place, name, revision=revision)
+    if isinstance(cached, str):
+        return cached
+    return str(hf_hub_download(place, name, revision=revision))

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from casebook._onnx import OnnxEmbedder
+from casebook._onnx import load_embedder
 from casebook.bundle import Bundle, damaged
 from casebook.errors import Invalid
 from casebook.prompting.compose import Composed, compose
 from casebook.prompting.expected import gold, working
 from casebook.prompting.fields import input_text, input_values, row_from_text
+from casebook.prompting.input_readers import embed_inputs
 from casebook.prompting.query import Query
 from casebook.prompting.render import shown_reply
 from casebook.prompting.turns import check_conversations
@@ -25,8 +26,10 @@ Input = Mapping[str, Any] | str
 """The task's input fields. Where there is only one, its text will do."""
 Embed = Callable[[str], ArrayLike]
 
+_SAME_WEIGHTS = 0.995
+"""The least cosine between a stored embedding and the one from a build that we chose."""
 _SAME_MODEL = 0.95
-"""The least cosine between two builds' embeddings of one text. A quantised build passes."""
+"""The same for the caller's own embedder. A quantised build passes."""
 
 
 class Prompter:
@@ -48,9 +51,9 @@ class Prompter:
         """
         bundle, embed = Bundle.read(path), None
         if model := bundle.manifest.embedding:
-            embed = embedder if callable(embedder) else OnnxEmbedder(model, embedder)
+            embed = embedder if callable(embedder) else load_embedder(model, embedder)
         prompter = cls(bundle, embed)
-        prompter._try_out(path)
+        prompter._try_out(path, _SAME_MODEL if embedder else _SAME_WEIGHTS)
         return prompter
 
     @property
@@ -93,30 +96,35 @@ class Prompter:
             row_from_text(task, input, "the input") if isinstance(input, str) else dict(input)
         )
         check_conversations(task, [row])
-        query = Query(row, self._vector(input_text(task, row)))
+        query = Query(row, self._vector(row))
         return compose(self._recipe, self._pool, query, self._manifest.llm)
 
-    def _vector(self, text: str) -> Vectors | None:
-        if self._embed is None:
+    def _vector(self, row: Row) -> Vectors | None:
+        if (embed := self._embed) is None or (model := self._manifest.embedding) is None:
             return None
-        vector = np.asarray(self._embed(text), np.float32).ravel()
-        return vector / np.float32(np.linalg.norm(vector) or 1)
 
-    def _try_out(self, path: str | os.PathLike[str]) -> None:
+        def unit(text: str) -> Vectors:
+            vector = np.asarray(embed(model.prompt + text), np.float32).ravel()
+            return vector / np.float32(np.linalg.norm(vector) or 1)
+
+        passages = self._pool.reader.passages(self._manifest.task, row)
+        vector: Vectors = embed_inputs([passages], lambda texts: np.stack([*map(unit, texts)]))[0]
+        return vector
+
+    def _try_out(self, path: str | os.PathLike[str], least_cosine: float) -> None:
         """On one of the bundle's own rows, so that a fault shows now and not as worse prompts."""
         if not len(self._pool.numbers):
             return
         number, model = int(self._pool.numbers[0]), self._manifest.embedding
         row = self._pool.rows[number]
         try:
-            text = input_text(self._manifest.task, row)
             query = Query(row, self._pool.vectors[number] if model else None)
             compose(self._recipe, self._pool, query).served()
         except Exception as error:
             raise damaged(path, error) from error
-        if model and (ours := self._vector(text)) is not None:
+        if model and (ours := self._vector(row)) is not None:
             stored = self._pool.vectors[number]
-            if ours.shape != stored.shape or not ours @ stored >= _SAME_MODEL:
+            if ours.shape != stored.shape or not ours @ stored >= least_cosine:
                 message = (
                     f"The embedder does not give the embeddings of {model.name}, which the bundle "
                     "was made with. As `embedder`, give that model's ONNX build, or a function."

@@ -24,6 +24,7 @@ from pydantic_core import from_json, to_json
 
 from casebook.errors import Invalid, TooLarge
 from casebook.prompting.dialect import Dialect
+from casebook.prompting.input_readers import Opening, StoredReader
 from casebook.prompting.pool import Pool
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
@@ -42,6 +43,10 @@ _ROWS_AT_ONCE = 4096
 
 class EmbeddingModel(Value):
     name: str
+    revision: str | None = None
+    """The hub's commit, or a digest of the model's folder."""
+    prompt: str = ""
+    """Goes before every text."""
     pooling: str
     max_tokens: int
 
@@ -58,6 +63,7 @@ class Manifest(Value):
     """Only what shapes a request: no address, key or header."""
     dialect: Dialect
     embedding: EmbeddingModel | None
+    reader: StoredReader = Opening()
 
     def to_recipe(self) -> Recipe:
         return Recipe.from_spec(self.recipe, [self.wording] if self.wording else [])
@@ -205,7 +211,7 @@ def _pool(archive: zipfile.ZipFile, manifest: Manifest, rows: _Rows, file_bytes:
     if missing := {*chain(*manifest.recipe.subsets)}.difference(rows):
         raise ValueError(f"row {min(missing)} is missing")
     numbers, most = np.array(list(rows), np.intp), limits.BUNDLE_ARRAY_GROWTH * file_bytes
-    pool = Pool(manifest.task, rows, numbers)
+    pool = Pool(manifest.task, rows, numbers, reader=manifest.reader)
     if manifest.embedding:
         content = _read(archive, "vectors.f32", min(most, 4 * limits.DIMENSIONS * len(rows)))
         stored = np.frombuffer(content, "<f4").reshape(len(rows), -1)

@@ -7,7 +7,8 @@ from app.models import embeddings
 from app.models.embeddings import Embedder
 from app.settings import Settings
 from casebook.errors import Unavailable
-from tests.support.tickets import ROWS, job_body
+from tests.support.service import running
+from tests.support.tickets import ROWS, least_job
 
 embedder = Embedder(Settings.model_fields["embedding_model"].default)
 
@@ -30,16 +31,9 @@ def test_rows_keep_their_order_across_chunks():
     assert np.allclose(served, embedder.embed(texts), atol=1e-5)
 
 
-def test_a_text_is_counted_as_cut_exactly_when_its_end_is_not_read():
-    for words, cut in [(253, 0), (254, 1)]:
-        texts = ["a " * words + ending for ending in ("cat", "bank")]
-        assert embedder.count_cut([*texts, "short"]) == 2 * cut
-        assert np.allclose(*embedder.embed(texts), atol=1e-6) == bool(cut)
-
-
 def test_threads_can_embed_and_count_at_once():
     def work(_):
-        return embedder.count_cut(["a " * 300]), embedder.embed(["a"]).tobytes()
+        return embedder.count_unread(THAI), embedder.embed(["a"]).tobytes()
 
     with ThreadPoolExecutor(8) as threads:
         assert set(threads.map(work, range(24))) == {work(0)}
@@ -60,20 +54,21 @@ def test_texts_that_the_model_cannot_read_are_counted():
     assert embedder.count_unread([*THAI, f"Order 5: {THAI[0]}", "我的包裹在哪里", *readable]) == 4
 
 
-def test_a_job_warns_of_them_and_names_a_model_that_can(api, llm):
-    rows = [row | {"text": f"{THAI[n % 2]} {n}"} for n, row in enumerate(ROWS[:20])]
+def test_a_job_warns_if_the_operators_model_cannot_read_them(llm, tmp_path):
+    rows = [row | {"text": f"{THAI[n % 2]} {n}"} for n, row in enumerate(ROWS[:30])]
     llm.behaviour = lambda request: "bug"
-    short = {"validation": 10, "holdout": 0, "budget": {"max_calls": 20}}
 
-    def warnings(dataset):
-        job = api.run(job_body(llm, dataset=dataset, **short))
-        return {warning["code"]: warning["message"] for warning in job["warnings"]}
+    with running(home=tmp_path, embedding_model=embedder.name) as service:
 
-    thai = api.upload(rows)
-    # The second job finds the rows embedded already.
-    for _ in range(2):
-        assert "multilingual" in warnings(thai)["inputs_unread_by_embedding"]
-    assert "inputs_unread_by_embedding" not in warnings(ROWS[:20])
+        def warnings(dataset):
+            job = service.api.run(least_job(llm, dataset=dataset))
+            return {warning["code"]: warning["message"] for warning in job["warnings"]}
+
+        thai = service.api.upload(rows)
+        # The second job finds the rows embedded already.
+        for _ in range(2):
+            assert "multilingual" in warnings(thai)["inputs_unread_by_embedding"]
+        assert "inputs_unread_by_embedding" not in warnings(ROWS[:30])
 
 
 def test_the_cpu_is_used_unless_the_operator_names_a_device(monkeypatch):

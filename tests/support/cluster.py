@@ -11,11 +11,16 @@ from typing import Self
 import httpx
 from sqlalchemy import RowMapping, select
 
+from app.datasets.inference.task import infer_task
+from app.engine.optimize.planning.embedding import plan_embedding
+from app.planning.plan import PoolPlan
+from app.pools.loading import embedding_of
 from app.rows import BLOCK_ROWS, Packed
 from app.settings import Quota, Settings
 from app.store import datasets, embeddings
 from app.store.context import Context
 from app.store.tables import jobs
+from casebook.schemas.task import TaskSpec
 from casebook.schemas.values import Row, Vectors
 from tests.support.servers import free_port, wait_until
 from tests.support.service import Api
@@ -117,10 +122,13 @@ class Cluster:
         dataset = datasets.create(
             db, tenant, datasets.NewDataset("rows", Packed.of(rows)), Quota()
         ).id
-        recipe = embeddings.Embedding.of(dataset, self.context.settings.embedding_model, ["text"])
+        task = infer_task(TaskSpec(input_fields=["text"]), rows[:300])
+        chosen = plan_embedding(task, rows, range(len(rows)), self.context.settings)
+        plan = PoolPlan(dataset=dataset, outside=[], seed=0, shots=1, wordings=[], **chosen)
+        recipe = embedding_of(task, plan, dataset)
         for block, start in enumerate(range(0, len(rows), BLOCK_ROWS)):
             its_vectors = vectors[start : start + BLOCK_ROWS]
-            embeddings.add_block(db, recipe, block, its_vectors, cut=0)
+            embeddings.add_block(db, recipe, block, its_vectors)
         return dataset
 
     def stored(self, job_id: str) -> RowMapping:

@@ -16,7 +16,6 @@ from app.scoring.field_scores import field_scores
 from app.store.calls import CallResult
 from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.expected import gold
-from casebook.prompting.fields import input_text
 from casebook.prompting.pool import Pool
 from casebook.prompting.recipe import Recipe
 from casebook.schemas.result import Baseline, Confusion, Holdout, HoldoutScores, Mistake
@@ -147,6 +146,6 @@ def _classifier_scores(
     for each in asked:
         assert each.query.vector is not None
         cosines[ranker.landmarks] = landmarks @ each.query.vector
-        guessed.append(ranker.classify(input_text(pool.task, each.query.row), cosines))
+        guessed.append(ranker.classify(pool.search_text(each.query.row), cosines))
     like = pool.exemplars(pool.row_numbers(guessed))
     return [float(gold(pool.task, row) == label) for row, label in zip(like, expected, strict=True)]

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from casebook.prompting.input_readers import InputReader, Opening
 from casebook.prompting.wordings import Wording
 from casebook.retrieval.ranker import Ranker
 from casebook.schemas.prompt import Prompt
@@ -33,6 +34,11 @@ class Pool:
     """By row number, so that the pools of one dataset share them."""
     seed: int = 0
     ranker: Ranker | None = None
+    reader: InputReader = field(default_factory=Opening)
+
+    def search_text(self, row: Row) -> str:
+        """What the ranker is given of an input."""
+        return self.reader.text(self.task, row)
 
     def positions(self, subset: Sequence[int]) -> Subset:
         return tuple(np.searchsorted(self.numbers, subset).tolist())

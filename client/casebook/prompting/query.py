@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from casebook.prompting.fields import input_text
 from casebook.prompting.pool import Pool
 from casebook.retrieval.ranker import Ranker
 from casebook.schemas.values import Row, Vectors
@@ -43,9 +42,9 @@ class Similarities:
     def by_likely_answer(self) -> Vectors:
         return self._ranker.learned(self._text, self.by_meaning)
 
-    @property
+    @cached_property
     def _text(self) -> str:
-        return input_text(self.pool.task, self.query.row)
+        return self.pool.search_text(self.query.row)
 
     @property
     def _ranker(self) -> Ranker:

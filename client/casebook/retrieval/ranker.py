@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from casebook.errors import Conflict
 from casebook.retrieval.term_index import Floats, TermIndex
-from casebook.retrieval.terms import terms
+from casebook.retrieval.terms import OPENING_TOKENS, terms
 
-VERSION = 1
+VERSION = 2
 
 # Chosen by cross-validation on the pools of eight tasks. No model call or test row had a part.
 _NARROWNESS = 2.0
@@ -47,13 +47,15 @@ class Ranker:
     has_labels: bool
     has_signal: bool
     """Whether the guess beat chance on rows that it was not fitted on. If not, it is not used."""
+    most_tokens: int
+    """How many of an input's tokens give terms."""
 
     def hybrid(self, text: str, cosines: Floats) -> Floats:
-        return _hybrid(cosines, self.inputs.cosines(terms(text), len(cosines)))
+        return _hybrid(cosines, self._words(text, len(cosines)))
 
     def learned(self, text: str, cosines: Floats) -> Floats:
         """Rows whose answer is like the guess come first, and among them those like the input."""
-        words = self.inputs.cosines(terms(text), len(cosines))
+        words = self._words(text, len(cosines))
         likeness = _hybrid(cosines, words)
         if not self.has_signal:
             return likeness
@@ -65,8 +67,11 @@ class Ranker:
 
     def classify(self, text: str, cosines: Floats) -> int:
         """The position of a row that has the likeliest label."""
-        label = self._guess(cosines, self.inputs.cosines(terms(text), len(cosines))).argmax()
+        label = self._guess(cosines, self._words(text, len(cosines))).argmax()
         return int(self.answers.positions[self.answers.starts[label]])
+
+    def _words(self, text: str, size: int) -> Floats:
+        return self.inputs.cosines(terms(text, self.most_tokens), size)
 
     def _guess(self, cosines: Floats, words: Floats) -> Floats:
         return kernel(cosines[self.landmarks], words[self.landmarks]) @ self.weights + self.bias
@@ -84,7 +89,7 @@ class Ranker:
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         arrays = np.load(io.BytesIO(stored), allow_pickle=False)
-        if arrays["version"] != VERSION:
+        if arrays["version"] > VERSION:
             message = "A newer release of Casebook fitted this job's ranker. Upgrade every process."
             raise Conflict("unreadable_ranker", message)
 
@@ -99,6 +104,7 @@ class Ranker:
             bias=arrays["bias"],
             has_labels=bool(arrays["has_labels"]),
             has_signal=bool(arrays["has_signal"]),
+            most_tokens=OPENING_TOKENS if arrays["version"] == 1 else int(arrays["most_tokens"]),
         )
 
     @property

@@ -13,16 +13,16 @@ Terms = NDArray[np.uint32]
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A word, or else any one mark: scripts without spaces go by the character, and so do emoji.
-_TOKEN = regex.compile(rf"[\w--[_{_UNSPACED}]]+|[^\s_]", regex.V1)
+TOKEN = regex.compile(rf"[\w--[_{_UNSPACED}]]+|[^\s_]", regex.V1)
 _STEM = 4
-_MOST_TOKENS = 256
-"""As many as the default embedding model reads."""
+OPENING_TOKENS = 256
+"""How many are read of an answer, and of an input by a ranker of version 1."""
 
 
-def terms(text: str) -> Terms:
+def terms(text: str, most_tokens: int = OPENING_TOKENS) -> Terms:
     """Its tokens, their first letters as a crude stem, and each pair of neighbouring tokens."""
-    opening = unicodedata.normalize("NFKC", text[: 16 * _MOST_TOKENS]).casefold()
-    tokens = _TOKEN.findall(opening)[:_MOST_TOKENS]
+    opening = unicodedata.normalize("NFKC", text[: 16 * most_tokens]).casefold()
+    tokens = TOKEN.findall(opening)[:most_tokens]
     stems = [f"{token[:_STEM]}\t" for token in tokens if len(token) >= _STEM]
     pairs = [f"{first} {second}" for first, second in pairwise(["", *tokens])]
     found = [crc32(term.encode(errors="replace")) for term in (*tokens, *stems, *pairs)]

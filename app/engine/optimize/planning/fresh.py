@@ -3,6 +3,7 @@
 from app.datasets.checks.notices import task_warnings
 from app.datasets.inference.output_shape import with_structure
 from app.engine.optimize.planning.division import Divider, Wanted
+from app.engine.optimize.planning.embedding import plan_embedding
 from app.engine.optimize.planning.own_slots import check_slots
 from app.engine.optimize.planning.racing import (
     fewest_trials,
@@ -112,7 +113,7 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
             # A row that was not taught has no working to show.
             joining=[] if taught else [row for row in divider.servable() if row not in pool],
             unembedded=divider.unusable(),
-            embedding_model=settings.embedding_model,
+            **plan_embedding(task, dataset.rows, pool, settings),
             seed=search.seed,
             shots=search.subset_size,
             wordings=wordings_of(task, search),
