@@ -24,10 +24,17 @@ def bodies(rows: list[dict], llm: dict, calls: int, held_out: int) -> Iterator[t
     job = json.loads(JOB.read_text(encoding="utf-8")) | {"budget": {"max_calls": calls}}
     job["llm"] |= ({"endpoint": None} if "base_url" in llm else {}) | llm
     rows = random.Random(0).sample(rows, len(rows))
-    yield "authors'", job | {"dataset": rows[held_out:], "holdout": rows[:held_out]}
+    # Rows that a job splits off join its pool, so it would not serve the prompts that it scored.
+    pool_start = held_out + job["validation"]
+
+    def parts(rows: list[dict]) -> dict:
+        validation = rows[held_out:pool_start]
+        return {"holdout": rows[:held_out], "validation": validation, "dataset": rows[pool_start:]}
+
+    yield "authors'", job | parts(rows)
     bare = [row | {"answer": row["answer"].rpartition("####")[2].strip()} for row in rows]
     job["task"] = job["task"] | {"rationales": "generate"}
-    yield "generated", job | {"dataset": bare[held_out:], "holdout": bare[:held_out]}
+    yield "generated", job | parts(bare)
 
 
 def started(api: Api, name: str, body: dict) -> dict:

@@ -37,6 +37,7 @@ def test_the_tutorials_commands_run_as_written(llm, tmp_path):
     assert set(re.findall(r'"(\w+)": null', done.stdout)) == {
         "error",
         "extract",
+        "group_field",
         "rationale_field",
         "rationales",
         "recipe",

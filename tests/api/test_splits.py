@@ -68,6 +68,14 @@ def test_copies_of_given_rows_are_never_served(api, llm, name):
     assert min(served) >= 5
 
 
+def test_the_search_and_the_race_share_no_group_of_given_rows(shared_service, llm):
+    plan = plan_of(shared_service, job_body(llm, dataset=ALL_ROWS[120:160], validation=COPIES))
+
+    parts = plan.validation.search_rows, plan.validation.unsearched_rows
+    searched, raced = ({row % 40 for row in part} for part in parts)
+    assert (len(searched), len(raced), len(searched | raced)) == (24, 16, 40)
+
+
 def test_an_evaluation_leaves_out_the_served_pools_copies_and_groups(api, llm):
     job = api.run(knn_job(llm, CUSTOMERS))
     copies = [row | {"text": f"FW: {row['text']}"} for row in ROWS]

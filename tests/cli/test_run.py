@@ -25,8 +25,9 @@ def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm, t
         assert f"text: {exemplar['text']}\n    label: {exemplar['label']}" in done.out
     assert result["holdout"]["summary"] in done.out
     assert done.out.endswith("user: Refund me\n")
-    assert "at most 1,000" in done.err
-    assert " of 1,000 calls" in done.err
+    # So small a file gets 4 calls for each row, beside the 32 for its holdout.
+    assert "at most 128" in done.err
+    assert " of 128 calls" in done.err
 
 
 def test_json_is_the_job_with_its_result_and_prompts(casebook, api, tickets, tiny):

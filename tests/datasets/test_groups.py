@@ -17,7 +17,7 @@ TEMPLATE = "You work at the help desk of a software firm, and read each message 
 
 
 def copies(texts, answers=None):
-    return near_copies(texts, answers or [""] * len(texts))
+    return near_copies(texts, list(map(hash, answers or [""] * len(texts))))
 
 
 @pytest.mark.parametrize("template", ["", TEMPLATE])

@@ -2,13 +2,14 @@
 
 import re
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, pairwise
 from math import isqrt
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.datasets.checks.disjoint_sets import DisjointSets
 from casebook.prompting.text import fold
@@ -29,17 +30,18 @@ _MOST_COPIES = 12
 _SAMPLE = 5000
 _LONGEST_AFFIX, _AFFIX_SHARE, _FEWEST_AFFIXED = 6, 0.01, 5
 _SKETCH, _NEIGHBOURS = 8, 12
-_FEWEST_WORDS = 5
+_MASK_BITS, _SHARED_WORDS = 512, 0.8
+_FEWEST_WORDS, _FEWEST_EQUAL_WORDS = 6, 3
 _CONTAINED_SHARE = 2 / 3
 _SIMILARITY = 0.7
 _SIMILARITY_IF_ANSWERS_DIFFER, _SMALL_EDIT = 0.8, 4
 
 
-def near_copies(texts: Iterable[str], answers: Sequence[Hashable]) -> list[int]:
-    """For each text, a number that it shares with its near copies alone."""
+def near_copies(texts: Iterable[str], answers: Sequence[int]) -> list[int]:
+    """For each text, a number that it shares with its near copies alone. `answers` are hashes."""
     numbers: dict[bytes, int] = {}
     number_of = [numbers.setdefault(_packed_words(text), len(numbers)) for text in texts]
-    answer_of = dict(zip(number_of, answers, strict=True))
+    answer_of = list(dict(zip(number_of, answers, strict=True)).values())
     distinct = [memoryview(each).cast("I") for each in numbers]
     most = max(_MOST_COPIES, isqrt(len(distinct)))
     shared = _shared_phrases(distinct, most)
@@ -49,7 +51,12 @@ def near_copies(texts: Iterable[str], answers: Sequence[Hashable]) -> list[int]:
     # Without a limit, a chain of small differences could join texts that have nothing in common.
     for one, other in _affixed(numbers):
         sets.join(one, other, most)
-    for one, other in _candidates(own):
+    first: dict[tuple[bytes, int], int] = {}
+    for number, words in enumerate(own if shared else ()):
+        if len(words) >= _FEWEST_EQUAL_WORDS:
+            key = (array("I", words).tobytes(), answer_of[number])
+            sets.join(first.setdefault(key, number), number, most)
+    for one, other in _candidates(own, np.array(answer_of)):
         is_answered_alike = answer_of[one] == answer_of[other]
         if sets.can_join(one, other, most) and _is_copy(own[one], own[other], is_answered_alike):
             sets.join(one, other)
@@ -96,7 +103,7 @@ def _affixed(numbers: dict[bytes, int]) -> Iterator[tuple[int, int]]:
     """Texts that differ by an opening or an ending which sets many other texts apart too."""
     width, found = array("I").itemsize, defaultdict(list)
     for text, number in numbers.items():
-        longest = min(_LONGEST_AFFIX, len(text) // width - _PHRASE + 1)
+        longest = min(_LONGEST_AFFIX, len(text) // width - _FEWEST_EQUAL_WORDS)
         for size in range(width, width * longest + 1, width):
             if (rest := numbers.get(text[size:])) is not None:
                 found[text[:size], b""].append((rest, number))
@@ -107,7 +114,7 @@ def _affixed(numbers: dict[bytes, int]) -> Iterator[tuple[int, int]]:
             yield from matches
 
 
-def _candidates(texts: Sequence[Words]) -> list[tuple[int, int]]:
+def _candidates(texts: Sequence[Words], answers: NDArray[np.int64]) -> list[tuple[int, int]]:
     """The texts worth comparing, the likeliest first: those that share their lowest phrases."""
     sketches = np.zeros((len(texts), _SKETCH), np.int64)
     for number, words in enumerate(texts):
@@ -118,16 +125,28 @@ def _candidates(texts: Sequence[Words]) -> list[tuple[int, int]]:
     # Among the texts with one phrase, copies come together, so each is tried with a few others.
     order = np.lexsort((sketches[owners, 1], sketches[owners, 0], phrases))
     owners, phrases = owners[order], phrases[order]
-    overlaps: dict[tuple[int, int], int] = {}
+    masks = np.frombuffer(b"".join(map(_mask, texts)), np.uint64).reshape(-1, _MASK_BITS // 64)
+    counts, overlaps = np.bitwise_count(masks).sum(axis=1), dict[tuple[int, int], float]()
     for distance in range(1, _NEIGHBOURS + 1):
         at = np.flatnonzero(phrases[distance:] == phrases[:-distance])
         ones, others = owners[at], owners[at + distance]
+        common = np.bitwise_count(masks[ones] & masks[others]).sum(axis=1)
+        fewer, more = np.sort([counts[ones], counts[others]], axis=0)
+        least = np.where(answers[ones] == answers[others], _CONTAINED_SHARE - 0.1, _SHARED_WORDS)
+        likely = (common >= _SHARED_WORDS * fewer) & (common >= least * more)
+        ones, others, overlap = ones[likely], others[likely], (common / more)[likely]
+        # A long text sets most bits of its mask, but shares few phrases by chance.
         ours, theirs = sketches[ones], sketches[others]
-        common = sum(((ours == each[:, None]) & (ours != 0)).sum(axis=1) for each in theirs.T)
-        likely = 3 * common >= np.maximum(sizes[ones], sizes[others])
+        shared = ((ours[:, :, None] == theirs[:, None]).any(axis=2) & (ours != 0)).sum(axis=1)
+        likely = 4 * shared >= sizes[ones]
         matches = zip(ones[likely].tolist(), others[likely].tolist(), strict=True)
-        overlaps.update(zip(matches, np.asarray(common)[likely].tolist(), strict=True))
-    return [match for match, _ in Counter(overlaps).most_common()]
+        overlaps.update(zip(matches, overlap[likely].tolist(), strict=True))
+    return sorted(overlaps, key=overlaps.__getitem__, reverse=True)
+
+
+def _mask(words: Words) -> bytes:
+    """A bit for each word, so that two texts' shared words can be counted in one step."""
+    return sum(1 << bit for bit in {word % _MASK_BITS for word in words}).to_bytes(_MASK_BITS // 8)
 
 
 def _is_copy(one: Words, other: Words, is_answered_alike: bool) -> bool:

@@ -103,12 +103,15 @@ class Divider:
         if self._validation is None:
             share = 1 if self._is_even else None
             unsearched = self._splitter.rows_to_cross_fit(_MOST_CROSS_FITTED_ROWS, share)
-        labels = self._rows[source.name].labels
+        labels, groups = self._rows[source.name].labels, self._rows[source.name].groups
         if self._is_even:
             rows = with_fewer_common(rows, labels, self._seed)
             unsearched = with_fewer_common(unsearched, labels, self._seed)
-        if has_both and (lacking := int(_UNSEARCHED_SHARE * len(rows)) - len(unsearched)) > 0:
-            rows, unsearched = rows[:-lacking], unsearched + rows[-lacking:]
+        in_turn = list(dict.fromkeys(groups[row] for row in rows))
+        if has_both and (lacking := int(_UNSEARCHED_SHARE * len(in_turn)) - len(unsearched)) > 0:
+            raced = set(in_turn[-lacking:])
+            unsearched += [row for row in rows if groups[row] in raced]
+            rows = [row for row in rows if groups[row] not in raced]
             if self._is_even:
                 unsearched = in_order(unsearched, labels, self._seed)
         return ValidationPlan(
