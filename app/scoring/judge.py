@@ -36,7 +36,7 @@ _MARK = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _OBJECT = re.compile(r"^(?:```json ?)?\{", re.MULTILINE)
-_QUOTATION = re.compile(r'["“]([^"”]{0,2000})["”]')
+_QUOTATION = re.compile(r'["“]([^"“”]{0,2000})["”]')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _REASONS = re.compile(r",? (?:because|since|as it|as the) | [-–(]|—|(?<=ct|al)\**:")
 

@@ -12,7 +12,14 @@ import regex
 from app.scoring import phrases
 from app.scoring.numbers import parse_number
 from app.scoring.replies import SPAN
-from app.scoring.text import UNSPACED, canonical, peelings, plain_characters, short_decimals, unwrap
+from app.scoring.text import (
+    UNSPACED,
+    canonical,
+    plain_characters,
+    short_decimals,
+    unwrap,
+    unwrapped_forms,
+)
 from casebook.prompting.text import fold
 
 _SEPARATORS = re.compile(r"(?<=[^\W_])(?:\\_|[_ -])+(?=[^\W_])")
@@ -32,7 +39,7 @@ _BOUND_BEFORE = phrases.compiled(rf"(?:(?<![-=\w])[<>]=?|[≤≥±]|{phrases.BOU
 _BOUND_AFTER = phrases.compiled(rf" ?{phrases.BOUND_AFTER}")
 _TAG = re.compile(r"</?[a-z_]{1,20}>")
 _LIST_BREAK = phrases.compiled(rf"[,;/|&、]| (?:{phrases.AND}|{phrases.OR}) ")
-_ASIDE = re.compile(r"\w+ly|yes|no|sure|ok|okay|well|so|thus|hence|therefore|overall|hmm|indeed")
+_FILLER = re.compile(r"\w+ly|yes|no|sure|ok|okay|well|so|thus|hence|therefore|overall|hmm|indeed")
 _MOST_WORDS_AFTER = 4
 """A verb may follow the label, as in Turkish or Hindi. More than this is talk about it."""
 _ALTERNATIVE = re.compile(
@@ -105,6 +112,8 @@ class _Mention:
 
 
 class Labels:
+    """A task's labels, indexed so that a text can be matched or searched for them."""
+
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = labels
         # From strict to loose, so that labels which differ only by a mark stay distinct.
@@ -124,7 +133,7 @@ class Labels:
 
     def match(self, text: str) -> str | None:
         """The label that the whole text is, in the label's own spelling."""
-        for layer in peelings(text, brackets=True):
+        for layer in unwrapped_forms(text, brackets=True):
             for key, labels in self._spellings:
                 if label := labels.get(key(layer)):
                     return label
@@ -168,10 +177,10 @@ class Labels:
         items = [unwrap(item) for item in _LIST_BREAK.split(line) if item.strip()]
         if not all(self.match(item) or _IDENTIFIER.fullmatch(item) for item in items):
             return False
-        return len({fold(item) for item in items if not _ASIDE.fullmatch(fold(item))}) > 1
+        return len({fold(item) for item in items if not _FILLER.fullmatch(fold(item))}) > 1
 
     def _has_other_number(self, text: str) -> bool:
-        """On a scale, `3 to 7` is not 3."""
+        """Whether a rating stands beside another number, as in `3 to 7`."""
         return bool(self._scale) and len(set(re.findall(r"\d+(?:\.\d+)?", _loose(text)))) > 1
 
     def _goes_deeper(self, after: str) -> bool:
@@ -224,8 +233,8 @@ def _as_path(text: str) -> str:
 
 
 def _bare(label: str) -> str:
-    """`A` for the label `(A)`."""
-    *_, core = peelings(label, brackets=True)
+    """The label without its brackets or quotes: `A` for `(A)`."""
+    *_, core = unwrapped_forms(label, brackets=True)
     return _loose(core)
 
 

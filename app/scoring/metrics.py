@@ -12,8 +12,8 @@ from app.scoring.labels import label_set
 from app.scoring.numbers import parse_number, plain, same_number
 from app.scoring.replies import code_block
 from app.scoring.tag_reading import regrouped, tag_set
-from app.scoring.text import canonical, normalise, peelings, words
-from app.scoring.units import units_agree
+from app.scoring.text import canonical, normalise, unwrapped_forms, words
+from app.scoring.units import same_measurement, units_agree
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
 from casebook.schemas.task import Task
@@ -42,11 +42,12 @@ def _exact(task: Task, answer: str, expected: str, row: Row) -> float:
         return label_set(task.labels).match(answer) == expected
     if task.reading != "answer":
         return canonical(answer) in (canonical(expected), canonical(code_block(expected)))
-    return normalise(expected) in map(normalise, peelings(answer, brackets=True))
+    is_same_text = normalise(expected) in map(normalise, unwrapped_forms(answer, brackets=True))
+    return is_same_text or same_measurement(answer, expected)
 
 
 def _number_or_choice(task: Task, answer: str, expected: str, row: Row) -> float:
-    """The row decides, since one dataset may hold options, numbers and words."""
+    """Compares options, numbers or words. The row decides which, since one dataset may hold all."""
     options = find_options(task, row)
     if options and (right := read_option(options, expected)):
         picked = read_option(options, answer)
@@ -63,12 +64,12 @@ def _number_or_choice(task: Task, answer: str, expected: str, row: Row) -> float
 
 
 def _compact(text: str) -> str:
-    """`6:45 A.M.` and `6:45am` alike."""
+    """The text without spaces, so that `6:45 A.M.` equals `6:45am`."""
     return normalise(plain(text)).replace("a.m", "am").replace("p.m", "pm").replace(" ", "")
 
 
 def _token_f1(task: Task, answer: str, expected: str, row: Row) -> float:
-    """Shared words in another order count as one word wrong, so that they never score in full."""
+    """F1 over the words. The same words in another order count as one word wrong."""
     if task.reading != "answer":
         answer, expected = code_block(answer), code_block(expected)
     ours, theirs = words(answer), words(expected)

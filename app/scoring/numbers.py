@@ -112,16 +112,19 @@ def parse_number(text: str) -> Number | None:
 
 
 def same_number(answer: Number, expected: Number, tolerance: float = 0, question: str = "") -> bool:
-    """6.3% is 0.063. It is also 6.3, as 5 million is 5 where the question speaks of millions."""
-    pairs = [(answer.value, expected.value)]
+    """Whether two numbers are equal within the tolerance, their units aside.
+
+    6.3% is 0.063. It is also 6.3, as 5 million is 5 where the question speaks of millions.
+    """
+    readings = [(answer.value, expected.value)]
     understood = [_SCALES["%"], *(_SCALES[name] for name in _SCALES if name in question.casefold())]
     if None in (answer.scale, expected.scale) and (answer.scale or expected.scale) in understood:
-        pairs.append((answer.face, expected.face))
-    return any(abs(a - b) <= Fraction(str(tolerance)) * abs(b) for a, b in pairs)
+        readings.append((answer.face, expected.face))
+    return any(abs(a - b) <= Fraction(str(tolerance)) * abs(b) for a, b in readings)
 
 
 def plain(text: str) -> str:
-    """Without dollar signs, typographers' signs, and the LaTeX that only lays a formula out."""
+    """The text without dollar signs, typography, and the LaTeX that only lays a formula out."""
     text = _VULGAR_FRACTION.sub(lambda found: " " + unicodedata.normalize("NFKC", found[1]), text)
     text = plain_characters(text).translate(_SIGNS)
     for pattern, replacement in _REWRITES:
@@ -130,7 +133,7 @@ def plain(text: str) -> str:
 
 
 def written(found: re.Match[str]) -> str:
-    """Without currency and separators."""
+    """A matched number without its currency and separators."""
     if found["compound"]:
         return found[0]
     scale = _scale(found)

@@ -16,7 +16,7 @@ _BEFORE_ECHO = re.compile(rf"{_HEADING}[\"“«「'*]{{0,2}}")
 _AFTER_ECHO = re.compile(r"[\"”»」'*]{0,2}(?: {0,3}\r?\n| ?(?:->|=>|→)|: | [-–—=] | (?=\w+: ))")
 _GREETING = re.compile(r"\D+[.!:。！：]\**|(?:[^\d\s]+\s+){4}\D+")
 _LONGEST_GREETING = 200
-_QUOTES = ('""', "“”", "„“", "''", "«»", "「」")
+_QUOTES = [tuple(marks) for marks in ('""', "“”", "„“", "''", "«»", "「」")]
 _HEADED_LINE = phrases.compiled(
     r"^[*# ]{0,6}(?:(?:next|new) )?(?<name>[\w][\w ]{0,30}?)(?<number> ?\d{1,4})?\*{0,2} ?[:：]"
     r"(?<rest>.*)"
@@ -65,16 +65,16 @@ def _may_answer(task: Task, text: str) -> bool:
 
 
 def _without_quotations(reply: str, inputs: Iterable[str]) -> str:
-    """The labels and numbers in a quoted input are not the model's."""
+    """The reply without any quoted input, whose labels and numbers are not the model's."""
     texts = [text for text in map(str.strip, inputs) if " " in text and text != reply[1:-1]]
     for text in texts:
-        for pair in _QUOTES:
-            reply = reply.replace(f"{pair[0]}{text}{pair[1]}", "it")
+        for opening, closing in _QUOTES:
+            reply = reply.replace(f"{opening}{text}{closing}", "it")
     return reply
 
 
 def _before_next_case(task: Task, reply: str) -> str:
-    """A question that comes before any answer is the model's own working."""
+    """The reply up to a made-up next question. One before any answer is the model's working."""
     answered = _answer_starts(task, reply)
     for line in _HEADED_LINE.finditer(reply, pos=answered + 1):
         if _opens_a_case(task, line):

@@ -75,7 +75,7 @@ def code_in(text: str) -> str:
 
 
 def without_cue(text: str) -> str:
-    """Chat models repeat the word that a text prompt ends in."""
+    """The text without an opening `Answer:`, which chat models repeat from a text prompt."""
     return _CUE.sub("", text).strip()
 
 
@@ -84,7 +84,7 @@ def first_line(text: str) -> str:
 
 
 def last_line(text: str) -> str:
-    """The last that holds more than the end of a fence or a formula."""
+    """The last line that holds more than the end of a fence or a formula."""
     lines = reversed(text[-SPAN:].splitlines())
     return next((line.strip() for line in lines if line.strip("`$\\] ")), "")
 

@@ -53,7 +53,7 @@ def concluding_number(line: str, question: str) -> str | None:
 
 
 def _not_given(results: list[str], question: str) -> list[str]:
-    """Those that the question does not hold, or else all."""
+    """The results that the question does not hold, or else all."""
     given = _numbers(plain(question))
     return [each for each in results if not (n := _numbers(each)) or n - given] or results
 
@@ -63,7 +63,7 @@ def _numbers(text: str) -> set[str]:
 
 
 def _results(line: str, question: str) -> list[str]:
-    """Those after the line's last equals sign. None if it hedges between two."""
+    """The results after the line's last equals sign. None if it hedges between two."""
     line = plain(line).strip()
     if is_formula(formula := unwrap(line)):
         while working := _WORKING.match(formula):

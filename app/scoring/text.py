@@ -74,7 +74,7 @@ def short_decimals(text: str) -> str:
     return _DECIMAL.sub(lambda found: found[0].rstrip("0").rstrip("."), text)
 
 
-def peelings(text: str, *, brackets: bool = False) -> Iterator[str]:
+def unwrapped_forms(text: str, *, brackets: bool = False) -> Iterator[str]:
     """The text, then the text with one more layer of punctuation, quotes or Markdown off each time.
 
     Marks that can carry meaning stay: those of `C++`, `-5`, `> 5`, `A*`, `f(x)` and `(0, 2)`.
@@ -93,12 +93,12 @@ def peelings(text: str, *, brackets: bool = False) -> Iterator[str]:
 
 
 def unwrap(text: str) -> str:
-    *_, core = peelings(text)
+    *_, core = unwrapped_forms(text)
     return core
 
 
 def normalise(text: str) -> str:
-    """Equal for replies that differ only in how they are dressed."""
+    """Equal for replies that differ only in quotes, Markdown and what `canonical` ignores."""
     return canonical(unwrap(text))
 
 

@@ -90,6 +90,15 @@ def units_agree(answer: str, expected: str) -> bool:
     return any(_is_same_word(one, other) for one in ours for other in theirs)
 
 
+def same_measurement(answer: str, expected: str) -> bool:
+    """Whether both are the same number of the same common unit, as `5kg` and `5.0 kilos` are."""
+    ours, theirs = parse_number(answer), parse_number(expected)
+    if not ours or not theirs or ours.value != theirs.value:
+        return False
+    names = _names(theirs.unit)
+    return bool(_measure(names)) and _names(ours.unit) == names and units_agree(answer, expected)
+
+
 def _common_unit(text: str) -> str:
     """The common units that the text opens with, as it writes them."""
     end = 0

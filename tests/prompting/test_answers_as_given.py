@@ -299,6 +299,11 @@ def test_a_unit_that_is_given_must_agree(reply, expected, credit):
     assert scored(["5 mg", "7 mg", "12 mg"], reply, expected) == credit
 
 
+def test_where_units_differ_from_row_to_row_the_unit_is_wanted():
+    replies = ["9kg", "9.0 kilos", "9 mg", "9"]
+    assert [scored(["5 kg", "7 mg"], reply, "9 kg") for reply in replies] == [1, 1, 0, 0]
+
+
 def test_an_answer_has_a_unit_only_where_the_rows_do():
     tasks = [task_of(answers) for answers in (SUMS, ["5 kg", "7 kg"])]
     assert [extract_answer(task, "It is 9 kg.", {"text": ASKED}) for task in tasks] == ["9", "9 kg"]

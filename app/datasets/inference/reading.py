@@ -49,9 +49,9 @@ def _explains_code(answer: str) -> bool:
 def _differ_by_marks(task: Task, rows: Sequence[Row]) -> bool:
     """Whether two answers differ only by what a chat model may add: `x`, `"x"` and `[x]`."""
     answers = {gold(task, row) for row in rows}
-    dressed = {canonical(answer) for answer in answers if not answer[:1].isalnum()}
-    if not dressed:
+    wrapped = {canonical(answer) for answer in answers if not answer[:1].isalnum()}
+    if not wrapped:
         return False
-    cores = [normalise(answer.strip("()[]<>_") or answer) for answer in dressed]
+    cores = [normalise(answer.strip("()[]<>_") or answer) for answer in wrapped]
     plain = {canonical(answer) for answer in answers if answer[:1].isalnum()}
     return len(set(cores)) < len(cores) or not plain.isdisjoint(cores)
