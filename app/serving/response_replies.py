@@ -60,9 +60,9 @@ class _Response:
             "error": None,
             "incomplete_details": None,
             "store": False,
-            "tools": [],
-            "tool_choice": "auto",
-            "parallel_tool_calls": True,
+            "tools": request.tools or [],
+            "tool_choice": request.tool_choice or "auto",
+            "parallel_tool_calls": request.parallel_tool_calls is not False,
             **request.model_dump(
                 include={
                     "model",
@@ -71,6 +71,8 @@ class _Response:
                     "top_p",
                     "max_output_tokens",
                     "metadata",
+                    "text",
+                    "reasoning",
                 }
             ),
         }

@@ -1,6 +1,9 @@
+import asyncio
 import json
 
+import agents
 import openai
+import pydantic
 import pytest
 from openai.types.responses import Response as ParsedResponse
 
@@ -8,6 +11,26 @@ from tests.support.mock_llm import Response, error
 from tests.support.tickets import shown
 
 TEXT = "I was charged twice."
+
+
+class Routed(pydantic.BaseModel):
+    team: str
+
+
+def run_agent(client, job, *, streamed=False, **fields):
+    async def run():
+        async with openai.AsyncOpenAI(base_url=client.base_url, api_key="unused") as own:
+            agent = agents.Agent("router", model=agents.OpenAIResponsesModel(job, own), **fields)
+            config = agents.RunConfig(tracing_disabled=True)
+            if not streamed:
+                return await agents.Runner.run(agent, TEXT, run_config=config)
+            result = agents.Runner.run_streamed(agent, TEXT, run_config=config)
+            async for _ in result.stream_events():
+                pass
+            return result
+
+    agents.set_trace_processors([])  # its own would send traces to OpenAI
+    return asyncio.run(run()).final_output
 
 
 @pytest.mark.parametrize(
@@ -88,6 +111,82 @@ def test_the_jobs_own_tool_call_is_an_output_item(client, job, upstream):
     )
 
 
+def test_the_openai_sdk_gets_structured_output(client, job, upstream):
+    upstream.behaviour = lambda request: '{"team": "billing"}'
+
+    parsed = client.responses.parse(model=job, input=TEXT, text_format=Routed)
+    with client.responses.stream(model=job, input=TEXT, text_format=Routed) as stream:
+        streamed = stream.get_final_response()
+    turns = [{"role": "user", "content": TEXT}]
+    client.chat.completions.parse(model=job, messages=turns, response_format=Routed)
+
+    assert parsed.output_parsed == streamed.output_parsed == Routed(team="billing")
+    by_responses, _, by_chat = upstream.requests
+    assert by_responses.body | {"stream": False} == by_chat.body
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_agents_sdk_gets_structured_output(client, job, upstream, streamed):
+    upstream.behaviour = lambda request: '{"team": "billing"}'
+    answer = run_agent(client, job, streamed=streamed, output_type=Routed, instructions="Route.")
+    assert answer == Routed(team="billing")
+    assert (
+        "team" in upstream.requests[0].body["response_format"]["json_schema"]["schema"]["required"]
+    )
+
+
+def test_an_agent_calls_its_tools_and_then_answers(client, job, upstream):
+    @agents.function_tool
+    def owner(topic: str) -> str:
+        return f"{topic} team"
+
+    def model(request):
+        results = [turn["content"] for turn in request.body["messages"] if turn["role"] == "tool"]
+        calls = (("owner", {"topic": "cards"}), ("owner", {"topic": "fees"}))
+        return json.dumps({"team": ", ".join(results)}) if results else Response(calls=calls)
+
+    upstream.behaviour = model
+    answer = run_agent(client, job, output_type=Routed, tools=[owner])
+    assert answer == Routed(team="cards team, fees team")
+    assert upstream.requests[0].body["tools"][0]["function"]["name"] == "owner"
+
+
+def test_settings_reach_the_model_under_their_chat_names(client, job, upstream):
+    hints = {"prompt_cache_key": "k", "safety_identifier": "s"}
+    client.responses.create(
+        model=job,
+        input=TEXT,
+        reasoning={"effort": "low", "summary": "auto"},
+        include=["reasoning.encrypted_content"],
+        text={"format": {"type": "text"}, "verbosity": "low"},
+        tools=[{"type": "function", "name": "route", "parameters": {}, "strict": None}],
+        tool_choice={"type": "function", "name": "route"},
+        **hints,
+    )
+    sent = upstream.requests[0].body
+    assert {name: sent[name] for name in sent.keys() - {"model", "messages", "temperature"}} == {
+        "reasoning_effort": "low",
+        "verbosity": "low",
+        "tools": [{"type": "function", "function": {"name": "route", "parameters": {}}}],
+        "tool_choice": {"type": "function", "function": {"name": "route"}},
+        **hints,
+    }
+
+
+def test_hints_that_the_server_does_not_know_are_left_out(client, job, upstream):
+    hints = {"prompt_cache_key": "k", "safety_identifier": "s"}
+    upstream.behaviour = lambda request: next(
+        (error(400, f"Unknown name {name}") for name in hints if name in request.body), "billing"
+    )
+    assert client.responses.create(model=job, input=TEXT, **hints).output_text == "billing"
+
+
+def test_a_reference_to_an_earlier_item_names_vercels_setting(client, job):
+    given = [{"type": "item_reference", "id": "msg_1"}, {"role": "user", "content": TEXT}]
+    with pytest.raises(openai.UnprocessableEntityError, match=r"Vercel.*store: false"):
+        client.responses.create(model=job, input=given)
+
+
 def test_a_stream_that_breaks_off_is_an_error(client, job, upstream):
     chunk = b'data: {"choices": [{"delta": {"content": "bill"}}]}\n\n'
     upstream.behaviour = lambda request: Response(chunks=[chunk])
@@ -103,10 +202,10 @@ def test_a_stream_that_breaks_off_is_an_error(client, job, upstream):
     ("fields", "param"),
     [
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
-        ({"tools": [{"type": "web_search"}]}, "tools"),
+        ({"tools": [{"type": "web_search"}]}, "tools.0.type"),
         ({"store": True}, "store"),
-        ({"text": {"format": {"type": "json_object"}}}, "text"),
-        ({"input": [{"type": "function_call_output"}]}, "input.0.type"),
+        ({"input": [{"type": "computer_call"}]}, "input.0.type"),
+        ({"input": [{"type": "function_call_output"}]}, "input.0.call_id"),
         (
             {"input": [{"role": "user", "content": [{"type": "input_image"}]}]},
             "input.0.content.0.type",

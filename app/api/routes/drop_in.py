@@ -18,7 +18,7 @@ from app.serving import catalogue
 from app.serving.chat import ChatRequest
 from app.serving.drop_in import Exchange
 from app.serving.response_replies import as_response
-from app.serving.responses import ResponsesRequest
+from app.serving.responses import HINTS, ResponsesRequest
 from casebook.errors import CasebookError
 from casebook.schemas.replies import ServedModel
 from casebook.schemas.values import Value
@@ -64,14 +64,14 @@ async def create_response(
         error.param = "input" if str(error.param).startswith("messages") else error.param
         raise
     client = await clients.get(exchange.target)
-    try:
-        return await _answer(exchange, as_response(body, exchange.reply(client)), request)
-    except CallFailed as failure:
-        if failure.billed or "stream_options" not in failure.message:
-            raise
-    # It was we who asked for the usage, and the server has no such setting.
-    exchange.options["stream_options"] = None
-    return await _answer(exchange, as_response(body, exchange.reply(client)), request)
+    while True:
+        try:
+            return await _answer(exchange, as_response(body, exchange.reply(client)), request)
+        except CallFailed as failure:
+            refused = [n for n in HINTS if exchange.options.get(n) and n in failure.message]
+            if failure.billed or not refused:
+                raise
+            exchange.options.update(dict.fromkeys(refused))
 
 
 async def _answer(exchange: Exchange, pieces: AsyncGenerator[str], request: Request) -> Response:
