@@ -138,7 +138,7 @@ def test_the_report_opens_with_the_advice_and_gives_the_evidence(page, api, fini
         value for exemplar in best["exemplars"] for value in exemplar.values()
     ]
     assert page.locator(".trials .chosen").count() == 1
-    helped, hurt = page.locator("#effects .pair > div").all()
+    helped, hurt = page.locator("#effects .two-columns > div").all()
     assert ROWS[result["effects"][0]["row"]]["text"] in helped.locator("li").first.inner_text()
     assert ROWS[result["effects"][-1]["row"]]["text"] in hurt.locator("li").first.inner_text()
     for figure in (f"{finished['usage']['prompt_tokens']:,}", f"{finished['usage']['cost']:.2f}"):
