@@ -21,6 +21,8 @@ def shared_phrases(
     inputs: Sequence[Sequence[str]], answers: Sequence[str], has_labels: bool
 ) -> list[int]:
     """Their hashes, ascending. Each of the `inputs` is the texts of one row."""
+    if len(inputs) < _FEWEST_ROWS:
+        return []
     by_text = [[phrases(text) for text in texts] for texts in inputs]
     by_row = [np.unique(np.concatenate(each)) for each in by_text]
     hashes, counts = np.unique(np.concatenate(by_row), return_counts=True)

@@ -210,7 +210,7 @@ def test_a_model_that_cannot_load_says_why_and_is_tried_again(tmp_path, tokenize
 def test_making_a_model_does_not_import_torch():
     script = (
         "import sys; from app.models import embeddings, local;"
-        "local.LocalModel('m'); embeddings.Embedder('m'); print('torch' in sys.modules)"
+        "local.LocalModel('m'); embeddings.Embedder('m', 'r'); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 

@@ -66,6 +66,13 @@ def test_short_inputs_that_share_nothing_are_read_as_they_are():
     assert all(OwnText().passages(task, row) == [(row["text"], 1)] for row in POOL)
 
 
+def test_readers_that_have_been_used_can_be_compared():
+    (task, _), readers = planned(POOL), [OwnText(shared=[1, 2]) for _ in range(2)]
+
+    assert readers[0].text(task, POOL[0]) == readers[1].text(task, POOL[0])
+    assert readers[0] == readers[1]
+
+
 def test_an_input_that_is_all_shared_text_is_still_read():
     task, plan = planned(with_texts(lambda _, row: f"{filler(50)} {row['text']}"))
 

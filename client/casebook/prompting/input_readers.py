@@ -16,7 +16,7 @@ from pydantic import Field
 from casebook.prompting.conversation import transcript, turns_in
 from casebook.prompting.fields import input_text
 from casebook.prompting.lookup import field_value
-from casebook.retrieval.shared_text import Phrases, without
+from casebook.retrieval.shared_text import without
 from casebook.retrieval.terms import OPENING_TOKENS, TOKEN
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Value, Vectors
@@ -111,13 +111,14 @@ class OwnText(InputReader):
         return passages
 
     def _parts(self, task: Task, row: Row) -> list[tuple[_Part, str]]:
-        whole = turn_texts(task, row)
-        own = [text for each in whole if (text := without(self._shared, each))] or whole
+        whole, shared = turn_texts(task, row), np.frombuffer(self._shared_bytes, np.uint32)
+        own = [text for each in whole if (text := without(shared, each))] or whole
         return [(part, _ends(own[part.turns])) for part in _PARTS if own[part.turns]]
 
     @cached_property
-    def _shared(self) -> Phrases:
-        return np.array(self.shared, np.uint32)
+    def _shared_bytes(self) -> bytes:
+        """Not an array, which would make `==` on two readers raise."""
+        return np.array(self.shared, np.uint32).tobytes()
 
 
 StoredReader = Annotated[Opening | OwnText, Field(discriminator="kind")]
