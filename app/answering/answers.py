@@ -2,9 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Protocol, TypeVar
 
 from app.scoring.answers import vote
+from app.scoring.cut_replies import has_answered
+from casebook.prompting.compose import Composed
+from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 
 
@@ -21,6 +26,11 @@ class Sample(Protocol):
 
 SampleT = TypeVar("SampleT", bound=Sample)
 T = TypeVar("T")
+
+
+def prompt_to_read(asked: Composed) -> Prompt:
+    """The prompt for a call whose answer will be read, which no cap of ours may then cut short."""
+    return replace(asked.prompt, has_answered=partial(has_answered, asked.task, asked.query.row))
 
 
 async def voted(

@@ -11,7 +11,7 @@ from casebook.schemas.prompt import Prompt
 
 Attempt = Callable[[], Awaitable[Reply]]
 
-_OF_THE_PROMPT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED)
+_OF_THE_PROMPT = (Fault.OVERFLOW, Fault.FILTERED, Fault.OVERSIZED, Fault.MALFORMED)
 OF_EITHER = (Fault.UNAVAILABLE, Fault.SETTINGS)
 """The faults that the prompt or the endpoint may have caused."""
 FREE_TO_RETRY = (Fault.ADAPTED, Fault.RATE_LIMITED)

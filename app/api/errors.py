@@ -28,7 +28,12 @@ from casebook.schemas.values import Value
 log = logging.getLogger(__name__)
 
 # An endpoint's 401 or 404 is not passed on, since it would read as ours.
-_UPSTREAM_STATUS = {Fault.RATE_LIMITED: 429, Fault.OVERFLOW: 400, Fault.FILTERED: 400}
+_UPSTREAM_STATUS = {
+    Fault.RATE_LIMITED: 429,
+    Fault.OVERFLOW: 400,
+    Fault.FILTERED: 400,
+    Fault.MALFORMED: 400,
+}
 _HEADERS = {
     401: {"WWW-Authenticate": 'Basic realm="Casebook"'},
     429: {"Retry-After": "2"},

@@ -9,10 +9,9 @@ import httpx
 from pydantic import SecretStr
 
 from casebook.errors import Forbidden, Invalid
-from casebook.prompting.dialect import Body
+from casebook.prompting.apis import APIS, Body, api_of
 from casebook.schemas.llm import LlmSpec
 
-_ROUTES = {"chat": "/chat/completions", "completions": "/completions"}
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _KEY_PARAMETER = re.compile(r"(.*[-_])?(api|access)?(key|token|secret|password)", re.I)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -28,7 +27,7 @@ def check_address(llm: LlmSpec) -> None:
         message = "The API key holds a line break or a letter outside ASCII. Copy it again."
         raise Invalid("invalid_key", message, "llm.api_key")
     check_headers(llm.headers, "llm.headers")
-    if taken := sorted(_OUR_FIELDS & llm.extra_body.keys()):
+    if taken := sorted({*_OUR_FIELDS, api_of(llm).prompt_field} & llm.extra_body.keys()):
         message = f"Casebook sets `{taken[0]}` itself. Remove it from `extra_body`."
         raise Invalid("reserved_field", message, "llm.extra_body")
 
@@ -84,15 +83,16 @@ def forbidden_host(given: str, allowed: Collection[str]) -> str | None:
     return None if host in allowed or with_port in allowed else with_port
 
 
-def route_url(llm: LlmSpec, api: str) -> httpx.URL:
-    """`base_url` with the route for `api`, keeping its query string."""
+def route_url(llm: LlmSpec) -> httpx.URL:
+    """`base_url` with the route of `llm.api`, keeping its query string."""
     url = httpx.URL((llm.base_url or "").strip())
     path = url.raw_path.decode().partition("?")[0].rstrip("/")
-    path = path.removesuffix(_ROUTES["chat"]).removesuffix(_ROUTES["completions"])
+    for api in APIS.values():
+        path = path.removesuffix(api.route)
     if not path and url.host.endswith(_AZURE_HOSTS):
         # The portal shows the bare resource. Only the classic routes take a version.
         path = f"/openai/deployments/{llm.model}" if "api-version" in url.params else "/openai/v1"
-    return url.copy_with(path=path + _ROUTES[api], fragment=None)
+    return url.copy_with(path=path + api_of(llm).route, fragment=None)
 
 
 def request_headers(llm: LlmSpec, url: httpx.URL) -> httpx.Headers:

@@ -29,7 +29,9 @@ class Completion:
     def thought(self) -> bool:
         stated = _count(_object(self.usage.get("completion_tokens_details")), "reasoning_tokens")
         read, written, total = self._counts
-        hidden = read and total > read + written
+        # Gemini shows it only in the total. Anthropic counts more tokens than the text can hold.
+        shown = len((self.content + self.called).encode(errors="ignore"))
+        hidden = (read and total > read + written) or written > 2 * shown
         tagged = _CLOSE in self.content or opening_thoughts(self.content.lstrip())[0]
         return bool(self.reasoning or stated or hidden or tagged)
 
@@ -37,6 +39,20 @@ class Completion:
     def filtered(self) -> bool:
         """Gemini adds its reason after the name."""
         return str(self.finish_reason).startswith("content_filter")
+
+    @property
+    def broke_off(self) -> bool:
+        return self.finish_reason == "error"
+
+    @property
+    def was_interrupted(self) -> bool:
+        """The server gave up for reasons of its own, as DeepSeek and vLLM do."""
+        return self.finish_reason in ("insufficient_system_resource", "aborted", "abort")
+
+    @property
+    def filled_context(self) -> bool:
+        """Mistral's word for it."""
+        return self.finish_reason == "model_length"
 
     @property
     def thought_untagged(self) -> bool:

@@ -66,7 +66,7 @@ def with_price(llm: LlmSpec, settings: Settings) -> LlmSpec:
 def with_output_of(llm: LlmSpec, source: LlmSpec, settings: Settings) -> LlmSpec:
     """An admitted `llm` that stands in for `source`, with its tools and schema if it takes any."""
     named = settings.endpoints.get(llm.endpoint or "")
-    is_remote_chat = llm.api == "chat" and (named or llm).base_url
+    is_remote_chat = not llm.is_base_model and (named or llm).base_url
     return llm.with_output_of(source) if is_remote_chat else llm
 
 

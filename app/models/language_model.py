@@ -1,5 +1,6 @@
 """The one protocol behind which every language model stands."""
 
+import asyncio
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
@@ -28,6 +29,14 @@ class Reply:
     """Those that were written to it."""
 
 
+async def has_answered(prompt: Prompt, reply: Reply) -> bool:
+    """Whether a reply that the cap ended is known to hold its answer."""
+    if not (prompt.has_answered and reply.text):
+        return False
+    # A caller's pattern or a formula could hold up the event loop.
+    return await asyncio.to_thread(prompt.has_answered, reply.text)
+
+
 class Fault(StrEnum):
     """Why a call failed, by what the caller can do about it."""
 
@@ -45,6 +54,8 @@ class Fault(StrEnum):
     OVERFLOW = "context_overflow"
     FILTERED = "content_filtered"
     OVERSIZED = "reply_too_large"
+    MALFORMED = "malformed_reply"
+    """The model wrote a tool call or JSON that its server could not read."""
 
 
 class CallFailed(Exception):

@@ -9,10 +9,12 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from app.models.language_model import CallFailed, Fault, Reply
+from app.models.language_model import CallFailed, Fault, Reply, has_answered
+from app.models.output_cap import MOST_IN_VAIN
 from casebook.schemas.prompt import Prompt
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 BATCH_CALLS = 128
 GATHER_SECONDS = 0.005
 """A pull's calls arrive one by one. A pass costs far more than waiting for the rest."""
+WORDY_TOKENS = 256
+"""The cap for a chat reply that had not come to its answer. Each token takes a CPU long."""
 
 
 @dataclass(eq=False)
@@ -127,18 +131,35 @@ class LocalModel:
     ) -> None:
         self._max_output_tokens = max_output_tokens
         self._context_tokens = context_tokens
+        self._in_vain = 0
         with _batchers_lock:
             if (name, precision) not in _batchers:
                 _batchers[name, precision] = _Batcher(name, precision)
             self._batcher = _batchers[name, precision]
 
     async def complete(self, prompt: Prompt, temperature: float) -> Reply:
-        call = _Call(prompt, temperature, self._max_output_tokens, self._context_tokens)
-        self._batcher.submit(call)
-        return await asyncio.wrap_future(call.future)
+        cap = self.output_cap(prompt)
+        reply = await self._generate(prompt, temperature, self._max_output_tokens)
+        if (
+            reply.cut_off
+            and cap > reply.completion_tokens
+            and not await has_answered(prompt, reply)
+        ):
+            # If the longer reply does not fit the context, the first one stands.
+            with suppress(CallFailed):
+                reply = await self._generate(prompt, temperature, cap)
+                self._in_vain += 1 if reply.cut_off else -1
+        return reply
 
     def output_cap(self, prompt: Prompt) -> int:
-        return self._max_output_tokens or prompt.reply_tokens
+        may_be_wordy = prompt.has_answered and prompt.format == "chat"
+        wordy = WORDY_TOKENS if may_be_wordy and self._in_vain < MOST_IN_VAIN else 0
+        return self._max_output_tokens or max(prompt.reply_tokens, wordy)
+
+    async def _generate(self, prompt: Prompt, temperature: float, cap: int | None) -> Reply:
+        call = _Call(prompt, temperature, cap, self._context_tokens)
+        self._batcher.submit(call)
+        return await asyncio.wrap_future(call.future)
 
     async def aclose(self) -> None:
         """The weights stay loaded, for the process's next job."""

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -15,20 +16,21 @@ from app.models.address import check_address, host_fields, proxy_for, request_he
 from app.models.completion import Completion, read_completion
 from app.models.connections import Connections, read_body
 from app.models.events import data_of, read_events
-from app.models.language_model import CallFailed, Fault, Reply
+from app.models.language_model import CallFailed, Fault, Reply, has_answered
 from app.models.output_cap import THINKING_CAPS, CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
+from app.models.remedies import Add, Advise, Drop, Refused, Remedy
+from app.models.responses_api import ChatChunks, as_chat_reply
 from app.models.scrubber import Scrubber, storable
+from casebook.prompting.apis import ResponsesApi, api_of
 from casebook.prompting.dialect import (
     CAP_FIELDS,
-    SYSTEM_ROLE,
-    USER_AFTER_TOOL,
     Body,
     Dialect,
     cap_in,
     extra_body,
 )
-from casebook.prompting.tool_turns import has_user_after_tool, said_in
+from casebook.prompting.tool_turns import said_in
 from casebook.schemas.llm import LlmSpec, is_structured
 from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, estimate_tokens
 
@@ -48,6 +50,8 @@ class _Sent:
 
     prompt: Prompt
     body: Body
+    """In the chat shape, whatever the API."""
+    dialect: Dialect
     room: int | None
     search: CapSearch | None
     """None if the output cap is not ours to change."""
@@ -60,7 +64,8 @@ class OpenAIModel:
         check_address(llm)
         self.dialect = dialect or Dialect()
         self._llm = llm
-        self._url = route_url(llm, llm.api)
+        self._url = route_url(llm)
+        self._api = api_of(llm)
         self._headers = request_headers(llm, self._url)
         self._scrubber = Scrubber(llm)
         self._connections = Connections(proxy_for(self._url))
@@ -72,23 +77,27 @@ class OpenAIModel:
         with self._transport_faults():
             async with (
                 asyncio.timeout(self._llm.timeout),
-                self._connections.send(self._request(self._url, sent.body)) as response,
+                self._connections.send(self._request(sent.body)) as response,
             ):
                 content = await read_body(response)
         document, said = _parse(content)
         if refusal := find_refusal(response, document, said):
-            raise self._minds_cap(refusal, response, sent) or self._refused(refusal, response, sent)
-        completion = read_completion(document, _has_choice_of_tools(sent.body))
+            raise self._refused(refusal, response, sent)
+        completion = read_completion(as_chat_reply(document), _has_choice_of_tools(sent.body))
         if completion is None:
             raise self._not_a_completion(document, said)
         if completion.thought_untagged:
             self.dialect = self.dialect.model_copy(update={"thinks_untagged": True})
-        stops = prompt.stop if prompt.format == "text" or self._llm.api != "chat" else ()
+        stops = prompt.stop if prompt.format == "text" or self._llm.is_base_model else ()
         reply = completion.reply(self._text(prompt), stops, self.dialect.thinks_untagged)
-        self._check_finished(completion, reply, sent)
-        if sent.search and sent.search.too_high:
-            # Only now, or one prompt that is too long would lower the cap for all the others.
-            self.dialect = self.dialect.with_cap(sent.search.cap)
+        if reply.cache_write_tokens:
+            self.dialect = self.dialect.model_copy(update={"bills_cache_writes": True})
+        _check_ending(completion, reply)
+        if reply.cut_off and not await has_answered(prompt, reply):
+            self._check_cap(completion, reply, sent)
+        self._check_stops(completion, reply, sent)
+        if sent.search:
+            self.dialect = self._caps.learn(self.dialect, sent.search, reply)
         written = storable(reply.text)
         text = self._scrubber.answer(written, [prompt.text, *prompt.known])
         return replace(reply, text=text, unmasked=None if text == written else written)
@@ -100,10 +109,11 @@ class OpenAIModel:
         """Post a caller's own chat request, and yield the reply unread. Raises `CallFailed`.
 
         `llm.timeout` bounds a plain reply in all, and each silence of a stream. If the cap is the
-        one that `body_for` chose for the prompt `capped_for`, a refusal of it is adapted to.
+        one that `body_for` chose for the prompt `capped_for`, it is adapted as in `complete`.
         """
         asked = {**host_fields(self._url), **self._llm.extra_body, **body, "model": self._llm.model}
-        request = self._request(route_url(self._llm, "chat"), self.dialect.translate(asked))
+        dialect, asked = self.dialect, self.dialect.translate(asked)
+        request = self._request(asked)
         sent = self._attempt(capped_for, 0) if capped_for else None
         with self._transport_faults():
             async with AsyncExitStack() as stack:
@@ -111,13 +121,13 @@ class OpenAIModel:
                     response = await stack.enter_async_context(self._connections.send(request))
                     streamed = "event-stream" in response.headers.get("Content-Type", "")
                     if not (streamed and response.is_success and body.get("stream")):
-                        response = await self._checked(response, sent)
+                        response = await self._checked(response, asked, dialect, sent)
                 yield response
 
-    async def relay(self, response: httpx.Response) -> AsyncIterator[str]:
+    async def relay(self, response: httpx.Response, with_usage: bool = False) -> AsyncIterator[str]:
         """A forwarded reply without secrets: a stream event by event, raising any error in it."""
         asked = [response.request.content.decode()]
-        async for event in read_events(response):
+        async for event in self._chat_events(response, with_usage):
             if b'"error"' in event:
                 document, said = _parse(data_of(event))
                 if refusal := find_refusal(response, document, said):
@@ -139,9 +149,19 @@ class OpenAIModel:
     async def aclose(self) -> None:
         await self._connections.aclose()
 
+    async def _chat_events(
+        self, response: httpx.Response, with_usage: bool
+    ) -> AsyncIterator[bytes]:
+        is_stream = "event-stream" in response.headers["Content-Type"]
+        chunks = (
+            ChatChunks(with_usage) if is_stream and isinstance(self._api, ResponsesApi) else None
+        )
+        async for event in read_events(response):
+            for each in chunks.of(_parse(data_of(event))[0]) if chunks else [event]:
+                yield each
+
     def _text(self, prompt: Prompt) -> str:
-        chat = self._llm.api == "chat"
-        return "\n".join(map(said_in, prompt.messages)) if chat else prompt.text
+        return prompt.text if self._llm.is_base_model else "\n".join(map(said_in, prompt.messages))
 
     def _attempt(self, prompt: Prompt, temperature: float) -> _Sent:
         room = self._room_for_reply(prompt)
@@ -153,7 +173,7 @@ class OpenAIModel:
         cap = self._fixed_cap or search.cap
         body = self.dialect.body(self._llm, prompt, temperature, cap, host_fields(self._url))
         is_ours = not self._fixed_cap and cap_in(body) == search.cap
-        return _Sent(prompt, body, room, search if is_ours else None)
+        return _Sent(prompt, body, self.dialect, room, search if is_ours else None)
 
     def _room_for_reply(self, prompt: Prompt) -> int | None:
         """The tokens that the context leaves after the prompt, if its size is known."""
@@ -169,14 +189,14 @@ class OpenAIModel:
             raise CallFailed(Fault.OVERFLOW, message, billed=False)
         return self._llm.context_tokens - read
 
-    def _request(self, url: httpx.URL, body: Body) -> httpx.Request:
+    def _request(self, body: Body) -> httpx.Request:
         # Connecting gives up before the deadline does, so that such a call is known to be unsent.
         connect = min(_CONNECT_SECONDS, self._llm.timeout / 2)
         return httpx.Request(
             "POST",
-            url,
+            self._url,
             headers=self._headers,
-            content=json.dumps(body).encode(),
+            content=json.dumps(self._api.request(body)).encode(),
             extensions={"timeout": {"connect": connect, "read": self._llm.timeout}},
         )
 
@@ -206,15 +226,26 @@ class OpenAIModel:
             message = f"The endpoint's reply broke off ({cause})."
             raise CallFailed(Fault.UNAVAILABLE, message, billed=True) from None
 
-    async def _checked(self, response: httpx.Response, sent: _Sent | None) -> httpx.Response:
+    async def _checked(
+        self, response: httpx.Response, body: Body, dialect: Dialect, sent: _Sent | None
+    ) -> httpx.Response:
         """A fresh copy of a plain reply, once it is known to be a completion."""
         content = await read_body(response)
         document, said = _parse(content)
         if refusal := find_refusal(response, document, said):
             adapted = self._minds_cap(refusal, response, sent) if sent else None
+            remedy = Refused(refusal, self._llm, body, dialect).remedy_for_extras()
+            adapted = adapted or self._apply(remedy, refusal, response)
             raise adapted or self._failure(refusal, response, refusal.fault, fix="")
-        if read_completion(document) is None:
+        chat = as_chat_reply(document)
+        if (completion := read_completion(chat)) is None:
             raise self._not_a_completion(document, said)
+        reply = completion.reply("", (), dialect.thinks_untagged)
+        if sent and reply.cut_off and not reply.text:
+            failure = self._ran_out(sent, reply)
+            if failure.fault is Fault.ADAPTED:
+                raise failure
+        content = content if chat is document else json.dumps(chat).encode()
         headers = {"Content-Type": "application/json"}
         stream = httpx.ByteStream(content)
         return httpx.Response(200, headers=headers, stream=stream, request=response.request)
@@ -224,49 +255,44 @@ class OpenAIModel:
     ) -> CallFailed | None:
         """The failure, if the cap ran out, or if one that we raised may be what was refused."""
         if refusal.fault is Fault.OUTPUT_CAP:
-            # The model did think until then, so it is taken to be billed.
-            read = estimate_tokens(self._text(sent.prompt))
-            return self._ran_out(sent, Reply("", read, cap_in(sent.body) or 0, estimated=True))
+            return self._ran_out(sent, self._unseen_reply(sent))
         search = sent.search
-        too_high = refusal.too_large or (refusal.out_of_range and refusal.blamed(CAP_FIELDS))
+        is_blamed = Refused(refusal, self._llm, sent.body, sent.dialect).blamed(CAP_FIELDS)
+        too_high = refusal.too_large or (refusal.out_of_range and is_blamed)
         if not (search and search.is_raised and too_high):
             return None
         if self._caps.move(sent.prompt, search, search.after_refusal(refusal.too_large)):
             return self._failure(refusal, response, Fault.ADAPTED, "Trying another output cap.")
         return self._failure(refusal, response, refusal.fault, _CURES.get(refusal.fault, ""))
 
+    def _unseen_reply(self, sent: _Sent) -> Reply:
+        """The model did write before the server refused, so the call is taken to be billed."""
+        read = estimate_tokens(self._text(sent.prompt))
+        return Reply("", read, cap_in(sent.body) or 0, estimated=True)
+
     def _refused(self, refusal: Refusal, response: httpx.Response, sent: _Sent) -> CallFailed:
-        """Go on without what was refused, if we can."""
+        """The failure of one of our own requests, after adapting to it if we can."""
         fault = refusal.fault
-        unwanted = self._unwanted(refusal, sent.body)
-        if not unwanted:
-            return self._failure(refusal, response, fault, _CURES.get(fault, ""))
-        for name in unwanted:
-            if setting := self._setting_behind(name, refusal):
-                fix = f"Change or remove `{setting}`."
-                return self._failure(refusal, response, Fault.SETTINGS, fix)
-        self.dialect = self.dialect.without(*unwanted)
-        return self._failure(refusal, response, Fault.ADAPTED, f"Going on without `{unwanted[0]}`.")
+        failure = self._failure(refusal, response, fault, _CURES.get(fault, ""))
+        if fault is Fault.MALFORMED:
+            return _paid(fault, failure.message, self._unseen_reply(sent))
+        remedy = Refused(refusal, self._llm, sent.body, sent.dialect).remedy()
+        adapted = self._minds_cap(refusal, response, sent)
+        return adapted or self._apply(remedy, refusal, response) or failure
 
-    def _unwanted(self, refusal: Refusal, sent: Body) -> list[str]:
-        if refusal.minds_user_after_tool and has_user_after_tool(sent.get("messages", ())):
-            return [USER_AFTER_TOOL]
-        roles = (turn["role"] for turn in sent.get("messages", ()))
-        if refusal.minds_system_role and SYSTEM_ROLE in roles:
-            return [SYSTEM_ROLE]
-        if refusal.fault is not Fault.SETTINGS:
-            return []
-        return refusal.blamed(name for name in sent if name not in ("model", "messages", "prompt"))
-
-    def _setting_behind(self, name: str, refusal: Refusal) -> str | None:
-        """The caller's setting that would be lost without the field `name`, if any."""
-        if name in self._llm.extra_body:
-            return f"llm.extra_body.{name}"
-        if name == "temperature" and self._llm.temperature is not None:
-            return "llm.temperature"
-        renaming_helps = name == CAP_FIELDS[0] and not refusal.out_of_range
-        if name in CAP_FIELDS and self._llm.max_output_tokens and not renaming_helps:
-            return "llm.max_output_tokens"
+    def _apply(
+        self, remedy: Remedy | None, refusal: Refusal, response: httpx.Response
+    ) -> CallFailed | None:
+        failure = partial(self._failure, refusal, response)
+        match remedy:
+            case Add(name):
+                self.dialect = self.dialect.wanting(name)
+                return failure(Fault.ADAPTED, f"Going on with `{name}`.")
+            case Drop(names):
+                self.dialect = self.dialect.without(*names)
+                return failure(Fault.ADAPTED, f"Going on without `{names[0]}`.")
+            case Advise(fix):
+                return failure(Fault.SETTINGS, fix)
         return None
 
     def _failure(
@@ -287,22 +313,25 @@ class OpenAIModel:
     def _not_a_completion(self, document: Any, said: str) -> CallFailed:
         message = f'The endpoint\'s reply is not a completion: "{self._scrubber.quote(said)}"'
         garbled = document is None and said.lstrip()[:1] in ("", "{")
-        if garbled or (isinstance(document, dict) and "choices" in document):
+        if garbled or (isinstance(document, dict) and document.keys() & {"choices", "output"}):
             return CallFailed(Fault.UNAVAILABLE, message, billed=True)
         return CallFailed(Fault.SETTINGS, f"{message} {_CURES[Fault.SETTINGS]}", billed=True)
 
-    def _check_finished(self, completion: Completion, reply: Reply, sent: _Sent) -> None:
-        """Raise if the model never got to give its answer, which must not count as a wrong one."""
-        if completion.filtered:
-            raise _paid(Fault.FILTERED, "The endpoint's content filter blocked the reply.", reply)
-        if completion.finish_reason == "error":
-            raise _paid(Fault.UNAVAILABLE, "The endpoint failed partway through its reply.", reply)
-        if reply.cut_off and (completion.thought or not reply.text):
+    def _check_cap(self, completion: Completion, reply: Reply, sent: _Sent) -> None:
+        """Raise if the cap came before the answer, which must not count as a wrong one."""
+        if completion.thought or not reply.text:
             failure = self._ran_out(sent, reply)
             # An answer that took most of the cap itself is merely too long.
             is_long = reply.text and 2 * estimate_tokens(reply.text) >= reply.completion_tokens
             if failure.fault is Fault.ADAPTED or not is_long:
                 raise failure
+        # A base model has no turn to end, so it would fill any cap.
+        elif sent.search and sent.prompt.has_answered and not self._llm.is_base_model:
+            written = reply.completion_tokens
+            if self._caps.make_room_for_words(sent.prompt, sent.search, written, sent.room):
+                raise _paid(Fault.ADAPTED, "The model is wordy. Allowing it more tokens.", reply)
+
+    def _check_stops(self, completion: Completion, reply: Reply, sent: _Sent) -> None:
         our_stops = "stop" in sent.body and "stop" not in self._llm.extra_body
         if our_stops and completion.still_thinking(self.dialect.thinks_untagged):
             self.dialect = self.dialect.without("stop")
@@ -325,11 +354,27 @@ class OpenAIModel:
         return _paid(Fault.OUTPUT_CAP, f"{ran_out}. {fix}", reply)
 
 
-def _paid(fault: Fault, message: str, reply: Reply) -> CallFailed:
+def _check_ending(completion: Completion, reply: Reply) -> None:
+    """Raise if the server did not let the model finish."""
+    if completion.filtered:
+        raise _paid(Fault.FILTERED, "The endpoint's content filter blocked the reply.", reply)
+    if completion.broke_off:
+        raise _paid(Fault.UNAVAILABLE, "The endpoint failed partway through its reply.", reply)
+    if completion.was_interrupted:
+        message = f"The endpoint broke off its reply ({completion.finish_reason})."
+        # The status that it should have had, so that it counts as an outage.
+        raise _paid(Fault.UNAVAILABLE, message, reply, status=503)
+    if completion.filled_context:
+        message = f"The prompt and the reply filled the model's context. {_CURES[Fault.OVERFLOW]}"
+        raise _paid(Fault.OVERFLOW, message, reply)
+
+
+def _paid(fault: Fault, message: str, reply: Reply, status: int | None = None) -> CallFailed:
     return CallFailed(
         fault,
         message,
         billed=True,
+        status=status,
         prompt_tokens=reply.prompt_tokens,
         completion_tokens=reply.completion_tokens,
         cached_tokens=reply.cached_tokens,

@@ -1,4 +1,4 @@
-"""The search for an output cap under which a model finishes thinking, and that its server takes."""
+"""The search for an output cap under which a model gets to answer, and that its server takes."""
 
 from dataclasses import dataclass, replace
 from math import inf
@@ -6,11 +6,16 @@ from typing import Self
 
 from cachetools import LRUCache
 
+from app.models.language_model import Reply
 from casebook.prompting.dialect import LEAST_CAP, Dialect
 from casebook.schemas.prompt import Prompt
 
 THINKING_CAPS = (4_096, 32_768)
 """Each step costs a billed call, so there are few."""
+MOST_IN_VAIN = 3
+"""By so many, the replies that never ended may outnumber those that a higher cap let finish."""
+_MARGIN = 4
+"""How many times as long as a wordy reply the next ones may be."""
 _FINEST_STEP = 256
 _REMEMBERED = 1024
 
@@ -28,6 +33,8 @@ class CapSearch:
     tried_none: bool = False
     overflowed: bool = False
     """A cap was refused because it did not fit beside this prompt."""
+    is_wordy: bool = False
+    """The cap was raised for the words before an answer, and not for thinking."""
 
     @classmethod
     def begin(cls, dialect: Dialect, reply_tokens: int, room: int | None) -> Self:
@@ -40,12 +47,19 @@ class CapSearch:
 
     def after_running_out(self, written: int, room: int | None) -> Self | None:
         """The next step, if there is one. `room` is what the stated context leaves."""
-        tried = replace(self, too_low=max(self.too_low, self.cap or written))
+        tried = replace(self, too_low=max(self.too_low, self.cap or written), is_wordy=False)
         if self.too_high:
             return tried._between(self.too_high)
         steps = (min(step, room or step) for step in THINKING_CAPS)
         higher = next((step for step in steps if step > tried.too_low), None)
         return replace(tried, cap=higher) if higher and self.cap else None
+
+    def after_wordy_reply(self, written: int, room: int | None) -> Self | None:
+        """Words get only the first of the steps, since some models never stop writing."""
+        if (self.cap or inf) >= THINKING_CAPS[0]:
+            return None
+        step = self.after_running_out(written, room)
+        return replace(step, is_wordy=True) if step else None
 
     def after_refusal(self, overflowed: bool) -> Self | None:
         too_high = self.cap or self.too_high or THINKING_CAPS[0]
@@ -67,6 +81,7 @@ class OutputCaps:
         self._under_way: LRUCache[int, CapSearch] = LRUCache(_REMEMBERED)
         self._hopeless_tokens = inf
         """The shortest prompt that fitted under no cap. Longer ones are not searched for."""
+        self._in_vain = 0
 
     def current(self, prompt: Prompt, dialect: Dialect, room: int | None) -> CapSearch:
         known = self._under_way.get(hash(prompt.text))
@@ -82,3 +97,23 @@ class OutputCaps:
         if self._under_way.get(hash(prompt.text), tried) == tried:
             self._under_way[hash(prompt.text)] = step
         return True
+
+    def make_room_for_words(
+        self, prompt: Prompt, tried: CapSearch, written: int, room: int | None
+    ) -> bool:
+        """After a reply that was cut before its answer: whether another attempt is worth making."""
+        step = tried.after_wordy_reply(written, room) if self._in_vain < MOST_IN_VAIN else None
+        return self.move(prompt, tried, step)
+
+    def learn(self, dialect: Dialect, search: CapSearch, reply: Reply) -> Dialect:
+        """The dialect, with the cap that other prompts start from after this one's last reply."""
+        if not search.is_wordy:
+            # Only now, or one prompt that is too long would lower the cap for all the others.
+            return dialect.with_cap(search.cap) if search.too_high else dialect
+        self._in_vain += 1 if reply.cut_off else -1
+        needed = _MARGIN * reply.completion_tokens
+        needed = min(needed, search.cap or needed)
+        # A model that never stops would use up whatever cap it is given, on every call.
+        return (
+            dialect if reply.cut_off or needed <= dialect.output_cap else dialect.with_cap(needed)
+        )

@@ -11,6 +11,8 @@ from typing import Any
 import httpx
 
 from app.models.language_model import Fault
+from casebook.prompting.dialect import EFFORT
+from casebook.prompting.tool_turns import SIGNATURE, THINKING
 
 
 def _any_of(*wordings: str) -> re.Pattern[str]:
@@ -34,6 +36,21 @@ _OVERFLOW = _any_of(
     "`inputs`.{0,40} must (be <=|have less than)",
 )
 _RAN_OUT = _any_of("(max_\\w*tokens|output limit).{0,40}(was|been) reached")
+_MALFORMED = _any_of(
+    "tool_use_failed",
+    "json_validate_failed",
+    "error parsing tool call",
+    "failed to parse (tool call|input at pos)",
+)
+_GENERATION_RAN_OUT = _any_of("^max.completion.tokens reached")
+_IS_MISSING = "(is missing|is required|passed back)"
+_WANTED = {
+    EFFORT: _any_of(f"tools with {EFFORT}"),
+    THINKING: _any_of(f"{THINKING}.{{0,60}}{_IS_MISSING}", f"missing.{{0,20}}{THINKING}"),
+    SIGNATURE: _any_of(
+        f"thought.?signature.{{0,20}}{_IS_MISSING}", "missing.{0,20}thought.?signature"
+    ),
+}
 _TOO_LARGE = _any_of("request too large")
 _UNWANTED = _any_of(
     "support|unknown|unrecogni[sz]ed|unexpected|invalid|deprecated|extra",
@@ -65,6 +82,8 @@ class Refusal:
     """Its type and code."""
     param: str
     retry_after: float | None
+    generation: str
+    """What the model wrote, or why it stopped, if Groq could not read it."""
 
     @property
     def fault(self) -> Fault:
@@ -77,6 +96,10 @@ class Refusal:
             return Fault.RATE_LIMITED
         if self.status == 401:
             return Fault.KEY
+        # These quote the model, whose words may be those of any other fault.
+        if _MALFORMED.search(self._said):
+            ran_out = _GENERATION_RAN_OUT.search(self.generation)
+            return Fault.OUTPUT_CAP if ran_out else Fault.MALFORMED
         for wording, fault in _WORDINGS:
             if wording.search(self._said):
                 return fault
@@ -106,6 +129,16 @@ class Refusal:
     @property
     def minds_user_after_tool(self) -> bool:
         return self.status in (400, 422, 500) and bool(_NO_USER_AFTER_TOOL.search(self._said))
+
+    @property
+    def wanted(self) -> str | None:
+        """The field that the server asks for, as `Dialect.wanted` names it."""
+        asked = (name for name, wording in _WANTED.items() if wording.search(self._said))
+        return next(asked, None) if self.status in (400, 422) else None
+
+    def objects_to(self, word: str) -> bool:
+        """For a field at any depth, which `param` would give with its path."""
+        return self.status in (400, 422) and self.mentions(word)
 
     def mentions(self, word: str) -> bool:
         return bool(re.search(rf"\b{re.escape(word)}\b", f"{self.param} {self._said}", re.I))
@@ -143,6 +176,7 @@ def find_refusal(response: httpx.Response, document: Any, text: str) -> Refusal 
         kind=kind,
         param=str(fields.get("param") or ""),
         retry_after=read_retry_after(response.headers),
+        generation=str(fields.get("failed_generation") or ""),
     )
 
 

@@ -59,6 +59,7 @@ def judge_prompt(task: Task, row: Row, answer: str) -> Prompt:
         stop=(_NEXT_CASE,),
         reply_tokens=_REPLY_TOKENS,
         free_text=True,
+        has_answered=lambda reply: bool(_MARK.search(reply)) and read_grade(reply) is not None,
     )
 
 

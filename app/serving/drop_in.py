@@ -23,7 +23,7 @@ from app.serving.target import Target, target_of
 from app.store import aliases
 from app.store.context import Context
 from casebook.errors import Invalid
-from casebook.prompting.dialect import CAP_FIELDS, Body
+from casebook.prompting.dialect import CAP_FIELDS, EFFORT, Body
 from casebook.schemas.llm import LlmSpec, is_structured
 from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt
 from casebook.schemas.values import Subset
@@ -65,7 +65,7 @@ class Exchange:
         task = served.job.spec.task
         query, later_turns = request.query(task), request.later_turns(task)
         (built,) = served.prompts([query], capped, served.recipe(recipe_id))
-        if capped.api != "chat" or not (named or capped).base_url:
+        if capped.is_base_model or not (named or capped).base_url:
             _check_plain(request, later_turns)
             target = replace(target, llm=capped)
         return cls(request, target, built.prompt, built.rows, options, later_turns)
@@ -73,10 +73,11 @@ class Exchange:
     async def reply(self, client: Client) -> AsyncGenerator[str]:
         """The body for the caller: a stream event by event, anything else in one piece."""
         model = client.model
-        if isinstance(model, OpenAIModel) and client.llm.api == "chat":
+        with_usage = (self.request.stream_options or {}).get("include_usage", False)
+        if isinstance(model, OpenAIModel) and not client.llm.is_base_model:
             async with self._forwarded(client, model) as response:
                 if "event-stream" in response.headers["Content-Type"]:
-                    async for piece in model.relay(response):
+                    async for piece in model.relay(response, with_usage):
                         yield piece
                     return
                 whole = "".join([piece async for piece in model.relay(response)])
@@ -84,14 +85,13 @@ class Exchange:
             reply = stopped_at(await self._complete(client), self.request.stop)
             whole = json.dumps(as_completion(reply, client.llm.model or self.request.model))
         if self.request.stream:
-            with_usage = (self.request.stream_options or {}).get("include_usage", False)
             whole = as_events(json.loads(whole, strict=False), with_usage)
         yield whole
 
     @asynccontextmanager
     async def _forwarded(self, client: Client, model: OpenAIModel) -> AsyncIterator[httpx.Response]:
         is_capped = any(self.options.get(name) for name in CAP_FIELDS)
-        prompt = None if is_capped or is_structured(self.request.options) else self.prompt
+        prompt = None if is_capped or _needs_own_cap(self.request.options) else self.prompt
         async with AsyncExitStack() as stack:
 
             async def send() -> httpx.Response:
@@ -117,7 +117,7 @@ class Exchange:
         body = model.body_for(self.prompt, self.target.llm.temperature_for(1))
         body["messages"] = [*body["messages"], *self.later_turns]
         dropped = list(CAP_FIELDS) if self.request.cap else []
-        if is_structured(self.request.options):
+        if _needs_own_cap(self.request.options):
             dropped += _unfit_for(self.request.options, self.target.llm)
         return body | dict.fromkeys(dropped) | self.options
 
@@ -129,8 +129,13 @@ class Exchange:
         return await with_retries(partial(client.send, attempt), 0, [Fault.ADAPTED])
 
 
+def _needs_own_cap(options: Body) -> bool:
+    """Whether a caller's options ask for a longer reply than the job's cap was chosen for."""
+    return is_structured(options) or options.get(EFFORT) not in (None, "none")
+
+
 def _unfit_for(options: Body, llm: LlmSpec) -> list[str]:
-    """The job's settings that were not meant for the tools or the schema in a caller's options."""
+    """The job's settings that were not meant for a caller's tools, schema or reasoning."""
     own = llm.extra_body
     stated = next(filter(None, [*map(own.get, CAP_FIELDS), llm.max_output_tokens]), None)
     cap_fits = isinstance(stated, int) and (is_structured(own) or stated >= STRUCTURED_TOKENS)

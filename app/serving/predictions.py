@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from app.answering.answers import read_reply, voted
+from app.answering.answers import prompt_to_read, read_reply, voted
 from app.answering.caller import Attempt, Caller
 from app.models.language_model import CallFailed, Reply
 from app.models.pacing import Pacer
@@ -83,7 +83,7 @@ class _Batch:
         try:
             async with self._slots:
                 # Rendered only now, so that no more prompts are held than calls are in flight.
-                return await self._caller.call(asked.prompt, temperature, self)
+                return await self._caller.call(prompt_to_read(asked), temperature, self)
         except _Stopped as stopped:
             raise stopped.failure from None
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from casebook._onnx import load_embedder
 from casebook.bundle import Bundle, damaged
 from casebook.errors import Invalid
+from casebook.prompting.apis import api_of
 from casebook.prompting.compose import Composed, compose
 from casebook.prompting.expected import gold, working
 from casebook.prompting.fields import input_text, input_values, row_from_text
@@ -69,7 +70,10 @@ class Prompter:
         return self._compose(input).served()
 
     def request(self, input: Input) -> dict[str, Any]:
-        """The whole body that the job sent: the prompt, the model, the output cap and any tools."""
+        """The whole body that the job sent: the prompt, the model, the output cap and any tools.
+
+        It is in the shape of the job's `llm.api`.
+        """
         llm, dialect, prompt = (
             self._manifest.llm,
             self._manifest.dialect,
@@ -77,7 +81,7 @@ class Prompter:
         )
         cap = llm.max_output_tokens or dialect.first_cap(prompt.reply_tokens)
         temperature = llm.temperature_for(self._manifest.task.samples)
-        return deepcopy(dialect.body(llm, prompt, temperature, cap, {}))
+        return deepcopy(api_of(llm).request(dialect.body(llm, prompt, temperature, cap, {})))
 
     def examples(self, input: Input) -> list[dict[str, str]]:
         """The prompt's exemplars in its order, as text: their fields, `input` and `output`."""

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
@@ -252,3 +253,21 @@ def test_tool_turns_reach_a_local_model_as_text(tiny):
     prompts = [Prompt(turns, "unused", "chat", (), 4) for turns in (with_tools, as_text)]
     first, second = complete(LocalModel(tiny), *prompts)
     assert summary(first) == summary(second)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answered", "written"),
+    [
+        (chat("Once"), False, [9, 9, 9, 4]),
+        (chat("Once"), True, [4] * 4),
+        (text("Once"), False, [4] * 4),
+    ],
+)
+def test_a_chat_reply_goes_on_to_its_answer_unless_none_ever_comes(
+    tiny, monkeypatch, prompt, answered, written
+):
+    monkeypatch.setattr("app.models.local.WORDY_TOKENS", 9)
+    model, asked = LocalModel(tiny), replace(prompt, has_answered=lambda reply: answered)
+    for tokens in written:
+        reserved = model.output_cap(asked)
+        assert complete(model, asked)[0].completion_tokens == tokens <= reserved

@@ -61,7 +61,7 @@ def test_authorization(fields, sent):
 )
 def test_a_bare_azure_resource_is_completed(query, path):
     llm = LlmSpec(base_url=f"https://example.openai.azure.com/{query}", model="gpt")
-    assert route_url(llm, "chat").raw_path.decode() == path
+    assert route_url(llm).raw_path.decode() == path
 
 
 def test_only_openrouter_is_told_not_to_compress():

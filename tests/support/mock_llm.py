@@ -266,7 +266,7 @@ class MockLlm:
             self.in_flight += 1
             self.peak = max(self.peak, self.in_flight)
         try:
-            if not request.path.endswith("/completions"):
+            if not request.path.endswith(("/completions", "/responses")):
                 return error(404, f"No route {request.path}")
             if fault := fault_in_turns(request.body.get("messages", [])):
                 return error(400, fault, type="invalid_request_error", param="messages")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from app.answering.answers import voted
+from app.answering.answers import prompt_to_read, voted
 from app.engine.calling.failure_streak import FailureStreak
 from app.engine.calling.job_caller import JobCaller, JobPayer
 from app.engine.calling.ledger import Ledger, OutOfBudget
@@ -107,7 +107,7 @@ class Trials:
         self, key: CallKey, stage: Stage, role: Role, asked: Composed
     ) -> CallResult:
         task, row = asked.task, asked.query.row
-        prompt = replace(asked.prompt, known=(*task.labels, *map(str, row.values())))
+        prompt = replace(prompt_to_read(asked), known=(*task.labels, *map(str, row.values())))
         read = partial(self._scorer.read, task, row)
         samples = 1 if key.split == "pool" else task.samples
 
@@ -216,7 +216,7 @@ class Trials:
             elif call.error.code == Fault.OVERFLOW:
                 effect += " Subsets that overflow the model's context are left out."
             await self._ledger.warn(call.error.code, f"{effect} The first: {call.error.message}")
-        if cut_off and call.score == 0 and not self._task.labels:
+        if cut_off and call.score == 0 and not (self._task.labels and call.answer):
             await self._ledger.warn(
                 "replies_cut_off",
                 "Some wrong replies were ended by the output cap. Raise `llm.max_output_tokens`.",

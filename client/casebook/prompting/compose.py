@@ -1,13 +1,13 @@
 """The one way from a recipe and an input to a prompt: for scoring, serving and export."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query, Similarities
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.wordings import Wording
 from casebook.schemas.llm import LlmSpec
-from casebook.schemas.prompt import Prompt
+from casebook.schemas.prompt import Opening, Prompt
 from casebook.schemas.replies import ServedPrompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Subset
@@ -20,11 +20,14 @@ class Composed:
     query: Query
     pool: Pool
     wording: Wording
+    is_fixed: bool = False
+    """Every input is shown the same exemplars."""
 
     @property
     def prompt(self) -> Prompt:
         """Rendered on request, as a stage holds thousands of these."""
-        return self.pool.renderer(self.rows, self.wording)(self.query.row)
+        prompt = self.pool.renderer(self.rows, self.wording)(self.query.row)
+        return prompt if self.is_fixed else replace(prompt, fixed=Opening())
 
     @property
     def task(self) -> Task:
@@ -55,7 +58,8 @@ class Composer:
         while rows and self._overflows(Composed(rows, self.query, self._pool, recipe.wording)):
             rows = rows[1:]
         ordered = rows[::-1] if recipe.order == "best-first" else rows
-        return Composed(ordered, self.query, self._pool, recipe.wording)
+        is_fixed = rows == recipe.picker.fixed_rows
+        return Composed(ordered, self.query, self._pool, recipe.wording, is_fixed)
 
     def _overflows(self, composed: Composed) -> bool:
         llm = self._llm

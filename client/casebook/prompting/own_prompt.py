@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from casebook.prompting.conversation import is_turns
 from casebook.prompting.fields import input_values
 from casebook.prompting.lookup import as_text, field_value, find_field, parsed
 from casebook.prompting.render import render
 from casebook.prompting.turns import with_conversation
-from casebook.schemas.prompt import Message, Prompt
+from casebook.schemas.prompt import Message, Opening, Prompt
 from casebook.schemas.recipe import OwnMessage, OwnPrompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -34,12 +35,14 @@ def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
     """Slots are filled in one pass, so a value that holds `{{…}}` stays text."""
     messages = [sent for each in own.messages for sent in _messages(task, each, row)]
     plain = render(task, [], row)
+    literal = takewhile(lambda each: not _SLOT.search(each.content), own.messages)
     return replace(
         plain,
         messages=tuple(messages),
         text="\n\n".join(_filled(task, each.content, row) for each in own.messages),
         stop=plain.stop[:1] if task.format == "text" else (),
         reply_tokens=max(plain.reply_tokens, _REPLY_TOKENS),
+        fixed=Opening(turns=len(list(literal))),
     )
 
 

@@ -8,7 +8,7 @@ from casebook.prompting.fields import answer_text
 from casebook.prompting.layouts import block_opening, layout_for
 from casebook.prompting.tool_calls import calls_for, dumped, shaped_answer
 from casebook.prompting.turns import calling
-from casebook.schemas.prompt import Message, Prompt, estimate_tokens
+from casebook.schemas.prompt import Message, Opening, Prompt, estimate_tokens
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -65,6 +65,10 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
     def prompt_for(query: Row) -> Prompt:
         block, messages = layout.question(instruction, examples, query)
         text = "\n\n".join(filter(None, [instruction, *blocks, f"{block}\n{cue}"]))
+        if task.format == "chat":
+            fixed = Opening(turns=len(examples) + bool(instruction))
+        else:
+            fixed = Opening(characters=len(text) - len(f"{block}\n{cue}"))
         return Prompt(
             messages=messages if task.format == "chat" else (Message(role="user", content=text),),
             text=text,
@@ -72,6 +76,7 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
             stop=stop,
             reply_tokens=reply_tokens,
             schema_tokens=task.structure.prompt_tokens if task.structure else 0,
+            fixed=fixed,
         )
 
     return prompt_for

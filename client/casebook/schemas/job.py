@@ -91,7 +91,7 @@ class JobSpec(Value):
     @property
     def served_task(self) -> Task:
         """A base model is sent the text, whatever the task's format."""
-        is_base = self.target.api != "chat"
+        is_base = self.target.is_base_model
         return self.task.model_copy(update={"format": "text"}) if is_base else self.task
 
     @property

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from casebook.schemas import limits
+from casebook.schemas.responses_fields import as_chat_fields
 from casebook.schemas.values import Value
 
 LOCAL = "local"
@@ -64,14 +65,15 @@ class LlmSpec(Value):
     """Encrypted at rest, and never shown again."""
     headers: dict[Name, SecretStr] = Field(default_factory=dict, max_length=50)
     """Sent with every call. Secret, like the key."""
-    api: Literal["chat", "completions"] = "chat"
-    """`completions` is for base models."""
+    api: Literal["chat", "responses", "completions"] = "chat"
+    """`responses` is for the models that take tools no other way, and `completions` for base
+    models."""
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
     requests_per_minute: Annotated[float, Field(ge=1, le=1e7)] | None = None
     timeout: Annotated[float, Field(gt=0, le=3600)] = 120
     """Seconds that one call may take in all."""
     max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
-    """By default, what the task's answers need, raised if the model thinks first."""
+    """By default, what the task's answers need, raised if the model thinks or talks first."""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     """By default 0, or 0.7 when several samples are voted over."""
     context_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
@@ -80,6 +82,16 @@ class LlmSpec(Value):
     """Added to every request."""
     price: Price | None = None
     """By default the model's list price. In a job's spec, null means that it is unknown."""
+
+    @field_validator("extra_body")
+    @classmethod
+    def _in_chat_shape(cls, fields: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        return as_chat_fields(fields) if info.data.get("api") == "responses" else fields
+
+    @property
+    def is_base_model(self) -> bool:
+        """Whether it continues a text, and so takes no messages, tools or schema."""
+        return self.api == "completions"
 
     @property
     def output_fields(self) -> dict[str, Any]:

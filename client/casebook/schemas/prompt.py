@@ -1,6 +1,7 @@
 """What is sent to a model."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, Literal, NotRequired
 
@@ -26,6 +27,14 @@ class Message(TypedDict):
 
 
 @dataclass(frozen=True)
+class Opening:
+    """How much of a prompt's start is meant: some messages, or a part of a text prompt's one."""
+
+    turns: int = 0
+    characters: int = 0
+
+
+@dataclass(frozen=True)
 class Prompt:
     """One question to a model, in both of the forms that endpoints take."""
 
@@ -44,6 +53,10 @@ class Prompt:
     """What the tools and the schema that go with it add to its length."""
     free_text: bool = False
     """It is not the task's own question, so it goes without the task's tools and schema."""
+    fixed: Opening = field(default=Opening(), compare=False)
+    """The part that is the same for every input, and so is worth caching."""
+    has_answered: Callable[[str], bool] | None = field(default=None, compare=False)
+    """Whether a reply that the cap ended had given its answer. None if no answer will be read."""
 
     @property
     def tokens(self) -> int:
