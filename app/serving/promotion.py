@@ -1,12 +1,13 @@
 """Decides whether an alias may be pointed at a job's recipe."""
 
+from contextlib import suppress
 from typing import Literal
 
 from app.evaluation.advice import Standing, standing_of
 from app.evaluation.summary import BESIDE, rival_names
 from app.store import checkpoints, jobs
 from app.store.database import Database
-from casebook.errors import Conflict
+from casebook.errors import Conflict, NotFound
 from casebook.schemas.job import FINISHED, Job
 from casebook.schemas.replies import Alias
 from casebook.schemas.values import Notice
@@ -16,6 +17,7 @@ _OR_FORCE = "Give `force` to move the alias all the same."
 
 def check_promotion(
     db: Database,
+    tenant: str,
     job: Job,
     recipe_id: str | None,
     require: Literal["level", "ahead"] | None,
@@ -23,8 +25,7 @@ def check_promotion(
     force: bool,
 ) -> None:
     """Refuses a job that has not succeeded, or a recipe that is behind, unless it is forced."""
-    result = checkpoints.required_result(db, job)
-    standing = standing_of(result, result.recipe_by_id(recipe_id).id)
+    standing = _standing(db, job, recipe_id)
     if recipe_id and job.status not in FINISHED:
         message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
         raise Conflict("job_not_finished", message, "recipe")
@@ -35,18 +36,30 @@ def check_promotion(
     if job.status != "succeeded":
         message = f"The job is {job.status}, so its prompt has not been tested. {_OR_FORCE}"
         raise Conflict("job_not_succeeded", message, "job")
-    if standing and standing.outcome == "behind":
-        raise Conflict("job_behind", f"{_in_words(job, standing)} {_OR_FORCE}", "job")
+    if why := _why_behind(db, tenant, job, recipe_id):
+        raise Conflict("job_behind", f"{why} {_OR_FORCE}", "job")
 
 
 def with_warnings(db: Database, tenant: str, alias: Alias) -> Alias:
     """Warns of an alias whose recipe is behind."""
-    job = jobs.get(db, tenant, alias.job)
+    why = _why_behind(db, tenant, jobs.get(db, tenant, alias.job), alias.recipe)
+    return alias.replace(warnings=[Notice(code="job_behind", message=why)]) if why else alias
+
+
+def _standing(db: Database, job: Job, recipe_id: str | None) -> Standing | None:
     result = checkpoints.required_result(db, job)
-    standing = standing_of(result, result.recipe_by_id(alias.recipe).id)
-    if standing is None or standing.outcome != "behind":
-        return alias
-    return alias.replace(warnings=[Notice(code="job_behind", message=_in_words(job, standing))])
+    return standing_of(result, result.recipe_by_id(recipe_id).id)
+
+
+def _why_behind(db: Database, tenant: str, job: Job, recipe_id: str | None) -> str | None:
+    """None if it is not. An evaluation with no advice goes by the job whose recipe it scored."""
+    if standing := _standing(db, job, recipe_id):
+        return _in_words(job, standing) if standing.outcome == "behind" else None
+    if source := job.spec.recipe_from:
+        recipe = checkpoints.required_result(db, job).recipe_by_id(recipe_id)
+        with suppress(NotFound):
+            return _why_behind(db, tenant, jobs.get(db, tenant, source), recipe.id)
+    return None
 
 
 def _check_required(job: Job, standing: Standing | None, required: str) -> None:

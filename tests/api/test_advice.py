@@ -82,6 +82,18 @@ def test_rows_lost_to_an_outage_are_unscored_and_leave_no_advice(api, llm):
     assert "no advice" in holdout["summary"]
 
 
+def test_a_job_whose_retries_use_up_its_holdout_pauses_for_more_calls(api, llm):
+    rows = ALL_ROWS[200:240]
+    llm.behaviour = lambda r: error(500, "Oops") if len(llm.requests) % 3 == 0 else label_of(r)
+    body = held_out_job(llm, holdout=rows, budget={"max_calls": 3 * len(rows)})
+
+    job = api.run(body, "paused")
+    ok(api.post(f"/v1/jobs/{job['id']}/resume", json={"budget": {"max_calls": 400}}))
+
+    assert (job["error"]["code"], job["usage"]["calls"]) == ("out_of_budget", 120)
+    assert api.wait(job["id"])["advice"] is not None
+
+
 def test_a_continued_job_takes_no_replies_from_another_server(api, llm):
     llm.behaviour = label_of
     first = api.run(short_job(llm, holdout=5, budget={"max_calls": 60}))
@@ -177,6 +189,8 @@ def test_an_alias_with_a_recipe_goes_by_that_recipes_own_score(api, llm):
     assert [w["code"] for w in ok(moved(recipe="zero-shot", force=True))["warnings"]] == [
         "job_behind"
     ]
+    evaluation = api.run({"evaluate": "by-recipe", "holdout": LATER[:3]})["id"]
+    assert refusal(moved(job=evaluation), 409)["code"] == "job_behind"
     assert ok(moved(recipe="knn-pool-5"))["warnings"] == []
     assert refusal(moved(recipe="knn-pool-5", require="ahead"), 409)["code"] == "advice_too_weak"
 

@@ -38,7 +38,7 @@ def put_alias(
             "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
         )
     job = jobs.get(context.db, who.tenant, body.job, "job")
-    check_promotion(context.db, job, body.recipe, body.require, force=body.force)
+    check_promotion(context.db, who.tenant, job, body.recipe, body.require, force=body.force)
     alias = aliases.put(context.db, who.tenant, name, job.id, body.recipe)
     return with_warnings(context.db, who.tenant, alias)
 

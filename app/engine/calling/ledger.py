@@ -103,13 +103,14 @@ class Ledger:
             self.spending.answered(reserved, paid.charge.used)
             self._free(reserved)
 
-    def check_enough(self, what: str, done: int, needed: float) -> None:
+    def check_enough(self, what: str, done: int, needed: float, after_losses: float = 1) -> None:
         """After calls went unpaid: pauses the job, unless it has `done` enough to go on with.
 
-        A cap on calls is planned exactly and only lost calls pass it, so then any work is enough.
+        A cap on calls is planned exactly, and only lost calls pass it. Then the job needs only
+        `after_losses`, so that a crash does not leave it waiting for its owner.
         """
         if self.spending.cap_reached(self._refused) == "max_calls":
-            needed = 1
+            needed = after_losses
         if done < needed:
             raise self.pause_for_budget(what)
 

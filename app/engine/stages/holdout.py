@@ -22,6 +22,7 @@ from casebook.schemas.result import Baseline, Confusion, Holdout, HoldoutScores,
 from casebook.schemas.task import Task
 
 _CONFUSIONS_KEPT = 10
+_ROWS_A_CRASH_MAY_COST = 10
 
 Start = Callable[[Composer], asyncio.Task[CallResult]]
 """Starts a baseline's trial on a holdout row."""
@@ -73,7 +74,9 @@ async def score_holdout(
     by_row = zip(ours, *theirs.values(), strict=True)
     paid = sum(all(trial.result() != UNPAID for trial in trials) for trials in by_row)
     if paid < len(rows):
-        run.ledger.check_enough("score the holdout", paid, LEAST_SCORED * len(rows))
+        for_advice = LEAST_SCORED * len(rows)
+        after_losses = max(min(for_advice, len(rows) - _ROWS_A_CRASH_MAY_COST), 1)
+        run.ledger.check_enough("score the holdout", paid, for_advice, after_losses)
     about = HeldOutRows(
         expected,
         has_labels=bool(task.labels),
