@@ -23,7 +23,8 @@ test: lint
 	$(WITH_TOOLS) $(MAKE) $(PROMPTFOO)
 	$(BIN)/python scripts/fetch_models.py
 	$(BIN)/python -m compileall -q app worker client/casebook migrations
-	$(WITH_TOOLS) $(BIN)/pytest -n 2
+	@# One more process than a two-core machine has, since the fault tests mostly wait.
+	$(WITH_TOOLS) $(BIN)/pytest -n 3
 
 openapi: install
 	$(BIN)/python scripts/write_openapi.py

@@ -84,13 +84,13 @@ def test_rows_lost_to_an_outage_are_unscored_and_leave_no_advice(api, llm):
 
 def test_a_job_whose_retries_use_up_its_holdout_pauses_for_more_calls(api, llm):
     rows = ALL_ROWS[200:240]
-    llm.behaviour = lambda r: error(500, "Oops") if len(llm.requests) % 3 == 0 else label_of(r)
-    body = held_out_job(llm, holdout=rows, budget={"max_calls": 3 * len(rows)})
+    llm.behaviour = lambda r: error(500, "Oops") if len(llm.requests) % 2 == 0 else label_of(r)
+    body = held_out_job(llm, holdout=rows, budget={"max_calls": 160})
 
     job = api.run(body, "paused")
     ok(api.post(f"/v1/jobs/{job['id']}/resume", json={"budget": {"max_calls": 400}}))
 
-    assert (job["error"]["code"], job["usage"]["calls"]) == ("out_of_budget", 120)
+    assert (job["error"]["code"], job["usage"]["calls"]) == ("out_of_budget", 160)
     assert api.wait(job["id"])["advice"] is not None
 
 

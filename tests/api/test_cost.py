@@ -100,8 +100,10 @@ def test_continuing_refuses_a_change_that_would_void_the_replies(api, finished_j
 
 def test_a_lost_reply_counts_toward_the_token_cap(api, dataset, llm):
     llm.behaviour = lambda request: Response(learner(request), drop=len(llm.requests) % 4 == 0)
+    budget = {"max_calls": 999, "max_tokens": 15_000}
 
-    job = api.run(job_body(llm, dataset=dataset, budget={"max_calls": 999, "max_tokens": 15_000}))
+    # With a holdout, the job would pause or not by which of its replies were lost.
+    job = api.run(job_body(llm, dataset=dataset, holdout=0, budget=budget))
 
     sent = sum(completion(request, "")["usage"]["prompt_tokens"] for request in llm.requests)
     assert job["usage"]["estimated"]

@@ -117,7 +117,8 @@ def test_a_job_in_which_most_subsets_overflow_goes_on(api, dataset, llm):
         TOO_LONG if chance(shown(request)[0]) < 0.8 else label_of(request)
     )
 
-    job = api.run(job_body(llm, dataset=dataset, holdout=0, budget={"max_calls": 80}))
+    only_search = {"holdout": 0, "search": {"generator": "best"}, "budget": {"max_calls": 80}}
+    job = api.run(job_body(llm, dataset=dataset, **only_search))
 
     assert sum(call["error"] is not None for call in calls_of(api, job)) > 100
     assert api.result(job["id"])["subsets"][0]["score"] == 1

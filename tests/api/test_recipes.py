@@ -150,7 +150,11 @@ def test_bad_shots_are_refused(api, dataset, llm, shots):
 def test_no_recipe_past_the_token_limit_is_chosen(api, dataset, llm, search):
     llm.behaviour = lambda request: label_of(request) if len(request.text) > 330 else "?"
 
-    job = api.run(job_body(llm, dataset=dataset, search=search, budget={"max_calls": 130}))
+    # The limits are set for an instruction of this length.
+    task = {"instruction": f"Reply with exactly one of these labels: {', '.join(LABELS)}."}
+    job = api.run(
+        job_body(llm, dataset=dataset, task=task, search=search, budget={"max_calls": 130})
+    )
 
     result = api.result(job["id"])
     assert result["recipe"]["prompt_tokens"] <= search["max_prompt_tokens"]

@@ -5,7 +5,16 @@ import pytest
 
 from tests.support.mock_llm import Response
 from tests.support.service import ok, refusal
-from tests.support.tickets import ROWS, job_body, label_of, learner, repeats, short_job, shown
+from tests.support.tickets import (
+    ALL_ROWS,
+    ROWS,
+    job_body,
+    label_of,
+    learner,
+    repeats,
+    short_job,
+    shown,
+)
 
 STRATEGIES = ["case", "case-paper", "halving"]
 
@@ -93,12 +102,13 @@ def test_a_job_whose_first_replies_are_all_wrong_pauses_until_resumed(api, datas
 def test_a_model_that_is_always_right_gets_a_warning_and_no_claim(api, dataset, llm):
     llm.behaviour = label_of
 
-    job = api.run(job_body(llm, dataset=dataset))
+    held_out = ALL_ROWS[200:300]
+    job = api.run(job_body(llm, dataset=dataset, holdout=held_out, budget={"max_calls": 500}))
 
     assert "examples_cannot_help" in codes(job)
     holdout = api.result(job["id"])["holdout"]
-    assert holdout["advice"]["outcome"] != "ahead" and holdout["advice"]["gain"] == 0
-    assert "zero-shot prompt (100%) does as well" in holdout["summary"]
+    assert (holdout["advice"]["outcome"], holdout["advice"]["gain"]) == ("level", 0)
+    assert holdout["summary"].startswith("Use the prompt with no examples")
 
 
 def test_a_long_poll_ends_at_its_deadline_and_a_finished_job_cannot_be_steered(api, dataset, llm):

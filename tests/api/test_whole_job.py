@@ -36,7 +36,8 @@ def default_job(api, llm, dataset, seed):
     job = api.run(body | {"search": {"seed": seed}})
 
     assert (job["phase"], job["stop_reason"], job["warnings"]) == ("done", "budget", [])
-    assert 900 < job["usage"]["calls"] == len(llm.requests) <= 1000
+    # The race stops once its winner is clear, so it may leave its 150 calls unspent.
+    assert 850 <= job["usage"]["calls"] == len(llm.requests) <= 1000
     assert repeats(llm) == 0
     assert llm.peak <= 8
     result = api.result(job["id"])

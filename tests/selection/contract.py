@@ -180,7 +180,7 @@ class ProductContract(CandidatesContract):
     def test_the_current_subset_is_pulled_first(self, candidates, current):
         world = World(self.problem(current=current, candidates=candidates))
         self.finish(world)
-        assert world.pulls[0].subset == tuple(current)
+        assert world.pulls[0].arm == tuple(current)
 
     def test_the_minimum_budget_compares_two_subsets(self):
         problem = self.problem()
