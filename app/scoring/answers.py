@@ -19,7 +19,7 @@ from app.scoring.tag_reading import read_tags, tag_set
 from app.scoring.text import canonical, normalise, plain_characters, unwrap, words
 from app.scoring.thinking import names_thinking
 from app.scoring.tool_replies import answer_in
-from app.scoring.units import unit_names, with_unit
+from app.scoring.units import stated, with_unit
 from casebook.prompting.conversation import text_of, turns_in
 from casebook.prompting.fields import find_options, input_values
 from casebook.prompting.lookup import as_text, field_value
@@ -81,7 +81,7 @@ def _meaning(task: Task, answer: str) -> Hashable:
     if task.is_set:
         return tag_set(answer, task.tags)
     if task.metric in ("number", "choice") and (number := parse_number(answer)):
-        return number.value, *unit_names(answer)
+        return number.value, stated(answer).unit
     if task.metric == "json" and (value := comparable_json(answer)) is not None:
         return repr(value)
     if task.metric == "token_f1":

@@ -9,11 +9,12 @@ from app.scoring.formulas import same_formula
 from app.scoring.json_agreement import agreement
 from app.scoring.json_answers import comparable_json
 from app.scoring.labels import label_set
-from app.scoring.numbers import parse_number, plain, same_number
+from app.scoring.numbers import NUMBER, parse_number, plain, same_number
 from app.scoring.replies import code_block
+from app.scoring.results import stated_number
 from app.scoring.tag_reading import regrouped, tag_set
-from app.scoring.text import canonical, normalise, unwrapped_forms, words
-from app.scoring.units import same_measurement, units_agree
+from app.scoring.text import canonical, normalise, unwrapped_forms, whole_numbers, words
+from app.scoring.units import same_measurement, units_agree, with_unit
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
 from casebook.schemas.task import Task
@@ -42,8 +43,20 @@ def _exact(task: Task, answer: str, expected: str, row: Row) -> float:
         return label_set(task.labels).match(answer) == expected
     if task.reading != "answer":
         return canonical(answer) in (canonical(expected), canonical(code_block(expected)))
-    is_same_text = normalise(expected) in map(normalise, unwrapped_forms(answer, brackets=True))
-    return is_same_text or same_measurement(answer, expected)
+    forms = [whole_numbers(normalise(form)) for form in unwrapped_forms(answer, brackets=True)]
+    is_same_text = whole_numbers(normalise(expected)) in forms
+    if not parse_number(expected):
+        return is_same_text
+    if is_same_text:
+        return units_agree(answer, expected)  # `mW` is not `MW`
+    return same_measurement(_lone_measurement(answer), expected)
+
+
+def _lone_measurement(text: str) -> str:
+    """A sentence's only number, with its unit. Any other text stays as it is."""
+    is_sentence = not parse_number(text) and len(NUMBER.findall(text)) == 1
+    number = stated_number(text) if is_sentence else None
+    return with_unit(number, text) if number else text
 
 
 def _number_or_choice(task: Task, answer: str, expected: str, row: Row) -> float:

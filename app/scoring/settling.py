@@ -1,4 +1,4 @@
-"""Settles how a task's prompts are worded, once, when its job is submitted.
+"""Settles how a task's prompts are worded and its replies read, once, when its job is submitted.
 
 The outcome is stored in the task. So rendering needs no reader of replies, and a better reader
 changes no stored prompt.
@@ -7,7 +7,9 @@ changes no stored prompt.
 from collections.abc import Iterable
 
 from app.scoring.labels import label_set
-from casebook.prompting.expected import stated_answers
+from app.scoring.numbers import parse_number
+from app.scoring.units import stated
+from casebook.prompting.expected import gold, stated_answers
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -22,6 +24,14 @@ def with_spellings(task: Task, rows: Iterable[Row]) -> Task:
         answer: label for answer in sorted(answers - set(task.labels)) if (label := match(answer))
     }
     return task.model_copy(update={"spellings": found | task.spellings})
+
+
+def with_units(task: Task, rows: Iterable[Row]) -> Task:
+    """Sets `has_units` if a number in these rows has a unit, a currency or words beside it."""
+    if task.metric != "number" or task.has_units:
+        return task
+    numbers = filter(parse_number, (gold(task, row) for row in rows))
+    return task.replace(has_units=any(any(stated(number)) for number in numbers))
 
 
 def with_instruction(task: Task, instruction: str) -> Task:

@@ -37,6 +37,7 @@ _DECORATION = re.compile(
 _BRACKETED = re.compile(r"\(([^(),]+)\)|\[([^\[\],]+)\]|<([^<>]+)>|【(.+)】|（(.+)）|_(.+)_")
 _MOST_LAYERS = 12
 _DECIMAL = re.compile(r"(?<![\w.])\d+\.\d+(?!\.?\w)")
+_ZERO_FRACTION = re.compile(r"(?<![\w.])(\d+)\.0{1,2}(?!\.?\w)")
 _WORD = regex.compile(
     rf"[{UNSPACED}]|(?:(?<!\w)-)?\d+(?:[.,]\d+)*(?![\w--[{UNSPACED}]])"
     rf"|[[\w']--[_{UNSPACED}]]+[+#]*|!?[\p{{Sm}}%]",
@@ -74,6 +75,11 @@ def short_decimals(text: str) -> str:
     return _DECIMAL.sub(lambda found: found[0].rstrip("0").rstrip("."), text)
 
 
+def whole_numbers(text: str) -> str:
+    """The text with `3` for `3.0`. `3.10` may be a version and `3.000` thousands, so they stay."""
+    return _ZERO_FRACTION.sub(r"\1", text)
+
+
 def unwrapped_forms(text: str, *, brackets: bool = False) -> Iterator[str]:
     """The text, then the text with one more layer of punctuation, quotes or Markdown off each time.
 
@@ -104,5 +110,6 @@ def normalise(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """What `token_f1` compares. Articles are left out, as in SQuAD, unless nothing else is."""
-    found = [re.sub("[,']", "", word) for word in _WORD.findall(fold(plain_characters(text)))]
+    folded = whole_numbers(fold(plain_characters(text)))
+    found = [re.sub("[,']", "", word) for word in _WORD.findall(folded)]
     return [word for word in found if word and word not in _ARTICLES] or text.casefold().split()

@@ -1,93 +1,61 @@
-"""The unit or currency that stands beside a number."""
+"""What is stated beside a number: its unit or currency, and words such as `per day`."""
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 import regex
 
 from app.scoring.numbers import NUMBER, parse_number, plain, written
+from app.scoring.unit_words import AMOUNTS, CHANGES, FILLERS, LINKS, PERIODS, UNITS, names_in
 
-_NAMES = """
-    microgram μg ug mcg|milligram mg|gram g gm|kilogram kg kilo|tonne t ton|ounce oz|pound lb lbs
-    |nanometer nm|micrometer μm|millimeter mm|centimeter cm|meter m|kilometer km|inch inches
-    |foot ft feet|yard yd|mile mi|hectare ha|acre|microliter μl|milliliter ml cc|centiliter cl
-    |deciliter dl|liter l|gallon gal|cup|teaspoon tsp|tablespoon tbsp|millisecond ms|second s sec
-    |minute min|hour h hr|day|week wk|month|year yr|celsius c|fahrenheit f|kelvin|radian rad
-    |volt v|millivolt mv|kilovolt kv|ampere amp|milliampere ma|ohm ω|watt w|kilowatt kw|mw|wh|kwh
-    |joule j|kilojoule kj|calorie cal kcal|newton|pascal pa|kpa|mpa|bar|psi|mmhg|hertz hz
-    |kilohertz khz|megahertz mhz|gigahertz ghz|mole mol|millimole mmol|iu|bit|byte|kilobyte kb
-    |megabyte mb|gigabyte gb|terabyte tb|cent
-    |square sq ² 2|cubic ³ 3|per /|degree °|percent
-"""
-_CURRENCIES = """
-    dollar usd|euro eur €|pound gbp £|yen jpy ¥ cny yuan|rupee inr rs ₹|franc chf|cad|aud|peso
-"""
-_UNITS = {
-    name: names.split()[0]
-    for names in f"{_NAMES}|{_CURRENCIES}".split("|")
-    for name in names.split()
-}
-"""Each way to write a common unit, with that unit's name."""
-_MONEY = {names.split()[0] for names in _CURRENCIES.split("|")}
-_NO_UNIT = re.compile(
-    r"(?:^| |(?=/))(?:(?:per |/ ?)(?:day|week|month|year)|left|total|each|altogether|remaining"
-    r"|more|overall|daily|increase|decrease)$"
-)
-"""Words after a number that only say what the question asked."""
-_SHORTHANDS = {"mph": "mi/h", "kph": "km/h", "kmh": "km/h", "metre": "meter", "litre": "liter"}
-_SHORTHAND = re.compile("|".join(_SHORTHANDS))
-_PART = regex.compile(r"[^\W\d_²³]+|[€£¥₹°/²³]|(?<=\p{L}\^?\{?)[23](?!\d)")
 _AFTER = regex.compile(r"(?:[\p{L}\p{M} €£¥₹°/²³]|(?<=\p{L})\^?\{?[23]\}?(?!\d)){0,60}")
+_NEXT_CLAUSE = re.compile(
+    r"\b(?:and|or|but|so|because|since|if|when|while|which|that|is|are|was|were|will|would|should"
+    r"|I)\b.*"
+)
 _CURRENCY_BEFORE = re.compile(r"([€£¥₹]|\b(?:usd|eur|gbp|inr|jpy|cny|chf|rs))\.? ?\Z", re.I)
 _DOLLAR_BEFORE = re.compile(r"(?:US)?\\?\$ ?(?=-?\.?\d)")
 _DOLLAR_AFTER = re.compile(r"(?<=\d) ?\$")
+_TEMPERATURES = {("celsius",), ("fahrenheit",), ("kelvin",)}
+
+
+class Stated(NamedTuple):
+    """Of `5 mg per day`, the unit is `milligram` and the details are `day`."""
+
+    unit: tuple[str, ...]
+    details: tuple[str, ...]
+
+    @property
+    def is_common(self) -> bool:
+        return bool(self.unit) and set(self.unit) <= UNITS
 
 
 def with_unit(number: str, line: str) -> str:
-    """A number that was read from a line, with the unit that it has there."""
-    unit = unit_in(line, number)
-    if unit == "USD" and not number.startswith("-"):
-        return f"${number}"
-    return f"{number} {unit}".strip()
+    """A number that was read from a line, with what the line states beside it."""
+    words = _words_beside(line, number).removeprefix("%").strip()
+    while " " in words and not parse_number(f"{number} {words}"):  # a bound or a variable follows
+        words = _clause(words.rpartition(" ")[0])
+    if words.startswith("USD") and not number.startswith("-"):
+        return f"${number}{words.removeprefix('USD')}"
+    return f"{number} {words}".strip()
 
 
-def unit_in(line: str, number: str | None = None) -> str:
-    """The unit of the line's last number, or of the last that is `number`. It may be empty.
-
-    Within a sentence only common units are told from other words. At its end, any word is one.
-    """
-    is_bare = parse_number(line) is not None
-    if (line.count("$") - line.count("\\$")) % 2 or "\\$" in line:  # two of them enclose LaTeX
-        line = _DOLLAR_AFTER.sub(" USD", _DOLLAR_BEFORE.sub("USD ", line))
-    text = plain(line)
-    places = [each for each in NUMBER.finditer(text) if number in (None, written(each))]
-    for place in reversed(places):
-        after = _AFTER.findall(text[place.end() :])[0].strip()
-        is_last_word = " " not in after and text[place.end() :].strip(" .!。") == after
-        after = _NO_UNIT.sub("", after)
-        if currency := _CURRENCY_BEFORE.search(text[: place.start()]):
-            return currency[1]
-        if unit := after if is_bare or is_last_word else _NO_UNIT.sub("", _common_unit(after)):
-            return unit
-    return ""
-
-
-def unit_names(number: str) -> list[str]:
-    """The words of a number's unit, which are equal for `5 kg` and `5 kilograms`."""
-    return ["percent"] if "%" in number else _names(unit_in(number))
+def stated(number: str) -> Stated:
+    """What is stated beside the number, which is equal for `5 kg` and `5 kilograms in all`."""
+    return _split(names_in(_words_beside(number)))
 
 
 def units_agree(answer: str, expected: str) -> bool:
-    """False if both numbers have a unit, and it is not the same one."""
-    ours, theirs = unit_names(answer), unit_names(expected)
-    if not ours or not theirs:
-        return True
-    if ours[0] in _MONEY and theirs[0] in _MONEY:  # `$5 an hour` is read as `$5`
-        return ours[0] == theirs[0]
-    common = [_measure(names) for names in (ours, theirs)]
-    if all(common):
-        return common[0] == common[1]
-    # `5 red apples` are `5 apples`, and `Kilogramm` is `kilogram`.
-    return any(_is_same_word(one, other) for one in ours for other in theirs)
+    """False if they state different things. Either may leave its unit or its details out."""
+    ours, theirs = stated(answer), stated(expected)
+    units = {ours.unit, theirs.unit}
+    if ("degree",) in units and units & _TEMPERATURES:  # the scale is left out
+        return _agree(ours.details, theirs.details)
+    if ours.is_common and theirs.is_common and ours.unit != theirs.unit:
+        return False
+    return _agree(ours.unit, theirs.unit) and _agree(ours.details, theirs.details)
 
 
 def same_measurement(answer: str, expected: str) -> bool:
@@ -95,35 +63,79 @@ def same_measurement(answer: str, expected: str) -> bool:
     ours, theirs = parse_number(answer), parse_number(expected)
     if not ours or not theirs or ours.value != theirs.value:
         return False
-    names = _names(theirs.unit)
-    return bool(_measure(names)) and _names(ours.unit) == names and units_agree(answer, expected)
+    return stated(expected).is_common and stated(answer) == stated(expected)
 
 
-def _common_unit(text: str) -> str:
-    """The common units that the text opens with, as it writes them."""
-    end = 0
-    for part in _PART.finditer(text):
-        names = _names(part[0])
-        if not _measure(names) and names != ["degree"]:
-            break
-        if names != ["per"]:
-            end = part.end()
-    return text[:end].replace("{", "")
+def _words_beside(line: str, number: str | None = None) -> str:
+    """The words with the line's last number, or with the last that is `number`. May be empty."""
+    is_bare = parse_number(line) is not None
+    if (line.count("$") - line.count("\\$")) % 2 or "\\$" in line:  # two of them enclose LaTeX
+        line = _DOLLAR_AFTER.sub(" USD", _DOLLAR_BEFORE.sub("USD ", line))
+    text = plain(line)
+    places = [each for each in NUMBER.finditer(text) if number in (None, written(each))]
+    for place in reversed(places):
+        after = _clause(text[place.end() :])
+        if written(place).endswith("%"):
+            return f"% {after}"
+        if currency := _CURRENCY_BEFORE.search(text[: place.start()]):
+            return f"{currency[1]} {after}".strip()
+        if after and (is_bare or _opens_with_unit(after)):
+            return after
+    return ""
 
 
-def _names(unit: str) -> list[str]:
-    """The unit's words, with each common unit under its one name."""
-    parts = _PART.findall(_SHORTHAND.sub(lambda found: _SHORTHANDS[found[0]], unit.casefold()))
-    return [_UNITS.get(part) or _UNITS.get(part.removesuffix("s")) or part for part in parts]
+def _clause(text: str) -> str:
+    """The words up to the end of the clause, without the last ones if they state nothing."""
+    words = _NEXT_CLAUSE.sub("", _AFTER.findall(text)[0]).split()
+    if words == ["in"] and not any(map(str.isalnum, text.partition("in")[2])):  # inches
+        return "in"
+    while words and words[-1].casefold() in FILLERS | LINKS:
+        words.pop()
+    return " ".join(words)
 
 
-def _measure(names: list[str]) -> list[str]:
-    """Those that are common units, in any order: `m²` is `square meters`, and `°C` is `C`."""
-    return sorted(name for name in names if name in _UNITS and name != "degree")
+def _opens_with_unit(clause: str) -> bool:
+    """Tells a unit from a sentence's other words: a common one, a symbol, or the last word."""
+    names = names_in(clause)
+    is_symbol = any(map(str.isupper, clause.split()[0][1:]))
+    is_last = len(list(takewhile(lambda name: name != "per", names))) <= 1
+    return is_symbol or is_last or names[0] in UNITS | CHANGES | {"degree"}
+
+
+def _split(names: list[str]) -> Stated:
+    if names[:1] == ["degree"] and tuple(names[1:2]) in _TEMPERATURES:
+        names = names[1:]
+    if length := _common_length(names):
+        # Each side of `per` is sorted, since `m²` is `square meters` but `mg/kg` is not `kg/mg`.
+        sides = [sorted(side.split()) for side in " ".join(names[:length]).split(" per ")]
+        unit = [name for side in sides for name in ("per", *side)][1:]
+        rest = names[length:]
+    else:
+        head = takewhile(lambda name: name not in LINKS, names)
+        unit = [name for name in head if name not in FILLERS | CHANGES]
+        rest = [name for name in names if name not in unit]
+    return Stated(tuple(unit), tuple(name for name in rest if name not in FILLERS | LINKS))
+
+
+def _common_length(names: list[str]) -> int:
+    """How many of the first names make up a common unit. `per day` is a detail, not part of it."""
+    if names and names[0] in AMOUNTS:
+        return 1
+    for n, (name, following) in enumerate(zip(names, [*names[1:], ""], strict=False)):
+        if name not in UNITS or (name == "per" and (n == 0 or following not in UNITS - PERIODS)):
+            return n
+    return len(names)
+
+
+def _agree(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether the longer has all the words of the shorter, in order: `red apples` are `apples`."""
+    short, long = sorted((one, other), key=len)
+    unread = iter(long)
+    return all(any(_is_same_word(word, each) for each in unread) for word in short)
 
 
 def _is_same_word(one: str, other: str) -> bool:
-    """Whether they differ at most in their endings. `in` is short for `inch`."""
+    """Whether they differ at most in their endings, as `Kilogramm` and `kilogram` do."""
     short, long = sorted((one, other), key=len)
     stem = short[: max(4, len(short) - 1)]
     return long.startswith(stem) and len(long) - len(short) <= 2

@@ -3,7 +3,9 @@
 import threading
 
 import pytest
+from sqlalchemy import select, update
 
+from app.store import tables
 from tests.support.mock_llm import MockLlm, error
 from tests.support.openai_calls import KEY
 from tests.support.servers import wait_until
@@ -151,6 +153,26 @@ def test_a_paused_evaluation_keeps_its_replies_and_its_rival(api, llm, finished)
     assert 0 < len(llm.requests) < 60
     ok(api.delete(f"/v1/jobs/{theirs}"))
     assert api.get(f"/v1/jobs/{evaluation}/report").is_success
+
+
+def test_jobs_stored_without_has_units_are_evaluated_with_units(service, llm):
+    api, inputs = service.api, tables.job_inputs
+    doses = [{"text": row["text"], "dose": f"{n} mg"} for n, row in enumerate(ALL_ROWS[:60])]
+    new = [{"text": row["text"], "dose": "11 mg"} for row in NEW[:4]]
+    job = api.run(least_job(llm, dataset=doses))["id"]
+    with service.context.db.writing() as connection:
+        spec = connection.scalar(select(inputs.c.spec).where(inputs.c.job_id == job))
+        del spec["task"]["has_units"]
+        connection.execute(update(inputs).where(inputs.c.job_id == job).values(spec=spec))
+    llm.behaviour = lambda request: "11 kg"
+    body = {"evaluate": job, "against": job, "holdout": new}
+
+    same = api.run(body)
+    compared = api.run(body | {"against_llm": at(llm, model="other")})
+
+    assert same["usage"]["calls"] == len(new)
+    holdout = api.result(compared["id"])["holdout"]
+    assert (holdout["selected"]["score"], holdout["baselines"]["current"]["score"]) == (0, 0)
 
 
 def test_what_cannot_be_evaluated_is_refused_with_its_cause(api, llm, dataset, finished):

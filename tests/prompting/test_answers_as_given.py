@@ -293,15 +293,79 @@ def test_an_empty_cell_means_no_tags_unless_the_file_says_that_otherwise(other, 
         ("40 pears", "40 apples", 0),
         ("40 red apples", "40 apples", 1),
         ("40 kg", "40", 1),
+        ("40 in", "40 inches", 1),
+        ("40 in", "40 cm", 0),
+        ("It is 40 in all.", "40 cm", 1),
+        ("It is 40 based on her weight.", "40 mg", 1),
+        ("Also ist 40 die richtige Dosis.", "40 mg", 1),
+        ("40 degrees", "40 °C", 1),
+        ("She is 40 years of age.", "40 years old", 1),
     ],
 )
 def test_a_unit_that_is_given_must_agree(reply, expected, credit):
     assert scored(["5 mg", "7 mg", "12 mg"], reply, expected) == credit
 
 
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        (
+            "{} mg per day",
+            ["11 milligrams per day", "11 mg/day", "Take 11 mg daily.", "It is 11 mg.", "11"],
+            ["11 mg per week", "11 mg/week", "Take 11 mg weekly with food.", "11 mg per hour"],
+        ),
+        (
+            "${} per month",
+            ["$11/mo", "It costs 11 dollars a month.", "$11", "11 per month"],
+            ["$11 per year", "It costs $11 a year.", "€11 per month", "11 per year"],
+        ),
+        ("{}% increase", ["An 11 percent rise.", "11%"], ["11% decrease", "It is 11% lower."]),
+        ("{} km north", ["It is 11 km to the north."], ["11 km south", "Go 11 km to the south."]),
+        ("{} cups of flour", ["11 cups flour", "11 cups"], ["11 cups of sugar"]),
+        ("{} red apples", ["11 apples"], ["11 green apples"]),
+        ("{} mg/kg", ["11 milligrams per kilo"], ["11 kg/mg", "11 mg", "11 kg"]),
+        ("{} mg", ["11 MG", "It is 11 mg."], ["11 grains daily, I think"]),
+        ("{} MW", ["11 megawatts", "11 mw"], ["11 mW", "It is 11 GW in all."]),
+        ("{} MB", ["11 mb", "11 megabytes"], ["11 Mb", "It takes 11 GiB of space."]),
+        ("{} Mbps", ["11 Mbit/s", "11 megabits per second"], ["11 MB/s"]),
+        ("{}%", ["11", "0.11", "11 Prozent", "It is 11% of all sales."], ["11 kg", "$11"]),
+    ],
+)
+def test_whatever_stands_beside_the_expected_number_must_agree(expected, right, wrong):
+    answers = [expected.format(n) for n in range(11, 15)]
+    credits = {reply: scored(answers, reply, answers[0]) for reply in right + wrong}
+    assert credits == dict.fromkeys(right, 1) | dict.fromkeys(wrong, 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "credit"),
+    [
+        ("It weighs 9 kg in all.", "9 kg", 1),
+        ("It weighs 9 mg.", "9 kg", 0),
+        ("It is not 9 kg.", "9 kg", 0),
+        ("It weighs at least 9 kg.", "9 kg", 0),
+        ("It weighs 9 kg or 8 kg.", "9 kg", 0),
+        ("9 mW", "9 MW", 0),
+    ],
+)
+def test_a_measurement_is_read_where_rows_mix_units(reply, expected, credit):
+    assert scored(["5 kg", "7 mg"], reply, expected) == credit
+
+
+@pytest.mark.parametrize("metric", ["exact", "token_f1"])
+def test_a_whole_number_among_text_answers_may_have_a_decimal_point(metric):
+    cases = [("3.0", "3"), ("3", "3.00"), ("3.1", "3.10"), ("3.000", "3"), ("1.3", "1.3.0")]
+    assert [scored(TOWNS, *case, metric=metric) for case in cases] == [1, 1, 0, 0, 0]
+
+
 def test_where_units_differ_from_row_to_row_the_unit_is_wanted():
     replies = ["9kg", "9.0 kilos", "9 mg", "9"]
     assert [scored(["5 kg", "7 mg"], reply, "9 kg") for reply in replies] == [1, 1, 0, 0]
+
+
+def test_a_bound_that_the_question_asks_for_is_no_part_of_the_unit():
+    row = {"text": "What is the least that she needs?", "answer": "9 kg"}
+    assert extract_answer(task_of(["5 kg", "7 kg"]), "She needs 9 kg at least.", row) == "9 kg"
 
 
 def test_an_answer_has_a_unit_only_where_the_rows_do():

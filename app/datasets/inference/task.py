@@ -28,9 +28,8 @@ from app.scoring.choices import read_option
 from app.scoring.formulas import is_algebra, is_formula
 from app.scoring.numbers import parse_number, plain
 from app.scoring.patterns import check_pattern
-from app.scoring.settling import with_instruction, with_spellings
+from app.scoring.settling import with_instruction, with_spellings, with_units
 from app.scoring.text import normalise
-from app.scoring.units import unit_in
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold, holds_working
 from casebook.prompting.fields import answer_text, find_options
@@ -143,8 +142,7 @@ def _with_metric(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> Task:
     metric = spec.metric or _likely_metric(task, rows)
     if metric == "judge" and spec.metric is None:
         raise metric_needed(task, gold(task, rows[0]))
-    has_units = metric == "number" and any(_has_unit(gold(task, row)) for row in sample(rows))
-    task = task.model_copy(update={"metric": metric, "has_units": has_units})
+    task = with_units(task.replace(metric=metric), sample(rows))
     # Each row has options of its own, so only their keys are labels.
     are_texts = any(len(label) > 1 for label in task.labels)
     if task.metric == "choice" and spec.labels is None and are_texts and _has_options(task, rows):
@@ -208,10 +206,6 @@ def _are_quantities(answers: list[str]) -> bool:
     units = {number.unit for number in numbers if number and number.unit}
     counts = [bool(number and (len(units) == 1 or not number.unit)) for number in numbers]
     return mostly(range(len(answers)), lambda n: counts[n] or is_algebra(answers[n]))
-
-
-def _has_unit(answer: str) -> bool:
-    return bool(parse_number(answer) and unit_in(answer))
 
 
 def _is_maths(answer: str) -> bool:

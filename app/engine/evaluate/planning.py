@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from app.datasets.sampling import sample
 from app.engine.evaluate.earlier import EarlierJob, check_same_task
 from app.engine.evaluate.new_rows import new_rows
 from app.engine.submission.draft import Draft, Preview, Submitter
@@ -10,7 +11,7 @@ from app.models.endpoints import check_host, with_output_of, with_price
 from app.planning.budget import check_budget
 from app.planning.plan import EvaluatePlan
 from app.pools.loading import served_fold
-from app.scoring.settling import with_spellings
+from app.scoring.settling import with_spellings, with_units
 from app.store import checkpoints
 from app.store.jobs import Inherited
 from casebook.errors import Invalid
@@ -27,7 +28,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
     if theirs:
         check_same_task(ours, theirs)
     source = by.source("holdout", request.holdout)
-    task = with_spellings(ours.spec.task, source.rows)
+    task = with_units(with_spellings(ours.spec.task, source.rows), sample(source.rows))
     holdout, warnings = new_rows(task, source, [ours, theirs] if theirs else [ours])
     rows, unscored = holdout.rows, sorted(set(range(len(source.rows))) - set(holdout.rows))
 

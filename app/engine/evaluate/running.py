@@ -44,7 +44,10 @@ async def _prepare_against(run: EvaluateRun, job_id: str, our_recipe: Recipe) ->
     """Loads the job that this one is against, which has its own task, pool and embeddings."""
     db, spec, new_rows = run.db, run.spec, run.plan.holdout.dataset
     job = await asyncio.to_thread(jobs.get, db, run.tenant, job_id)
-    task, plan = job.spec.task, (await asyncio.to_thread(jobs.inputs, db, job_id)).plan.pool
+    # Both jobs' replies keep their units, or the one that drops them would score higher.
+    task = job.spec.task.replace(has_units=spec.task.has_units)
+    job = job.replace(spec=job.spec.replace(task=task))
+    plan = (await asyncio.to_thread(jobs.inputs, db, job_id)).plan.pool
     plan = plan.beside(new_rows, run.plan.pool.unembedded.get(new_rows, []))
     result = await asyncio.to_thread(checkpoints.required_result, db, job)
     recipe = plan.recipe(result.recipe_by_id(run.plan.against_recipe))
