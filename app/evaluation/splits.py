@@ -105,12 +105,14 @@ class Splitter:
         return rows
 
     def _choose(self, among: Sequence[int], count: int, label_share: float | None) -> list[int]:
-        labels, order = self._dataset.labels, self._one_of_each_group(among)
-        sizes = Counter(labels[row] for row in order)
+        labels = self._dataset.labels
         if label_share is None:
+            order = self._one_of_each_group(among)
+            sizes = Counter(labels[row] for row in order)
             quotas = {label: size - 1 for label, size in sizes.items()}
         else:
-            quotas = _even_quotas(sizes, count, label_share)
+            order = self._one_of_each_group_evenly(among)
+            quotas = _even_quotas(Counter(labels[row] for row in order), count, label_share)
         within, beyond = [], []
         for row in order:
             if quotas[labels[row]]:
@@ -125,10 +127,29 @@ class Splitter:
 
     def _one_of_each_group(self, among: Sequence[int]) -> list[int]:
         """A random row of each free group, in stratified order."""
-        groups = self._dataset.groups
-        shuffled: list[int] = np.random.default_rng([self._seed, 1]).permutation(among).tolist()
-        row_of = {groups[row]: row for row in shuffled if groups[row] not in self._taken}
-        return in_order(sorted(row_of.values()), self._dataset.labels, self._seed)
+        chosen = [rows[-1] for rows in self._shuffled_groups(among)]
+        return in_order(sorted(chosen), self._dataset.labels, self._seed)
+
+    def _one_of_each_group_evenly(self, among: Sequence[int]) -> list[int]:
+        """Like `_one_of_each_group`, but each group gives the label that the fewest have given.
+
+        A random row would seldom have a rare label, however many groups hold one.
+        """
+        labels, chosen = self._dataset.labels, []
+        sizes, given = Counter(labels[row] for row in among), Counter[Hashable]()
+        for rows in self._shuffled_groups(among):
+            row_of = {labels[row]: row for row in rows}
+            label = min(row_of, key=lambda label: (given[label], sizes[label]))
+            given[label] += 1
+            chosen.append(row_of[label])
+        return in_order(sorted(chosen), labels, self._seed)
+
+    def _shuffled_groups(self, among: Sequence[int]) -> list[list[int]]:
+        """The rows of each free group."""
+        members = defaultdict(list)
+        for row in np.random.default_rng([self._seed, 1]).permutation(among).tolist():
+            members[self._dataset.groups[row]].append(row)
+        return [rows for group, rows in members.items() if group not in self._taken]
 
 
 def in_order(rows: Sequence[int], labels: Sequence[Hashable], seed: int) -> list[int]:

@@ -71,6 +71,21 @@ def test_an_even_part_leaves_the_pool_its_share_and_has_stratified_prefixes():
     assert all(abs(part[:size].count("fraud") - size / 5) <= 1.6 for size in range(100))
 
 
+@seeded
+@given(st.integers(0, 999))
+def test_even_parts_have_a_rare_label_that_is_spread_over_groups(seed):
+    labels = ["ok" if row % 50 else "fraud" for row in range(2000)]
+    splitter = Splitter(rows([row // 20 for row in range(2000)], labels), pinned=(), seed=seed)
+
+    parts = [splitter.split_off(33, 1 / 2), splitter.split_off(33, 1 / 2)]
+    parts += [splitter.rows_to_cross_fit(500, 1), splitter.pool()]
+
+    for part in parts:
+        counts = Counter(labels[row] for row in part)
+        # Without groups, the search and the race would each get a quarter of the 40.
+        assert min(counts["fraud"], counts["ok"]) >= 10
+
+
 def test_a_fold_with_its_relatives_leaves_most_of_the_pool():
     relatives = {row: [100 + row] * 9 for row in range(20)}
 
