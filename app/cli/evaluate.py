@@ -42,6 +42,9 @@ def evaluate(
     max_calls: Annotated[
         int | None, flag("N", "A hard cap on model calls. By default 1,000.")
     ] = None,
+    group_field: Annotated[
+        str | None, flag("''", "Also score new rows of the groups that the job has seen.")
+    ] = None,
     name: Annotated[str | None, flag("TEXT", "A name for the evaluation.", "--name")] = None,
     encoding: Encoding = None,
     url: Url = None,
@@ -52,6 +55,7 @@ def evaluate(
         raise Invalid("invalid_field", "--min-score takes a share from 0 to 1, such as 0.85.")
     body = _given(evaluate=job, holdout=source(file, Path()), against=against, name=name)
     body |= _given(budget=_given(max_calls=max_calls) or None)
+    body |= _given(task=_given(group_field=group_field) or None)
     check_files(body)
     with (
         scorer_for(metric) as scorer,

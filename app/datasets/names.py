@@ -48,7 +48,7 @@ _TIME = re.compile(r"(.*_)?(date|time|datetime|timestamp|at)|created|updated")
 _CLASS_WORDS = frozenset({"label", "labels", "class", "category", "intent", "code", "topic", "tag"})
 _OWNER_ID = re.compile(
     r"(.*_)?(user|customer|client|account|author|annotator|worker|speaker|session|conversation"
-    r"|thread|batch|doc|document|order)_(id|uid|uuid|guid)"
+    r"|thread|batch|doc|document|order|patient|participant|student)_(id|uid|uuid|guid)"
 )
 _GROUP_ID = re.compile(r".+_(id|uid|uuid|guid)")
 _LABELLING_WORDS = frozenset({"annotator", "labeler", "labeller", "rater", "worker", "batch"})

@@ -46,6 +46,7 @@ class JobFields(_SharedFields, total=False):
 class EvaluationFields(_SharedFields, total=False):
     against: "Job | str"
     against_llm: Part
+    task: Part
 
 
 class Client:

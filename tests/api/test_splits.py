@@ -87,6 +87,19 @@ def test_an_evaluation_leaves_out_the_served_pools_copies_and_groups(api, llm):
     assert warnings_of(scored)["holdout_rows_in_pool"].startswith("125 of")
 
 
+def test_new_rows_of_known_groups_are_scored_with_the_setting_that_the_refusal_names(api, llm):
+    job = api.run(knn_job(llm, CUSTOMERS))["id"]
+    known = [row | {"customer_id": "c7"} for row in ALL_ROWS[120:125]]
+    body = {"evaluate": job, "against": job, "holdout": known + CUSTOMERS[:3]}
+
+    refused = refusal(api.post("/v1/jobs", json=body), 422)
+    scored = api.run(body | {"task": {"group_field": ""}})
+
+    assert 'set `task.group_field` to ""' in refused["message"]
+    assert api.result(scored["id"])["holdout"]["rows"] == 5
+    assert warnings_of(scored)["holdout_rows_in_pool"].startswith("3 of")
+
+
 @pytest.mark.parametrize("kind", ["optimize", "evaluate"])
 def test_given_rows_of_one_group_count_as_one_in_the_interval(api, llm, kind):
     llm.behaviour = label_of

@@ -52,6 +52,12 @@ def test_a_job_takes_its_name_generator_and_seed_from_flags(casebook, tickets, t
     assert "Première \\u202e" in listed
 
 
+def test_eval_can_turn_the_group_field_off(casebook, job, new_rows):
+    scored = casebook("eval", job["id"], new_rows, "--group-field", "", "--json").json
+
+    assert scored["spec"]["task"]["group_field"] == ""
+
+
 def test_eval_fails_a_run_when_the_score_drops(casebook, job, llm, new_rows):
     llm.behaviour = label_of
     passed = casebook("eval", job["id"], new_rows, "--min-score", 0.8)

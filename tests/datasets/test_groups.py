@@ -33,6 +33,35 @@ def test_a_copy_joins_its_original_and_no_other(form, template):
     assert joined >= (0.95 if "Jo" in form else 1) * len(TEXTS)
 
 
+@pytest.mark.parametrize("copied", [3, 200])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{0}\nKind regards, Dana Whitfield, Acme Ltd, sent from my iPhone",
+        "On {1} May, user{1} of the billing team wrote: {0}",
+        "From: a{1}@x.test To: b{1}@y.test Date: {1} {0} Ticket {1} ends",
+    ],
+)
+def test_a_text_inside_another_with_its_answer_is_a_copy_at_any_length(form, copied):
+    rng = random.Random(0)
+    texts = ["I " + " ".join(map(str, rng.sample(range(10**6), 7))) for _ in range(300)]
+    longer = [form.format(text, number) for number, text in enumerate(texts[:copied])]
+
+    found = copies(texts + longer)
+
+    assert found[300:] == found[:copied]
+    assert len(set(found)) == 300
+
+
+def test_a_text_inside_another_stays_apart_if_it_is_short_or_has_another_answer():
+    longer = "my card was charged twice on Monday and now the app will not let me log in at all"
+    short, enough = "my card was charged twice", "my card was charged twice on Monday"
+
+    assert len(set(copies([short, longer]))) == 2
+    assert len(set(copies([enough, longer], ["billing", "login"]))) == 2
+    assert len(set(copies([enough, longer]))) == 1
+
+
 @pytest.mark.parametrize(
     "texts",
     [
@@ -85,6 +114,25 @@ def test_a_chain_of_small_differences_does_not_join_everything():
 )
 def test_a_repeating_id_is_inferred_as_the_group(name, values, is_group):
     rows = [row | {name: number % values} for number, row in enumerate(ALL_ROWS[:120])]
+
+    assert infer_task(TaskSpec(), rows).group_field == (name if is_group else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "count", "is_group"),
+    [
+        ("store_id", 25, 3000, False),
+        ("store_id", 25, 100, True),
+        ("store_id", 100, 3000, True),
+        ("patient_id", 25, 3000, True),
+    ],
+)
+def test_an_id_with_few_large_groups_must_be_an_owners(name, values, count, is_group):
+    rng = random.Random(0)
+    rows = [
+        {"text": f"ticket {number}", "label": rng.choice("abc"), name: number % values}
+        for number in range(count)
+    ]
 
     assert infer_task(TaskSpec(), rows).group_field == (name if is_group else None)
 

@@ -49,6 +49,8 @@ class EarlierJob:
             raise
         result = found.replace(recipe=found.recipe_by_id(recipe_id), holdout=None)
         spec = by.unsealed(job.spec, inputs.secrets, request.llms)
+        if request.task and request.task.group_field == "":
+            spec = spec.replace(task=spec.task.replace(group_field=""))
         dataset = by.source("dataset", inputs.plan.pool.dataset)
         score = held_out_score(found, result.recipe.id)
         return cls(job.id, spec, inputs, result, score, dataset, job.status)

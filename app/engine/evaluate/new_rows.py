@@ -33,13 +33,9 @@ def new_rows(
         new = [row for row in new if groups[row] not in pooled]
     warnings = inspection.warnings
     if left_out := len(inspection.usable) - len(new):
-        message = (
-            f"{left_out:,} of the rows are in the pool of exemplars, so a prompt could show their "
-            "answers. They are left out. A row counts as in the pool if it and a row there are "
-            f"{how_related(task)}."
-        )
+        message = _why_left_out(left_out, [each.spec.task for each in both])
         if not new:
-            raise Invalid("unusable_split", f"{message} Give rows that are new.", "holdout")
+            raise Invalid("unusable_split", f"No row is left to score. {message}", "holdout")
         warnings.append(Notice(code="holdout_rows_in_pool", message=message))
     if not 0 < len(new) <= limits.SCORED_ROWS:
         message = (
@@ -48,6 +44,21 @@ def new_rows(
         )
         raise Invalid("unusable_split", message, "holdout")
     return HoldoutPlan.of(source.id, new, groups), warnings
+
+
+def _why_left_out(count: int, tasks: Sequence[Task]) -> str:
+    task = next((each for each in tasks if each.group_field), tasks[0])
+    said = (
+        f"{count:,} of the rows are in the pool of exemplars, so a prompt could show their "
+        "answers. They are left out. A row counts as in the pool if it and a row there are "
+        f"{how_related(task)}. Give rows that are new"
+    )
+    if not task.group_field:
+        return f"{said}."
+    return (
+        f"{said} or, to score new rows of a known {task.group_field!r}, set `task.group_field` "
+        'to "" in this evaluation.'
+    )
 
 
 def _check_has_fields(source: Source, earlier: EarlierJob) -> None:

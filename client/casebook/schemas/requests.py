@@ -1,6 +1,6 @@
 """The requests that make a job, one type for each kind, and the one that resumes it."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, SecretStr, Tag, model_validator
 
@@ -63,6 +63,13 @@ class OptimizeRequest(_JobRequest):
         return f"`{name}` goes with `evaluate`. Give that too."
 
 
+class EvaluationTaskSpec(Value):
+    """What an evaluation may change in the job's task."""
+
+    group_field: Literal[""] | None = None
+    """`""` scores new rows of the groups that the pool has, too. Near copies are still left out."""
+
+
 class EvaluateRequest(_JobRequest):
     """Scores a finished job's recipe on new rows."""
 
@@ -83,6 +90,7 @@ class EvaluateRequest(_JobRequest):
     against_llm: LlmSpec | None = None
     """The model for `against`. By default `target_llm` if that is given, and else its own."""
     webhook: WebhookSpec | None = None
+    task: EvaluationTaskSpec | None = None
 
     @model_validator(mode="before")
     @classmethod
