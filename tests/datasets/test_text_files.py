@@ -176,6 +176,27 @@ def test_a_stray_comma_does_not_shift_a_row_into_an_empty_last_column():
         read("text,label,notes\nWhere is it,shipping,\nHi, my card broke,billing,\n")
 
 
+POLISH = (
+    "Nie mogę się zalogować. Płatność została pobrana dwa razy i proszę o zwrot pieniędzy. "
+    "Przesyłka wciąż nie dotarła. Chciałbym zmienić hasło. Aplikacja przestała działać. "
+    "Faktura ma błędną kwotę. Czy można dodać więcej użytkowników? Dziękuję za odpowiedź."
+)
+TURKISH = (
+    "Siparişim hâlâ gelmedi. Kartımdan iki kez ödeme alındı ve paramı geri istiyorum. Hesabıma "
+    "giriş yapamıyorum. Şifremi değiştirmek için bağlantı gönderir misiniz? Uygulama açılışta "
+    "çöküyor. Ürün kırık çıktı. Yardımınız için çok teşekkür ederim."
+)
+FRENCH = (
+    "Ma carte a été débitée deux fois et je suis très déçu. Le colis déjà payé est arrivé abîmé. "
+    "La fenêtre se ferme après le démarrage. Je préfère être remboursé dès que possible. Où est "
+    "mon reçu? Le numéro de téléphone indiqué ne répond pas à côté de mon dépôt."
+)
+
+
+def test_a_long_text_in_windows_1252_loads_unaided():
+    assert read(f"text,label\n{FRENCH},a\n".encode("cp1252")) == [{"text": FRENCH, "label": "a"}]
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
@@ -187,6 +208,9 @@ def test_a_stray_comma_does_not_shift_a_row_into_an_empty_last_column():
         ("你好", "gbk"),
         ("Πού είναι το δέμα μου", "cp1253"),
         ("내 소포는 어디에 있나요", "cp949"),
+        (POLISH, "cp1250"),
+        (TURKISH, "cp1254"),
+        (FRENCH, "mac_roman"),
     ],
 )
 @pytest.mark.parametrize("plain_rows", [0, 500])

@@ -2,9 +2,11 @@
 
 import codecs
 import re
+from io import BytesIO
 from itertools import islice
 from typing import NamedTuple
 
+import chardet
 from bs4.dammit import UnicodeDammit
 
 from app.datasets.values import quoted
@@ -16,6 +18,9 @@ _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "u
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _SAMPLE = 10_000
 _FOREIGN_WORD = re.compile(r"[^\0-\x7f\xa0]{4,}|(?<![A-Za-z])[^\0-\x7f\xa0]{2,}(?![A-Za-z])")
+_ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]*")
+_WORDS_TO_JUDGE = 20
+"""With fewer accented words than this, a detector takes much Windows-1252 for something else."""
 _ADVICE = (
     "Send it saved as UTF-8, or name its `encoding` in the upload (--encoding in the command), "
     "such as cp1251, gbk or cp1252."
@@ -38,7 +43,7 @@ def decode(content: bytes, encoding: str | None) -> Decoded:
     is_guess = read.contains_replacement_characters or used not in _UNAIDED
     if is_guess or used == "cp1252":
         _check_not_damaged(content)
-    if is_guess or (used == "cp1252" and not _is_western(text)):
+    if is_guess or (used == "cp1252" and (not _is_western(text) or _is_other_latin(content))):
         message = f"The file is not text in UTF-8, UTF-16 or Windows-1252. {_ADVICE}"
         raise Invalid("unreadable_text", message, "encoding")
     return Decoded(text, codecs.lookup(used).name)
@@ -83,3 +88,13 @@ def _is_western(text: str) -> bool:
     words = [word for word in _FOREIGN_WORD.findall(sample) if any(map(str.isalpha, word))]
     foreign = sum(map(len, words))
     return foreign < 4 or 2 * foreign < sum(not each.isascii() for each in sample)
+
+
+def _is_other_latin(content: bytes) -> bool:
+    """Whether a detector finds an encoding such as Windows-1250, which reads it differently."""
+    lines = (line for line in BytesIO(content) if not line.isascii())
+    sample = b"".join(islice(lines, _SAMPLE))[: 10 * _SAMPLE]
+    if len(set(_ACCENTED_WORD.findall(sample))) < _WORDS_TO_JUDGE:
+        return False
+    detected = chardet.detect(sample)["encoding"] or "cp1252"
+    return sample.decode(detected, "replace") != sample.decode("cp1252")
