@@ -23,6 +23,8 @@ class GroupCommit(Generic[T]):
     async def add(self, item: T) -> bool:
         """Whether it was taken, once that is committed."""
         outcome: asyncio.Future[bool] = asyncio.Future()
+        # If the caller is cancelled, asyncio would log an error as never retrieved.
+        outcome.add_done_callback(asyncio.Future.exception)
         self._waiting.append((item, outcome))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_waiting())
