@@ -52,7 +52,10 @@ class Caller(Generic[PayerT]):
         self._alone = asyncio.Lock()
 
     async def call(self, prompt: Prompt, temperature: float, payer: PayerT) -> Reply:
-        """Raises `CallFailed` for a failure that is this prompt's alone."""
+        """Gets the model's reply, with retries.
+
+        Raises `CallFailed` for a failure that is this prompt's alone.
+        """
         attempt = partial(self._attempt, prompt, temperature, payer)
         if not self._is_up:
             async with self._alone:

@@ -61,7 +61,10 @@ def authenticate(db: Database, headers: Headers, method: str, loopback_bind: boo
 
 
 def _basic_key(credentials: str) -> str:
-    """The key may be the password or, with none, the user name."""
+    """Reads the API key in Basic credentials.
+
+    The key may be the password or, with none, the user name.
+    """
     try:
         user, _, password = base64.b64decode(credentials).decode("latin-1").partition(":")
     except ValueError:

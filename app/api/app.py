@@ -31,7 +31,10 @@ A row number is a 0-based position in a dataset."""
 def create_app(
     context: Context, waker: AbstractContextManager[Wake], *, loopback_bind: bool
 ) -> FastAPI:
-    """`waker` is entered while the app serves, and gives the function that wakes a job."""
+    """Builds the API.
+
+    `waker` is entered while the app serves, and gives the function that wakes a job.
+    """
     metrics = Metrics(context.db)
 
     @asynccontextmanager

@@ -28,7 +28,7 @@ _LARGE_BYTES = 2 * limits.MB
 
 
 class CheckedRequest(Request):
-    """A large body waits on disk."""
+    """A request whose body is parsed within the limits. A large body waits on disk."""
 
     def __init__(self, request: Request, cleanup: AsyncExitStack) -> None:
         super().__init__(request.scope, request.receive)
@@ -38,7 +38,7 @@ class CheckedRequest(Request):
         self._file: IO[bytes] | None = None
 
     async def body(self) -> bytes:
-        """Only its first byte, by which FastAPI tells that there is one."""
+        """Stores the body. It gives only the first byte, by which FastAPI sees there is one."""
         if self._file is None:
             spooled = tempfile.SpooledTemporaryFile(_LARGE_BYTES)  # noqa: SIM115
             self._file = self._cleanup.enter_context(spooled)
@@ -70,9 +70,10 @@ class CheckedRequest(Request):
         return await self._in_child(parse_file, file, filename, encoding)
 
     async def _in_child(self, parse: Callable[..., T], file: IO[bytes], *arguments: object) -> T:
-        """Waits for its turn, and keeps that until the request ends, as it holds the rows.
+        """Parses the file in a child process.
 
-        In this process, parsing would hold the interpreter for seconds, and keep its memory.
+        The turn lasts as long as the request holds the rows. In this process, parsing would hold
+        the interpreter for seconds, and keep its memory.
         """
         await self._cleanup.enter_async_context(current.get().large_upload())
         return await in_thread(parse_in_child, parse, file, *arguments)

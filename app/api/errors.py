@@ -130,7 +130,7 @@ def _reply(
 
 
 def _invalid(error: RequestValidationError) -> JSONResponse:
-    """Only the place and the rule: FastAPI's own reply would echo the body, keys included."""
+    """Answers with the place and the rule. FastAPI's own reply would echo the body and its keys."""
     # Each branch of a union reports. The one whose type was right says the most.
     fault = min(
         error.errors(), key=lambda each: (each["type"].endswith("_type"), -len(each["loc"]))

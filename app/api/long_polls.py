@@ -17,7 +17,7 @@ class LongPolls:
         self._watcher: asyncio.Task[None] | None = None
 
     async def wait(self, job_id: str, seconds: float) -> None:
-        """Until the job is neither queued nor running, or the database is down."""
+        """Waits until the job is neither queued nor running, or the database is down."""
         stopped = asyncio.Event()
         self._waiting[stopped] = job_id
         if self._watcher is None or self._watcher.done():

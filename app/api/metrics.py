@@ -27,7 +27,10 @@ class Metrics(Collector):
         )
 
     def observe(self, scope: Scope, status: int, seconds: float) -> None:
-        """Labels take only our own values, so callers cannot make them multiply."""
+        """Records a request's duration.
+
+        Labels take only our own values, so callers cannot make them multiply.
+        """
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
         route = getattr(scope.get("route"), "path", "other")
         self._requests.labels(method, route, status).observe(seconds)

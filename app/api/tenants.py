@@ -48,7 +48,10 @@ class Tenant:
 
     @asynccontextmanager
     async def large_upload(self) -> AsyncIterator[None]:
-        """One at a time. Each tenant has one in line, so that they take turns."""
+        """Waits for the turn to parse a large upload.
+
+        Each tenant has one in line, so they alternate.
+        """
         async with self._next_upload, self._uploading:
             yield
 
@@ -57,7 +60,7 @@ current: ContextVar[Tenant] = ContextVar("tenant")
 
 
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """On one of the threads of the tenant whose request this is."""
+    """Runs `work` on one of the threads of the tenant whose request this is."""
     tenant = current.get(None)
     return await to_thread.run_sync(
         partial(work, *args, **kwargs), limiter=tenant.threads if tenant else None
@@ -65,6 +68,9 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 
 
 async def in_thread_for(job: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """For work that may have to load the job's pool. `job` is its id or an alias."""
+    """Runs work that may have to load a job's pool, within that job's share of the threads.
+
+    `job` is its id or an alias.
+    """
     async with current.get().for_job.setdefault(job, asyncio.Semaphore(_THREADS_FOR_A_JOB)):
         return await in_thread(work, *args, **kwargs)

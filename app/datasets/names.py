@@ -56,7 +56,7 @@ _ROW_ID = re.compile(r"(.*_)?(id|uid|uuid|guid)|idx|index|row|no|nr|unnamed_\d+|
 
 
 def plain(name: str) -> str:
-    """`Ticket ID`, `ticketId` and `ticket-id` are all `ticket_id`. So is `data.ticket_id`."""
+    """Normalises a name: `Ticket ID`, `ticketId` and `data.ticket-id` are all `ticket_id`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.removeprefix("data."))
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 

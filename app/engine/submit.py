@@ -61,7 +61,7 @@ def estimate(by: Submitter, request: JobRequest) -> Estimate:
 
 
 def _shown(spend: Spend, spec: JobSpec, roles: Iterable[Role]) -> Totals:
-    """Its cost is null unless each of the `roles` that make its calls has a price."""
+    """A spend as callers see it. Its cost is null unless each of the `roles` has a price."""
     totals = Totals(**dict(spend))
     return totals.replace(cost=None) if spend.calls and not spec.has_prices(roles) else totals
 
@@ -94,7 +94,7 @@ def _draft(by: Submitter, request: JobRequest) -> Draft[Any, Any]:
 
 
 def _digest(request: JobRequest) -> str:
-    """Of the request as JSON, with its secrets masked. The rows go in one by one."""
+    """Digests the request as JSON, with its secrets masked. The rows go in one by one."""
     packed = {name: rows for name, rows in request if isinstance(rows, Packed)}
     # No text that was let in holds a NUL.
     marked = request.model_copy(update=dict.fromkeys(packed, "\0"))

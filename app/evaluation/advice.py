@@ -37,7 +37,10 @@ def advise(
     *,
     beats_commonest: bool,
 ) -> Advice:
-    """`rivals` includes any that could not be compared, which leave the advice `unclear`."""
+    """Judges a prompt by its gains over its rivals.
+
+    `rivals` includes any that could not be compared, which leave the advice `unclear`.
+    """
     ordered = {name: comparisons[name] for name in _PREFERRED if name in comparisons}
     outcome, rival = _judge(ordered, rows)
     if outcome != "behind" and (len(comparisons) < len(rivals) or not beats_commonest):

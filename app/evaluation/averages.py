@@ -16,7 +16,7 @@ def positions_by_answer(expected: Sequence[str]) -> dict[str, list[int]]:
 
 
 class Averager:
-    """Each method takes a score for each of the rows whose answers are `expected`.
+    """Averages scores. Each method takes one for each row whose answer is in `expected`.
 
     Rows of one group may all fare alike, so in an interval they count as one.
     """

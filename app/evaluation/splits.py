@@ -65,10 +65,10 @@ class Splitter:
         return in_order(free, rows.labels, self._seed)
 
     def split_off(self, count: int, label_share: float | None = None) -> list[int]:
-        """Up to `count` rows, in stratified order. A label's last row goes only if it must.
+        """Splits off up to `count` rows, in stratified order.
 
-        They hold the labels in proportion or, given a `label_share`, as evenly as they can with
-        that share of each label's rows.
+        A label's last row goes only if it must. They hold the labels in proportion or, given a
+        `label_share`, as evenly as they can with that share of each label's rows.
         """
         return self._take(self._choose(self._dataset.usable, count, label_share))
 

@@ -144,7 +144,10 @@ def _points(name: str, difference: float, interval: Interval) -> str:
 
 
 def _how(zero_shot: Comparison) -> str:
-    """An interval that holds zero does not show that two prompts are alike."""
+    """Says how the prompt with no examples did.
+
+    An interval that holds zero does not show that two prompts are alike.
+    """
     if zero_shot.interval[1] < 0:
         return "does better"
     if zero_shot.gain < -_AS_GOOD:

@@ -46,7 +46,7 @@ def check_headers(headers: Mapping[str, SecretStr], param: str) -> None:
 
 
 def check_url(given: str, param: str, key_field: str) -> None:
-    """`key_field` is where a key belongs."""
+    """Refuses a URL that cannot be called. `key_field` is where a key belongs."""
     name = param.rpartition(".")[2]
     try:
         url = httpx.URL(given.strip())
@@ -64,7 +64,7 @@ def check_url(given: str, param: str, key_field: str) -> None:
 def check_callback(
     name: str, url: str, headers: Mapping[str, SecretStr], allowed: Collection[str] | None
 ) -> None:
-    """For the job's `scorer` or `webhook`. With `allowed` as None, any host is."""
+    """Checks the address of a job's `scorer` or `webhook`. An `allowed` of None allows any host."""
     check_url(url, f"{name}.url", "headers")
     check_headers(headers, f"{name}.headers")
     if allowed is not None and (host := forbidden_host(url, allowed)):
@@ -117,7 +117,10 @@ def json_headers(given: Mapping[str, SecretStr]) -> httpx.Headers:
 
 
 def host_fields(url: httpx.URL) -> Body:
-    """OpenRouter cuts the middle out of long prompts unless told not to."""
+    """The fields that a host needs in each request.
+
+    OpenRouter cuts the middle out of long prompts unless told not to.
+    """
     if f".{url.host}".endswith(".openrouter.ai"):
         return {"plugins": [{"id": "context-compression", "enabled": False}]}
     return {}

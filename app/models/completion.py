@@ -37,7 +37,7 @@ class Completion:
 
     @property
     def filtered(self) -> bool:
-        """Gemini adds its reason after the name."""
+        """Whether a content filter ended it. Gemini adds its reason after the name."""
         return str(self.finish_reason).startswith("content_filter")
 
     @property
@@ -46,12 +46,12 @@ class Completion:
 
     @property
     def was_interrupted(self) -> bool:
-        """The server gave up for reasons of its own, as DeepSeek and vLLM do."""
+        """Whether the server gave up for reasons of its own, as DeepSeek and vLLM do."""
         return self.finish_reason in ("insufficient_system_resource", "aborted", "abort")
 
     @property
     def filled_context(self) -> bool:
-        """Mistral's word for it."""
+        """Whether the context ran out, as Mistral reports it."""
         return self.finish_reason == "model_length"
 
     @property
@@ -118,7 +118,10 @@ class Completion:
 
 
 def read_completion(document: Any, names_calls: bool = False) -> Completion | None:
-    """None if `document` is not a completion. A call is its arguments, unless `names_calls`."""
+    """Reads a reply's first choice.
+
+    None if `document` is not a completion. A call is its arguments, unless `names_calls`.
+    """
     match document:
         case {"choices": [dict() as choice, *_]}:
             message = _object(choice.get("message"))
@@ -142,7 +145,10 @@ def _called(message: dict[str, Any], names_calls: bool) -> str:
 
 
 def _call_text(function: dict[str, Any], is_named: bool) -> str:
-    """Arguments that are not JSON stay as the model wrote them. Some servers send an object."""
+    """Writes a tool call as text.
+
+    Arguments that are not JSON stay as the model wrote them. Some servers send an object.
+    """
     arguments = function.get("arguments") or {}
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments, ensure_ascii=False)

@@ -22,7 +22,10 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 @functools.cache
 def _ssl_context() -> ssl.SSLContext:
-    """Loading the certificates is nearly all that a new client costs, so it is done once."""
+    """Makes the TLS context that all connections share.
+
+    Loading the certificates is nearly all that a new client costs, so it is done once.
+    """
     if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
         return httpx.create_ssl_context(trust_env=True)
     if sys.platform == "darwin":
@@ -74,7 +77,10 @@ class Connections:
         raise CallFailed(Fault.SETTINGS, message, billed=False)
 
     async def aclose(self) -> None:
-        """Calls still in flight close their own connections as they end."""
+        """Closes the idle connections.
+
+        Calls still in flight close their own connections as they end.
+        """
         self._closed = True
         while self._idle:
             await self._idle.pop().aclose()

@@ -42,7 +42,7 @@ def admit(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> Ll
 def admitted(
     llms: Mapping[Role, LlmSpec], changed: Container[Role], settings: Settings, *, any_host: bool
 ) -> dict[Role, LlmSpec]:
-    """A stored job's models. The allow-list may have shrunk, even for those that are unchanged."""
+    """Checks a stored job's models again, since the allow-list may have shrunk."""
     checked = dict(llms)
     for role, llm in llms.items():
         if role in changed:

@@ -162,4 +162,4 @@ class LocalModel:
         return await asyncio.wrap_future(call.future)
 
     async def aclose(self) -> None:
-        """The weights stay loaded, for the process's next job."""
+        """Does nothing: the weights stay loaded, for the process's next job."""

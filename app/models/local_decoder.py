@@ -146,7 +146,7 @@ class _Bfloat16(torch.nn.Module):  # type: ignore[misc]
 
 
 def use_bfloat16(network: Any) -> None:
-    """For matrix products. Norms, attention and the logits stay in float32."""
+    """Does matrix products in bfloat16. Norms, attention and the logits stay in float32."""
     # Rounded logits would tie, and the head often shares its weights with the embeddings.
     head = network.get_output_embeddings()
     for parent in list(network.modules()):

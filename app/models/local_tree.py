@@ -96,7 +96,10 @@ class TokenTree:
 
     @torch.inference_mode()  # type: ignore[untyped-decorator]
     def _forward(self, paths: list[list[int]], new: dict[int, tuple[int, int, int]]) -> Any:
-        """`new` maps each slot to compute to a path that holds it, its depth and its token."""
+        """Runs the network on the new tokens.
+
+        `new` maps each slot to compute to a path that holds it, its depth and its token.
+        """
         visible = np.unique(np.concatenate(paths))
         columns = [np.searchsorted(visible, path) for path in paths]
         mask = np.full((len(new), len(visible)), -np.inf, dtype=np.float32)

@@ -46,7 +46,7 @@ _NO_ROOM_CURE = "Lower `search.shots`, or turn thinking down through `llm.extra_
 
 @dataclass(frozen=True)
 class _Sent:
-    """One attempt. It is judged by this, as other calls may have adapted the client meanwhile."""
+    """What one attempt sent. Other calls may have adapted the client by the time it is judged."""
 
     prompt: Prompt
     body: Body
@@ -58,7 +58,10 @@ class _Sent:
 
 
 class OpenAIModel:
-    """Belongs to one event loop. Raises `Invalid` if no request could be made from `llm`."""
+    """Calls an OpenAI-compatible server.
+
+    Belongs to one event loop. Raises `Invalid` if no request could be made from `llm`.
+    """
 
     def __init__(self, llm: LlmSpec, dialect: Dialect | None = None) -> None:
         check_address(llm)
@@ -338,7 +341,10 @@ class OpenAIModel:
             raise _paid(Fault.ADAPTED, "A stop cut the thinking short. Going on without it.", reply)
 
     def _ran_out(self, sent: _Sent, reply: Reply) -> CallFailed:
-        """Thinking used up the output cap. Raise the cap if we can."""
+        """The failure for a reply whose thinking used up the output cap.
+
+        The cap is raised if it can be.
+        """
         search, cap = sent.search, cap_in(sent.body)
         step = search and search.after_running_out(reply.completion_tokens, sent.room)
         if search and self._caps.move(sent.prompt, search, step):

@@ -55,7 +55,10 @@ class CapSearch:
         return replace(tried, cap=higher) if higher and self.cap else None
 
     def after_wordy_reply(self, written: int, room: int | None) -> Self | None:
-        """Words get only the first of the steps, since some models never stop writing."""
+        """The next step after a cut reply in words, if there is one.
+
+        Words get only the first of the steps, since some models never stop writing.
+        """
         if (self.cap or inf) >= THINKING_CAPS[0]:
             return None
         step = self.after_running_out(written, room)

@@ -22,7 +22,10 @@ _LISTED_AS = {
 
 
 def list_price(base_url: str, model: str, service_tier: object = None) -> Price | None:
-    """In US dollars. A price that depends on the time of day is taken at its highest."""
+    """Looks up a price in US dollars.
+
+    One that depends on the time of day is taken at its highest.
+    """
     if (listed := _find(base_url, model)) is None:
         return None
     now = datetime.now(UTC)
@@ -50,7 +53,10 @@ def _find(base_url: str, model: str) -> "ModelInfo | None":
 
 
 def _per_token(listed: "ModelPrice") -> Price | None:
-    """None unless tokens are all that is charged for. Of several tiers, the first counts."""
+    """The price of tokens, if they are all that is charged for.
+
+    Of several tiers, the first counts.
+    """
     if listed.input_mtok is None or listed.output_mtok is None or listed.requests_kcount:
         return None
     rates = {name: getattr(listed, key) for name, key in _LISTED_AS.items()}

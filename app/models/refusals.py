@@ -113,12 +113,12 @@ class Refusal:
 
     @property
     def out_of_range(self) -> bool:
-        """The server knows the field, and minds its value."""
+        """Whether the server knows the field, and minds its value."""
         return bool(_OUT_OF_RANGE.search(self._said))
 
     @property
     def too_large(self) -> bool:
-        """The prompt and the cap together are more than the context, or a minute's tokens."""
+        """Whether the prompt and the cap together exceed the context, or a minute's tokens."""
         return self.fault is Fault.OVERFLOW or bool(_TOO_LARGE.search(self._said))
 
     @property
@@ -137,7 +137,7 @@ class Refusal:
         return next(asked, None) if self.status in (400, 422) else None
 
     def objects_to(self, word: str) -> bool:
-        """For a field at any depth, which `param` would give with its path."""
+        """Whether it refuses a field at any depth, which `param` would give with its path."""
         return self.status in (400, 422) and self.mentions(word)
 
     def mentions(self, word: str) -> bool:

@@ -26,7 +26,7 @@ class Drop:
 
 @dataclass(frozen=True)
 class Advise:
-    """Only the caller may make the change."""
+    """A change that only the caller may make."""
 
     fix: str
 
@@ -36,7 +36,10 @@ Remedy = Add | Drop | Advise
 
 @dataclass(frozen=True)
 class Refused:
-    """A request is judged by what it was sent with, as other calls may have adapted since."""
+    """A refused request.
+
+    A request is judged by what it was sent with, as other calls may have adapted since.
+    """
 
     refusal: Refusal
     llm: LlmSpec
@@ -44,7 +47,7 @@ class Refused:
     dialect: Dialect
 
     def remedy(self) -> Remedy | None:
-        """For a request that is all ours."""
+        """What to do about the refusal of a request that is all ours."""
         if remedy := self.remedy_for_extras():
             return remedy
         unwanted = self._unwanted()
@@ -53,7 +56,7 @@ class Refused:
         return Drop(unwanted) if unwanted else None
 
     def remedy_for_extras(self) -> Remedy | None:
-        """For the fields that only some providers have, of which any request may teach."""
+        """What to do about a field that only some providers have. Any request may show that."""
         if self.refusal.fault is not Fault.SETTINGS:
             return None
         wanted = self.refusal.wanted

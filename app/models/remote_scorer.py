@@ -42,7 +42,7 @@ class ScorerClient:
         self._scrubber = Scrubber(LlmSpec(headers=spec.headers))
 
     async def score(self, row: Row, reply: str, answer: str | None) -> float:
-        """One attempt. Its `CallFailed` is `UNAVAILABLE` if trying again may help."""
+        """Asks for a score, once. Its `CallFailed` is `UNAVAILABLE` if trying again may help."""
         content = json.dumps({"row": row, "reply": reply, "answer": answer}).encode()
         headers = json_headers(self.spec.headers)
         request = httpx.Request("POST", self._url, headers=headers, content=content)

@@ -10,7 +10,7 @@ _INCOMPLETE = {"max_output_tokens": "length", "content_filter": "content_filter"
 
 
 def as_chat_reply(document: Any) -> Any:
-    """Anything but a response, such as an error, stays as it is."""
+    """Turns a response into a chat reply. Anything else, such as an error, stays as it is."""
     if not isinstance(document, dict) or not isinstance(document.get("output"), list):
         return document
     said = _items(document, "message")
@@ -39,7 +39,7 @@ class ChatChunks:
         self._calls = 0
 
     def of(self, event: Any) -> Iterator[bytes]:
-        """An error comes out in chat's shape too."""
+        """Turns one event into chat chunks. An error comes out in chat's shape too."""
         match event:
             case {"type": "response.created", "response": dict(response)}:
                 self._heading = _heading(response, "chat.completion.chunk")

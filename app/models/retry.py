@@ -21,7 +21,10 @@ async def with_retries(
     faults: Collection[Fault] = tuple(ATTEMPTS),
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
 ) -> T:
-    """Wait as long as the server asks, or else `backoff` seconds, doubling, with jitter."""
+    """Repeats an attempt that fails with one of the `faults`.
+
+    It waits as long as the server asks, or else `backoff` seconds, doubling, with jitter.
+    """
     times_seen: Counter[Fault] = Counter()
     while True:
         try:

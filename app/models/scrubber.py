@@ -50,7 +50,10 @@ class Scrubber:
         return text
 
     def quote(self, text: str) -> str:
-        """One short line. It is cut last, since half a secret would not be recognised."""
+        """`text` as a short line with no secret.
+
+        It is cut last, as half a secret would be missed.
+        """
         return " ".join(self.message(text).split())[:_QUOTE_CHARACTERS]
 
 
@@ -59,7 +62,10 @@ def storable(text: str) -> str:
 
 
 def _forms(secrets: list[str]) -> list[str]:
-    """Longest first. A server may echo `Bearer TOKEN` without its first word, and escaped."""
+    """The ways in which the secrets may be written, longest first.
+
+    A server may echo `Bearer TOKEN` without its first word, and escaped.
+    """
     values = {*secrets, *(secret.rpartition(" ")[2] for secret in secrets)}
     forms = {form for value in values if value for form in _spellings(value)}
     return sorted(forms, key=len, reverse=True)

@@ -33,7 +33,10 @@ def admit_webhook(spec: WebhookSpec, settings: Settings, *, any_host: bool) -> N
 
 
 async def post_message(spec: WebhookSpec, message_id: str, body: str) -> None:
-    """One attempt. Its `CallFailed` is `UNAVAILABLE` unless the receiver wants no more."""
+    """Posts a message, once.
+
+    Its `CallFailed` is `UNAVAILABLE` unless the receiver wants no more.
+    """
     url, now, headers = httpx.URL(spec.url.strip()), datetime.now(UTC), json_headers(spec.headers)
     headers["webhook-id"] = message_id
     headers["webhook-timestamp"] = str(int(now.timestamp()))

@@ -98,7 +98,10 @@ class ValidationPlan(Value):
 
     @property
     def race_rows(self) -> list[int]:
-        """The search's rows come last, and its last first, as it used those least."""
+        """The validation rows in the race's order.
+
+        The search's rows come last, and its last first, as it used those least.
+        """
         return self.unsearched_rows + self.search_rows[::-1]
 
 

@@ -61,7 +61,7 @@ class Spending:
         self._measure(call, (used + call.expected * -1).replace(calls=1))
 
     def wasted(self, call: Reservation, used: Spend, unknown: Spend) -> None:
-        """It left no reply. It may have cost an `unknown` amount more than it is known to."""
+        """Records a call that left no reply. It may have cost an `unknown` amount beyond `used`."""
         self._calls[SPLIT_OF[call.stage]] -= 1
         self.used += used
         self.lost += unknown.replace(calls=1)
@@ -132,14 +132,17 @@ class Spending:
 
     @property
     def counted(self) -> Spend:
-        """Against the caps, leaving out the worst case of the calls in flight."""
+        """What counts against the caps, leaving out the worst case of the calls in flight."""
         return self.used + self.lost + Spend(calls=self._calls.total())
 
     def _limits(self) -> dict[str, float]:
         return {name: limit for name, limit in self._budget if limit is not None}
 
     def _shares(self, spend: Spend) -> dict[str, float]:
-        """Tokens and cost are only estimated, so a part of the plan gets that part of a cap."""
+        """The part of each cap that goes to a part of the plan.
+
+        Tokens and cost are only estimated, so a part of the plan gets that part of a cap.
+        """
         part, whole = amounts_of(spend), amounts_of(self.estimate)
         shares = {n: most * part[n] / (whole[n] or 1) for n, most in self._limits().items()}
         return shares | {"max_calls": spend.calls}

@@ -26,7 +26,7 @@ _checked: Cache[None] = Cache(16, lambda _: 0)
 def embedder_for(
     db: Database, task: Task, plan: PoolPlan, dataset_id: str, *, serving: bool = False
 ) -> Embedder:
-    """For vectors that will be compared with the pool's, or stored beside the dataset's."""
+    """Gives the embedder whose vectors can be compared with the pool's, and with the dataset's."""
     revision = plan.embedding_revision
     embedder = Embedder(plan.embedding_model, revision, plan.embedding_prompt, serving=serving)
     if revision:

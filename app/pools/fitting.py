@@ -21,7 +21,7 @@ _one_at_a_time = threading.Lock()
 
 
 class Fitting(ExitStack):
-    """Its answers share one regression, which is made only if one of them is not stored."""
+    """Fits a pool's rankers. They share one regression, made only if one of them is not stored."""
 
     def __init__(self, db: Database, job_id: str, pool: Pool) -> None:
         super().__init__()

@@ -50,7 +50,7 @@ def embedding_of(task: Task, plan: PoolPlan, dataset_id: str) -> embeddings.Embe
 
 
 def load_rows(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> EmbeddedRows:
-    """Call it only once the dataset is embedded."""
+    """Loads a dataset with its embeddings, which must all be stored already."""
     vectors = embeddings.all_vectors(db, embedding_of(task, plan, dataset_id))
     return EmbeddedRows(datasets.all_rows(db, dataset_id), vectors)
 

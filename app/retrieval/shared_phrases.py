@@ -20,7 +20,7 @@ _TELLING = 1.5
 def shared_phrases(
     inputs: Sequence[Sequence[str]], answers: Sequence[str], has_labels: bool
 ) -> list[int]:
-    """Their hashes, ascending. Each of the `inputs` is the texts of one row."""
+    """The hashes of the shared phrases, ascending. Each of the `inputs` is one row's texts."""
     if len(inputs) < _FEWEST_ROWS:
         return []
     by_text = [[phrases(text) for text in texts] for texts in inputs]

@@ -39,7 +39,7 @@ def are_records(items: list[object]) -> bool:
 
 
 def _is_worded_row(item: object) -> bool:
-    """A row of a grid has only numbers or letters."""
+    """Whether it is a list with words in it. A row of a grid has only numbers or letters."""
     return isinstance(item, list) and any(_WORD.search(str(value)) for value in item)
 
 

@@ -16,7 +16,10 @@ def compiled(pattern: str) -> regex.Pattern[str]:
 
 
 def _any_of(whole_words: str, anywhere: str = "(?!)") -> str:
-    """`anywhere` is for endings, and for scripts in which a word has no borders."""
+    """A pattern for any of the words.
+
+    `anywhere` is for endings, and for scripts in which a word has no borders.
+    """
     either = "|".join(word.replace("_", " ") for word in whole_words.split())
     return f"(?:(?<!{_LETTER})(?:{either})(?!{_LETTER})|{anywhere})"
 

@@ -22,5 +22,5 @@ def working_in(reply: str, answer: str) -> str:
 
 
 def with_working(task: Task, rows: Mapping[int, Row], working: Mapping[int, str]) -> dict[int, Row]:
-    """A row that has none shows only its answer."""
+    """Adds its working to each row. A row that has none shows only its answer."""
     return {n: row | {str(task.rationale_field): working.get(n, "")} for n, row in rows.items()}

@@ -13,7 +13,10 @@ from casebook.schemas.values import Subset
 
 @dataclass(eq=False)
 class Arm:
-    """Every arm takes the validation rows in the same order, so a count says which it has seen."""
+    """A subset and its scores so far.
+
+    Every arm takes the validation rows in the same order, so a count says which it has seen.
+    """
 
     subset: Subset
     asked: int = 0

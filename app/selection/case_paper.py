@@ -218,5 +218,8 @@ class CasePaper(Search):
 
 
 def _viable(arm: Arm) -> bool:
-    """An arm whose every call failed has no reward, and pulling it again would replay that."""
+    """Whether the arm is worth pulling.
+
+    An arm whose every call failed has no reward, and pulling it again would replay that.
+    """
     return arm.usable and (arm.scored_on > 0 or not arm.scores)

@@ -64,7 +64,7 @@ class _Raw(NamedTuple):
 
 
 def _scale(deviation: Array) -> Array:
-    """Infinite for a feature that does not vary, which switches it off."""
+    """The divisor of a feature. It is infinite if the feature never varies, to switch it off."""
     return np.where(deviation > 1e-6, deviation, np.inf)
 
 

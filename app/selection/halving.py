@@ -100,7 +100,7 @@ class Halving(Search):
         return bracket_cost(arms, depth, self._rows) <= budget
 
     def _mean_so_far(self, arm: Arm) -> float:
-        """On this rung's rows only: an earlier bracket's winner has seen more."""
+        """The arm's mean on this rung's rows only: an earlier bracket's winner has seen more."""
         return Arm(arm.subset, scores=arm.scores[: self._depth]).mean
 
     @staticmethod
@@ -131,7 +131,7 @@ class Halving(Search):
         return {e: excess[e] / (calls[e] + EFFECT_SHRINKAGE) for e in excess}
 
     def belief(self) -> Belief:
-        """There is no linear model: only the best arms, and the others still in the running."""
+        """The best arms, and the others still in the running. There is no linear model."""
         top = self._best()
         others = [arm for arm in self._alive if arm.usable and arm not in top]
         challengers = [arm.subset for arm in others[: self.problem.search.challengers]]

@@ -220,7 +220,7 @@ class Race:
         return recipe.is_running and fits and not mostly_fails
 
     def _belief(self) -> Belief:
-        """Its means are what each recipe is worth: with its possible gain, less its length."""
+        """The posterior of what each recipe is worth: with its possible gain, less its length."""
         asked = self._asked()
         scores = np.full((len(asked), max(asked)), np.nan)
         awaited = np.zeros(scores.shape, bool)

@@ -45,7 +45,7 @@ class RaceModel:
         np.fill_diagonal(self._correlation, 1)
 
     def belief(self, scores: Array, awaited: NDArray[np.bool_]) -> Belief:
-        """Both are recipes by rows. A score is NaN where there is none."""
+        """Fits the posterior. Both arrays are recipes by rows, and a missing score is NaN."""
         seen = ~np.isnan(scores)
         noise = _variance(scores) * self._correlation
         precision, evidence = self._fit(noise, seen, np.nan_to_num(scores - self._prior[:, None]))
@@ -68,7 +68,7 @@ class RaceModel:
 
 
 def _variance(scores: Array) -> float:
-    """Of a recipe's scores about its own mean, pooled over them all."""
+    """The variance of a recipe's scores about its own mean, pooled over all recipes."""
     counts = (~np.isnan(scores)).sum(axis=1)
     centred = scores - (np.nansum(scores, axis=1) / np.maximum(counts, 1))[:, None]
     freedom = counts.sum() - np.count_nonzero(counts)

@@ -64,7 +64,10 @@ class Belief:
 
 
 class Strategy(Bandit[Subset], Protocol):
-    """One that stopped on its budget goes on when restored into a problem with a larger one."""
+    """A search for the best subsets.
+
+    One that stopped on its budget goes on when restored into a problem with a larger one.
+    """
 
     @property
     def round(self) -> int:

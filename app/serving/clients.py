@@ -40,7 +40,7 @@ class Client:
 
 
 class Clients:
-    """The most recently used ones. Belongs to one event loop."""
+    """Keeps the most recently used model clients. Belongs to one event loop."""
 
     def __init__(self, context: Context) -> None:
         self._settings = context.settings
@@ -71,5 +71,5 @@ class Clients:
             await self._close_oldest()
 
     async def _close_oldest(self) -> None:
-        """Calls in flight on it still finish."""
+        """Closes the least recently used client. Calls in flight on it still finish."""
         await self._kept.popitem(last=False)[1].model.aclose()

@@ -53,7 +53,10 @@ class Exchange:
 
     @classmethod
     def prepare(cls, context: Context, tenant: str, any_host: bool, request: ChatRequest) -> Self:
-        """Reads the database and may embed, so call it off the event loop."""
+        """Builds the model's request.
+
+        Reads the database and may embed, so call it off the event loop.
+        """
         job_id, recipe_id = aliases.resolve(context.db, tenant, request.model)
         served = prompts.load(context.db, tenant, job_id)
         target = target_of(context, served, None, any_host)

@@ -19,7 +19,10 @@ from casebook.schemas.values import Notice
 
 
 async def predict(client: Client, prompts: Sequence[Composed], samples: int) -> list[Prediction]:
-    """Raises CallFailed only if no input got a reply, so that none that was paid for is lost."""
+    """Gets an answer to each prompt.
+
+    Raises CallFailed only if no input got a reply, so that none that was paid for is lost.
+    """
     batch = _Batch(client, samples)
     predictions = await asyncio.gather(*map(batch.predict, prompts))
     if batch.failure and all(each.reply is None for each in predictions):

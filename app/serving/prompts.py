@@ -71,7 +71,10 @@ class Served:
         return Pool(self.job.spec.task, dict(chain.from_iterable(shown)))
 
     def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Composed]:
-        """Each fits `llm`'s context, if its size is known. None is rendered until it is read."""
+        """Composes a prompt for each input.
+
+        Each fits `llm`'s context, if its size is known. None is rendered until it is read.
+        """
         for number, row in enumerate(inputs):
             self._check(number, row)
         pool, queries = self.pool(recipe), map(Query, inputs)
@@ -98,7 +101,7 @@ class Served:
 
 
 def load(db: Database, tenant: str, job_id: str) -> Served:
-    """Raises NotFound, or Conflict if the job has no result yet."""
+    """Loads a job with its result. Raises NotFound, or Conflict if the job has no result yet."""
     if jobs.status_of(db, tenant, job_id) != "succeeded":
         return _load(db, tenant, job_id)
     return _succeeded.get(db, job_id, lambda: _load(db, tenant, job_id))

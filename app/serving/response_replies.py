@@ -20,7 +20,10 @@ _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"
 async def as_response(
     request: ResponsesRequest, pieces: AsyncGenerator[str]
 ) -> AsyncGenerator[str]:
-    """`pieces` are the chat reply. Nothing is sent before its first, so a failure has a status."""
+    """Turns a chat reply, in `pieces`, into a response.
+
+    Nothing is sent before its first piece, so a failure has a status.
+    """
     reply = _Response(request)
     async with aclosing(pieces):
         first = await anext(pieces, "")

@@ -52,7 +52,7 @@ def resolve(db: Database, tenant: str, name: str) -> tuple[str, str | None]:
 
 
 def of_jobs(db: Database, job_ids: Collection[str]) -> dict[str, list[str]]:
-    """The names of each."""
+    """Lists each job's aliases."""
     query = select(aliases.c.job_id, aliases.c.name).where(aliases.c.job_id.in_(job_ids))
     names: dict[str, list[str]] = {job_id: [] for job_id in job_ids}
     with db.reading() as connection:

@@ -34,7 +34,10 @@ class Cache(Generic[T]):
         _caches.append(self)
 
     def get(self, db: Database, owner: str, load: Callable[[], T], part: Hashable = None) -> T:
-        """`owner` is the id of the dataset or the job that the value goes with."""
+        """Gives the cached value, or loads it.
+
+        `owner` is the id of the dataset or the job that the value goes with.
+        """
         value: T = self._get((db, owner, part), load)
         return value
 
@@ -43,7 +46,7 @@ class Cache(Generic[T]):
             return {owner for its_db, owner, _ in self._held if its_db is db}
 
     def forget(self, owners: set[str]) -> float:
-        """Gives the bytes that they held."""
+        """Drops these owners' values, and gives the bytes that they held."""
         with self._changing:
             before = self._held.currsize
             for key in [key for key in self._held if key[1] in owners]:
@@ -52,7 +55,10 @@ class Cache(Generic[T]):
 
 
 def forget_deleted(db: Database) -> None:
-    """Every process calls it now and then, since any other may have taken the request."""
+    """Drops what is cached of deleted datasets and jobs.
+
+    Every process calls it now and then, since any other may have taken the request.
+    """
     if not (held := {owner for cache in _caches for owner in cache.owners(db)}):
         return
     stored = union_all(*(select(t.c.id).where(t.c.id.in_(held)) for t in (datasets, jobs)))

@@ -66,7 +66,7 @@ def add(
 
 @lru_cache(maxsize=1)
 def _insert(db: Database) -> Executable:
-    """Building it for every reply would cost as much as running it."""
+    """The statement that stores replies. Building it for each would cost as much as running it."""
     return db.upsert(calls).on_conflict_do_nothing().returning(calls.c.id)
 
 

@@ -34,13 +34,13 @@ def working(db: Database, job_id: str) -> dict[int, str]:
 
 
 def result(db: Database, job_id: str) -> Result | None:
-    """As stored: its subsets have no exemplars, and its holdout has every mistake."""
+    """Reads the result as stored: its subsets have no exemplars, and its holdout every mistake."""
     stored = _read(db, job_id, "result")
     return documents.read_result(stored) if stored else None
 
 
 def required_result(db: Database, job: Job) -> Result:
-    """Raises Conflict if the job has none yet."""
+    """Reads the result. Raises Conflict if the job has none yet."""
     if found := result(db, job.id):
         return found
     raise nothing_yet(job)

@@ -17,7 +17,10 @@ class Context:
 
     @classmethod
     def open(cls, settings: Settings, beside_others: bool = False) -> Self:
-        """Only with `beside_others` are our tables added to a database that holds others."""
+        """Opens the database, and migrates it.
+
+        Only with `beside_others` are our tables added to a database that holds others.
+        """
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         db = Database.from_settings(settings)
         check_is_ours(db, beside_others)

@@ -127,7 +127,7 @@ class Database:
 
     @contextmanager
     def writing_once(self) -> Iterator[Connection]:
-        """For a write of one statement, which needs no transaction around it."""
+        """Gives a connection for a write of one statement, which needs no transaction around it."""
         with self._one_writer, self.reading() as connection:
             yield connection
 

@@ -29,7 +29,7 @@ _rows: Cache[Packed] = Cache(512, lambda rows: rows.nbytes + 4 * len(rows))
 
 @dataclass(frozen=True)
 class NewDataset:
-    """Ready to store, so that no transaction waits on a parser."""
+    """A dataset that is ready to store, so that no transaction waits on a parser."""
 
     name: str
     rows: Packed
@@ -115,7 +115,7 @@ def all_rows(db: Database, dataset_id: str) -> Sequence[Row]:
 
 
 def _stored_rows(db: Database, dataset_id: str) -> Iterator[Row]:
-    """A block at a time, so that neither the memory nor a connection is held for long."""
+    """Reads a block at a time, so that neither the memory nor a connection is held for long."""
     query = select(row_blocks.c.rows).where(row_blocks.c.dataset_id == dataset_id)
     for number in count():
         with db.reading() as connection:

@@ -25,7 +25,7 @@ class Delivery:
 
 
 def add(db: Database, connection: Connection, job_id: str, status: Status, error: Any) -> None:
-    """Nothing, if the job has no webhook."""
+    """Stores a message about the job's new status, if the job has a webhook."""
     url = select(job_inputs.c.spec["webhook", "url"].as_string()).filter_by(job_id=job_id)
     if connection.scalar(url):
         told = {"job_id": job_id, "status": status, "error": error, "at": db.now}
@@ -65,7 +65,7 @@ def postpone(db: Database, delivery: Delivery, seconds: float) -> None:
 
 
 def remove(db: Database, delivery: Delivery, failure: Notice | None = None) -> None:
-    """A `failure` goes into the job's events."""
+    """Removes a message that is sent or given up. A `failure` goes into the job's events."""
     with db.writing() as connection:
         if connection.execute(delete(deliveries).filter_by(id=delivery.id)).rowcount and failure:
             events.add(db, connection, delivery.job_id, "warning", **failure.model_dump())

@@ -70,12 +70,12 @@ def add_block(db: Database, embedding: Embedding, block: int, vectors: Vectors) 
 
 
 def all_vectors(db: Database, embedding: Embedding) -> Vectors:
-    """By row number, with zeros for a skipped row. Call it only once every block is stored."""
+    """Reads the vectors by row number, with zeros for a skipped row. All blocks must be stored."""
     return _vectors.get(db, embedding.dataset_id, lambda: _read(db, embedding), embedding.recipe)
 
 
 def _read(db: Database, embedding: Embedding) -> Vectors:
-    """Read in one query, they would be held four times."""
+    """Reads the vectors a block at a time. In one query, they would be held four times."""
     sizes = select(blocks.c.dimensions, func.length(blocks.c.vectors)).where(_of(embedding))
     query = select(blocks.c.vectors).where(_of(embedding))
     with db.reading() as connection:

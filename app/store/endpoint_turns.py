@@ -7,7 +7,7 @@ from app.store.tables import endpoint_turns as turns
 
 
 def take(db: Database, endpoint: str, spacing: float) -> float:
-    """0 if the turn is ours. Otherwise the seconds until the next."""
+    """Takes the endpoint's turn and gives 0, or else gives the seconds until the next."""
     taken = {"next_at": db.now + spacing}
     statement = (
         db.upsert(turns)

@@ -18,13 +18,19 @@ _WAIT_FOR_READERS_MS = 500
 
 
 def note_deletion(db: Database, connection: Connection) -> None:
-    """Call it in the transaction that deletes. The count is in the file, to outlast a crash."""
+    """Counts a deletion that is still to be erased.
+
+    Call it in the transaction that deletes. The count is in the file, to outlast a crash.
+    """
     if db.is_sqlite:
         connection.exec_driver_sql(f"PRAGMA user_version = {_deletions(connection) + 1}")
 
 
 def erase_deleted(db: Database) -> None:
-    """Call it every few seconds. If a long read is in the way, a later call does the work."""
+    """Erases the text of the deletions that were noted.
+
+    Call it every few seconds. If a long read is in the way, a later call does the work.
+    """
     if not db.is_sqlite:
         return
     with db.reading() as connection:

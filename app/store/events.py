@@ -18,7 +18,7 @@ def add(db: Database, connection: Connection, job_id: str, kind: str, /, **data:
 
 @lru_cache(maxsize=1)
 def _insert(db: Database) -> Executable:
-    """Building it for every round would cost as much as running it."""
+    """The statement that stores events. Building it each round would cost as much as running it."""
     return insert(events).values(at=db.now)
 
 

@@ -234,7 +234,10 @@ def active_ids(db: Database) -> set[str]:
 
 
 def is_leased(db: Database, job_id: str) -> bool:
-    """A worker keeps a cancelled job until it has stored the replies in flight."""
+    """Whether a worker holds the job.
+
+    A worker keeps a cancelled job until it has stored the replies in flight.
+    """
     query = select(jobs.c.lease_until >= db.now).where(jobs.c.id == job_id)
     with db.reading() as connection:
         return bool(connection.scalar(query))
@@ -254,7 +257,10 @@ def inputs(db: Database, job_id: str) -> JobInputs:
 def page(
     db: Database, tenant: str, window: Window, status: Status | None = None, words: str = ""
 ) -> Page[Job]:
-    """Each of the `words` must be in the job's name, alias, id, status or dataset's name."""
+    """Lists a tenant's jobs.
+
+    Each of the `words` must be in the job's name, alias, id, status or dataset's name.
+    """
     query, stored = _SHOWN.where(jobs.c.tenant == tenant), tables.datasets
     if status:
         query = query.where(jobs.c.status == status)
@@ -304,7 +310,10 @@ def set_status(
 
 
 def stop(db: Database, job_id: str, old: Sequence[Status], new: Status, why: Notice | None) -> None:
-    """The epoch stays, so that the job's worker can still store the replies in flight."""
+    """Pauses or cancels a job.
+
+    The epoch stays, so that the job's worker can still store the replies in flight.
+    """
     with db.writing() as connection:
         set_status(db, connection, job_id, old, new, why)
 
@@ -329,7 +338,7 @@ def requeue(
 
 
 def remove(db: Database, job_id: str) -> None:
-    """Its worker, if it has one, stops at its next write."""
+    """Deletes a job. Its worker, if it has one, stops at its next write."""
     stored = tables.datasets
     used = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == job_id)
     inline = select(stored.c.id).where(stored.c.id.in_(used), stored.c.inline).order_by(stored.c.id)

@@ -93,7 +93,10 @@ class Lease:
         _require_running(connection.scalar(select(jobs.c.status).where(_HELD), self._held))
 
     def renew(self, seconds: float, seconds_left: float | None, activity: Activity) -> None:
-        """Raises NotRunning only after renewing, as the calls in flight still need the lease."""
+        """Extends the lease.
+
+        Raises NotRunning only after renewing, as the calls in flight still need the lease.
+        """
         shown = {"seconds_left": seconds_left, "activity": activity.model_dump()}
         renewal = _FENCE.values(lease_until=self._db.now + seconds, **shown)
         with self._db.writing_once() as connection:
@@ -117,7 +120,7 @@ class Lease:
         return False
 
     def settle(self, charge: Charge) -> None:
-        """For a call that left nothing to store."""
+        """Charges the job for a call that left nothing to store."""
         with self._db.writing_once() as connection:
             if not connection.execute(_SETTLE, self._held | _sums([charge])).rowcount:
                 raise LeaseLost
@@ -142,7 +145,10 @@ class Lease:
             return Spend(**connection.execute(query, self._held).mappings().one())
 
     def reserved(self) -> Spend:
-        """Its tokens are not told apart, so all are given as the prompts'."""
+        """What the job has reserved.
+
+        Its tokens are not told apart, so all count as the prompts'.
+        """
         query = select(jobs.c.reserved_tokens, jobs.c.reserved_cost).where(_HELD)
         with self._fenced() as connection:
             tokens, cost = connection.execute(query, self._held).one()
@@ -161,7 +167,10 @@ class Lease:
         progress: Progress,
         round_: dict[str, Any],
     ) -> None:
-        """Repeating it, after a commit whose answer was lost, adds no second event."""
+        """Stores a round.
+
+        Repeating it, after a commit whose answer was lost, adds no second event.
+        """
         values = {"round": progress.round, "progress": progress.model_dump()}
         with self._db.writing() as connection:
             if connection.execute(_NEXT_ROUND, self._held | values).rowcount:
@@ -217,7 +226,10 @@ class Lease:
             pass
 
     def end(self, status: Status, why: Notice | None = None, result: Result | None = None) -> None:
-        """A pause or cancel that came first stands."""
+        """Gives the job its new status, and frees the lease.
+
+        A pause or cancel that came first stands.
+        """
         with self._fenced(lease_until=None) as connection:
             ended = set_status(self._db, connection, self._job_id, ["running"], status, why)
             if ended and result:

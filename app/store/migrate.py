@@ -47,7 +47,10 @@ def check_is_ours(db: Database, beside_others: bool) -> None:
 
 
 def migrate(db: Database) -> None:
-    """Safe to run from several processes at once, and all or nothing."""
+    """Applies the missing revisions.
+
+    Safe to run from several processes at once, and all or nothing.
+    """
     config = Config()
     config.set_main_option("script_location", str(_REVISIONS).replace("%", "%%"))
     with _exclusive(db) as connection:

@@ -60,12 +60,12 @@ def _in_turn(db: Database, caps: Caps, without: str | None = None) -> Select[tup
 
 
 def _crashes() -> ColumnElement[int]:
-    """A lease that was never handed back means one more crash."""
+    """The job's count of crashes. A lease that was never handed back means one more."""
     return jobs.c.crashes + case((jobs.c.lease_until.is_(None), 0), else_=1)
 
 
 def startable(db: Database, caps: Caps, limit: int, not_of: Collection[str] = ()) -> list[str]:
-    """`not_of` are tenants to pass over."""
+    """Lists the jobs that may start, in turn. `not_of` are tenants to pass over."""
     query = _in_turn(db, caps).where(jobs.c.tenant.not_in(not_of))
     with db.reading() as connection:
         return list(connection.scalars(query.limit(limit)))

@@ -28,7 +28,10 @@ def check(
     more_jobs: int = 0,
     more_bytes: int = 0,
 ) -> None:
-    """In the transaction that adds them, so that requests at the same moment cannot all pass."""
+    """Refuses more jobs or bytes than the quota allows.
+
+    Call it in the transaction that adds them, so that requests at the same moment cannot all pass.
+    """
     lock(db, connection, tenant)
     active = select(func.count()).where(jobs.c.tenant == tenant, jobs.c.status.in_(ACTIVE))
     if more_jobs and connection.execute(active).scalar_one() + more_jobs > quota.active_jobs:

@@ -37,7 +37,10 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
 
 
 def _is_wanted(connection: Connection, job_id: str, fold: int) -> bool:
-    """Meanwhile the job cannot end, and so remove its folds, until this transaction has."""
+    """Whether the job still needs this fold's ranker.
+
+    The job cannot end, and so remove its folds, until this transaction has.
+    """
     query = select(jobs.c.status).where(jobs.c.id == job_id).with_for_update(read=True)
     status = connection.scalar(query)
     return status not in FINISHED or (fold == JOINED_POOL and status == "succeeded")

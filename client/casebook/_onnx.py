@@ -29,8 +29,9 @@ _POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
 def load_embedder(
     model: EmbeddingModel, source: str | os.PathLike[str] | None
 ) -> Callable[[str], Vectors]:
-    """The ONNX build. Many models have none, and then sentence-transformers runs the model itself,
-    if the program has it.
+    """Loads the model's ONNX build.
+
+    Many models have none. Then sentence-transformers runs the model itself, if the program has it.
     """
     try:
         return OnnxEmbedder(model, source)
@@ -50,7 +51,7 @@ def load_embedder(
 
 
 def _one_at_a_time(model: Any) -> Callable[[str], Vectors]:
-    """Its tokenizer takes only one thread."""
+    """Wraps the model in a lock, since its tokenizer takes only one thread."""
     lock = threading.Lock()
 
     def embed(text: str) -> Vectors:

@@ -62,7 +62,7 @@ class Prompter:
         return list(self._manifest.task.input_fields)
 
     def messages(self, input: Input) -> list[Message]:
-        """For a chat model."""
+        """The input's prompt, as messages for a chat model."""
         return self.prompt(input).messages
 
     def prompt(self, input: Input) -> ServedPrompt:
@@ -116,7 +116,7 @@ class Prompter:
         return vector
 
     def _try_out(self, path: str | os.PathLike[str], least_cosine: float) -> None:
-        """On one of the bundle's own rows, so that a fault shows now and not as worse prompts."""
+        """Tries one of the bundle's rows, so that a fault shows now and not as worse prompts."""
         if not len(self._pool.numbers):
             return
         number, model = int(self._pool.numbers[0]), self._manifest.embedding

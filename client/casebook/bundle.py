@@ -109,7 +109,10 @@ class Bundle:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
-        """Nothing in it is run or unpickled, and the zip's checksums show any damage."""
+        """Opens a bundle.
+
+        Nothing in it is run or unpickled, and the zip's checksums show any damage.
+        """
         with open(path, "rb") as file:  # noqa: PTH123
             try:
                 with zipfile.ZipFile(file) as archive:
@@ -136,7 +139,7 @@ def damaged(path: str | os.PathLike[str], error: Exception) -> Invalid:
 
 
 def _shown_fields(task: Task, row: Row) -> Row:
-    """A dataset's other columns, which may be private, are no part of any prompt."""
+    """The row with only the task's fields. Its other columns may be private."""
     paths = [
         fold(each) for each in (*task.input_fields, task.answer_field, task.rationale_field) if each
     ]

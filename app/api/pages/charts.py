@@ -17,7 +17,7 @@ class Axis:
 
     @classmethod
     def covering(cls, values: Iterable[float], least_span: float) -> Self:
-        """An axis that holds 0 and every value."""
+        """Makes an axis that holds 0 and every value."""
         low, *_, high = sorted([0, 0, *values])
         high = max(high, low + least_span)
         rough = (high - low) / _MOST_STEPS
@@ -40,7 +40,10 @@ class Curve:
 
     @classmethod
     def by_calls(cls, rounds: Sequence[dict[str, Any]], name: str, y: Axis | None) -> Self | None:
-        """None if no round has a value for `name`."""
+        """Plots a value of each round against the calls spent.
+
+        None if no round has a value for `name`.
+        """
         points = [(each["calls"], each[name]) for each in rounds if each[name] is not None]
         if not points:
             return None
@@ -49,7 +52,7 @@ class Curve:
 
     @classmethod
     def by_tokens(cls, recipes: Sequence[RankedRecipe]) -> Self:
-        """Their scores against their prompts' lengths."""
+        """Plots the recipes' scores against their prompts' lengths."""
         points = [(each.prompt_tokens or 0, each.score or 0) for each in recipes]
         return cls(Axis.covering((x for x, _ in points), least_span=_MOST_STEPS), SCORES, points)
 

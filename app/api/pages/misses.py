@@ -31,7 +31,7 @@ class Misses:
 
 
 def find_misses(db: Database, job: Job, result: Result, window: Window) -> Misses:
-    """From the holdout, or without one from the rows that the top subset was scored on."""
+    """Lists wrong answers: on the holdout, or without one on the top subset's validation rows."""
     task, holdout = job.spec.task, result.holdout
     part = slice(window.position(), window.position() + window.limit)
     if holdout:

@@ -12,7 +12,7 @@ from casebook.schemas.values import Row
 
 
 def chat_keys(task: Task, rows: Sequence[Row], inputs: Sequence[str]) -> list[str]:
-    """`inputs`, with one key for all the rows that were cut from one chat.
+    """Gives `inputs`, with one key for all the rows that were cut from one chat.
 
     A later row of a chat holds an earlier row's answer, so they belong in one split. An opening
     that several chats share, such as a greeting, joins none of them.

@@ -124,7 +124,7 @@ def _are_in(phrases: NDArray[np.int64], ordered: NDArray[np.int64]) -> NDArray[n
 
 
 def _shared_phrases(texts: Sequence[Words], most: int) -> NDArray[np.int64]:
-    """Those of a template, a signature or a passage that many texts have, in order."""
+    """Finds the phrases of a template, a signature or a passage that many texts have, in order."""
     step = len(texts) // _SAMPLE + 1
     # Chosen by content, since a file may repeat its templates in turn.
     sample = [words for words in texts if sum(words[:: len(words) // 16 + 1]) % step == 0]
@@ -150,7 +150,7 @@ def _without(shared: NDArray[np.int64], texts: Sequence[Words]) -> Iterator[Word
 
 
 def _affixed(numbers: dict[bytes, int]) -> Iterator[tuple[int, int]]:
-    """Texts that differ by an opening or an ending which sets many other texts apart too."""
+    """Finds texts that differ by an opening or an ending which sets many other texts apart too."""
     width, found = array("I").itemsize, defaultdict(list)
     for text, number in numbers.items():
         longest = min(_LONGEST_AFFIX, len(text) // width - _FEWEST_EQUAL_WORDS)

@@ -62,7 +62,10 @@ class Inspection:
 
 
 def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
-    """`name` is what the warnings call these rows, such as "dataset" or "holdout"."""
+    """Finds the rows that can be used, and warns of what is wrong with any.
+
+    `name` is what the warnings call these rows, such as "dataset" or "holdout".
+    """
     check_chats(task, rows, name)
     labels = set(task.labels)
 
@@ -110,13 +113,16 @@ def _unscorable(task: Task, rows: dict[str, Row]) -> set[str]:
 
 
 def input_key(task: Task, row: Row) -> str:
-    """A digest, so that long inputs are not held twice. Case and spacing do not count."""
+    """Digests a row's input, so that a long one is not held twice.
+
+    Case and spacing do not count.
+    """
     texts = list(map(fold, input_texts(task, row)))
     return blake2b("\n".join(texts).encode(), digest_size=12).hexdigest() if any(texts) else ""
 
 
 def input_texts(task: Task, row: Row) -> list[str]:
-    """One for each input field, or none if the row lacks any."""
+    """The text of each input field, or nothing if the row lacks any."""
     texts = []
     for wanted in task.input_fields:
         value = field_value(row, wanted)

@@ -64,7 +64,10 @@ def parse_json(file: IO[bytes], *row_lists: str) -> tuple[Any, dict[str, Packed]
 
 
 def _document(file: IO[bytes], may_hold_rows: bool) -> Any:
-    """Rows may be dense, since a large body of them is parsed where memory is bounded."""
+    """Parses a JSON body.
+
+    Rows may be dense, since a large body of them is parsed where memory is bounded.
+    """
     content = file.read()
     try:
         text = content.decode(json.detect_encoding(content), "surrogatepass")

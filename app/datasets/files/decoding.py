@@ -33,7 +33,10 @@ class Decoded(NamedTuple):
 
 
 def decode(content: bytes, encoding: str | None) -> Decoded:
-    """With no `encoding`, it is UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
+    """Turns a file's bytes into text.
+
+    With no `encoding`, it is UTF-8, UTF-16 with a byte-order mark, or Windows-1252.
+    """
     if encoding is not None:
         return _decoded_as(content, encoding)
     if content in _NO_TEXT:

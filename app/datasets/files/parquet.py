@@ -43,7 +43,7 @@ def _as_json(value: object) -> object:
 
 
 def _features_of(metadata: Mapping[bytes, bytes] | None) -> object:
-    """Hugging Face stores a label as a number, and its name in this description of the columns."""
+    """Reads Hugging Face's description of the columns, which names the labels' numbers."""
     try:
         return json.loads((metadata or {})[b"huggingface"])["info"]["features"]
     except (KeyError, TypeError, ValueError, RecursionError):

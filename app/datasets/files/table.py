@@ -116,7 +116,7 @@ def _overflows(header: Sequence[str], cells: list[str], strict: bool) -> bool:
 
 
 def _unnamed(header: Sequence[str], column: int) -> str:
-    """Only the first column can keep its empty name."""
+    """Names a column that has no name. Only the first column can keep its empty name."""
     name = f"column {column + 1}" if column else ""
     while name and name in header:
         name += "'"

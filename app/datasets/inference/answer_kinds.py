@@ -128,7 +128,7 @@ def _merged(answers: Tally) -> Tally:
 
 
 def infer_labels(answers: Tally, field: str) -> list[str]:
-    """The labels in an order of their own, so that the order of the rows does not matter."""
+    """Lists the labels, if the answers are labels, in an order that is not the rows' own."""
     counts = classes(answers) or _few_classes(answers, field)
     labels = sorted(counts, key=fold)
     if not 2 <= len(labels) <= limits.LABELS or max(map(len, labels)) > _LABEL_CHARACTERS:
@@ -142,7 +142,7 @@ def infer_labels(answers: Tally, field: str) -> list[str]:
 
 
 def _are_classes(numbers: Tally, field: str) -> bool:
-    """Numbers are quantities, unless they are named as classes, are few, or form a scale."""
+    """Whether numbers are classes: they are named as such, are few, or form a scale."""
     if names.is_class(field):
         return True
     if len(numbers) > _SCALE_POINTS:

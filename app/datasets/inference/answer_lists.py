@@ -127,7 +127,10 @@ def _lists_accepted(task: Task, spec: TaskSpec, rows: Sequence[Row]) -> bool:
 
 
 def _are_tags(task: Task, spec: TaskSpec, answers: Sequence[str]) -> bool:
-    """Labels that hold the commas themselves, or `[]`, say that each answer is one thing."""
+    """Whether each answer is a set of tags.
+
+    Labels that hold the commas themselves, or `[]`, say that each answer is one thing.
+    """
     if spec.labels is not None and all(len(split_tags(each)) == 1 for each in spec.labels):
         return bool(spec.labels) and _are_written_tags(answers, task.answer_field)
     is_other = mostly(answers, lambda answer: is_json(answer) or is_code(answer))

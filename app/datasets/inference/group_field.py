@@ -16,7 +16,10 @@ _MOST_IDS = 8
 
 
 def infer_group_field(task: Task, given: str | None, rows: Sequence[Row]) -> str | None:
-    """An empty `given` says that there is none. It is kept, so that the task can be copied."""
+    """Finds the field that groups the rows.
+
+    An empty `given` says that there is none. It is kept, so that the task can be copied.
+    """
     fields = field_names(rows)
     if given is not None:
         return given and given_field(fields, rows, given, "group_field")

@@ -17,7 +17,7 @@ _ODD_SHARE = 0.02
 
 
 def infer_reading(task: Task, rows: Sequence[Row]) -> Reading:
-    """The most forgiving one that does not cut the answers short, or take one for another."""
+    """Chooses the most forgiving reading that neither cuts answers short nor confuses them."""
     if task.metric == "remote" and mostly(rows, lambda row: _explains_code(gold(task, row))):
         return "whole"
     if task.metric not in ("exact", "token_f1") or task.labels or task.extract:

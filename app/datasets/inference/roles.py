@@ -132,7 +132,7 @@ def empty_field(field: str, param: str) -> Invalid:
 def _check_filled(
     chosen: Sequence[str], expected: Sequence[str], rows: Sequence[Row], param: str
 ) -> None:
-    """A column of notes must not stand in for one that was left empty."""
+    """Refuses an empty column, where a column of notes would otherwise stand in for it."""
     is_filled = any(_text(row, field).strip() for field in expected for row in rows)
     if expected and not is_filled and all(is_metadata(field, rows) for field in chosen):
         raise empty_field(expected[0], param)
@@ -205,7 +205,7 @@ def _candidates(
         return bool(classes(_values(rows, field)))
 
     def may_be_class(field: str) -> bool:
-        """An id that repeats may be the answer, as `intent_id` is, unless another field is."""
+        """Whether an id that repeats may be the answer, as `intent_id` is if no other field is."""
         if len(kept) < needed:
             return True
         if not needs_answer or names.named(kept, names.ANSWERS | names.LIKELY_ANSWERS):
@@ -298,7 +298,10 @@ def _inputs(fields: list[str], answer: str, rows: Sequence[Row]) -> list[str]:
 
 
 def _belong_together(fields: list[str], answer: str, rows: Sequence[Row]) -> bool:
-    """One main input and its context. Any other field may be the answer in another form."""
+    """Whether the fields are one main input and its context.
+
+    Any other field may be the answer in another form.
+    """
     if len(fields) == 1:
         return True
     main, context = names.named(fields, names.INPUTS), names.named(fields, names.CONTEXTS)

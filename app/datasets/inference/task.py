@@ -118,7 +118,7 @@ def _with_labels(task: Task, spec: TaskSpec, rows: Sequence[Row], worked: bool) 
 
 
 def _check_given_labels(task: Task, rows: Sequence[Row]) -> None:
-    """A few unlisted answers are only warned of, when the rows are inspected."""
+    """Refuses labels that leave out most rows' answers. A few unlisted ones get only a warning."""
     if task.labels and not mostly(rows, lambda row: gold(task, row) in task.labels):
         answers = dict.fromkeys(gold(task, row) for row in rows[:1000])
         unlisted = [answer for answer in answers if answer not in task.labels]

@@ -13,7 +13,10 @@ _SAID = ("content", "tool_calls", "parts")
 
 
 def is_chat(value: object) -> bool:
-    """Other records have roles too, such as the jobs in a CV, but say nothing."""
+    """Whether the value is a list of turns.
+
+    Other records have roles too, such as the jobs in a CV, but say nothing.
+    """
     return isinstance(value, list) and any(
         isinstance(turn, dict) and "role" in turn and any(key in turn for key in _SAID)
         for turn in value
@@ -21,13 +24,19 @@ def is_chat(value: object) -> bool:
 
 
 def holds_chats(field: str, rows: Sequence[Row]) -> bool:
-    """Plain text may stand among chats. But one cell of text that looks like a chat is text."""
+    """Whether the field holds chats.
+
+    Plain text may stand among chats. But one cell of text that looks like a chat is text.
+    """
     values = [field_value(row, field) for row in sample(rows)]
     return any(map(is_chat, values)) or mostly(values, lambda value: is_chat(parsed(value)))
 
 
 def check_chats(task: Task, rows: Sequence[Row], name: str) -> None:
-    """`name` is the request's field for these rows, such as "dataset" or "holdout"."""
+    """Checks the turns of the chats that the task reads.
+
+    `name` is the request's field for these rows, such as "dataset" or "holdout".
+    """
     for field in task.input_fields:
         whole = whole_chat(field, rows)
         if task.conversation or field != whole:
@@ -46,7 +55,10 @@ def check_field(field: str, rows: Sequence[Row], name: str) -> None:
 
 
 def whole_chat(field: str, rows: Sequence[Row]) -> str:
-    """`messages` for `messages.input.dialogue`. In `inputs.input`, the step is an object's key."""
+    """The chat that a path leads into: `messages` for `messages.input.dialogue`.
+
+    In `inputs.input`, the step is an object's key.
+    """
     start, dot, step = field.rpartition(".")
     if dot and step in CHAT_PARTS and holds_chats(start, rows):
         return whole_chat(start, rows)

@@ -72,7 +72,10 @@ def _traced(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> Layou
 
 
 def _unwrapped(spec: TaskSpec, inputs: list[str], answer: str, rows: Sequence[Row]) -> Layout:
-    """An object with one key, or with one and its working, only wraps the answer."""
+    """Finds the answer inside an object.
+
+    An object with one key, or with one and its working, only wraps the answer.
+    """
     outputs = paths_in(answer, rows)
     worked = [path for path in outputs if names.named([path[len(answer) :]], names.RATIONALES)]
     rest = [path for path in outputs if path not in worked] or outputs
@@ -83,7 +86,7 @@ def _unwrapped(spec: TaskSpec, inputs: list[str], answer: str, rows: Sequence[Ro
 
 
 def _fine_tuning(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> Layout | None:
-    """Chats that end in their answer. With a field that could be the answer, it is that."""
+    """Recognises chats that end in their answer, unless another field could be the answer."""
     alone = (field for field in fields[:_MOST_FIELDS] if names.stands_alone(field, fields))
     chat = next((field for field in alone if holds_chats(field, rows)), None)
     # A caller who names the whole chat as the input means another field to be the answer.
@@ -106,7 +109,10 @@ def _fine_tuning(spec: TaskSpec, fields: Sequence[str], rows: Sequence[Row]) -> 
 
 
 def _is_last_turn(path: str, chat: str, rows: Sequence[Row]) -> bool:
-    """Any earlier turn is part of the input, and so cannot be the answer."""
+    """Whether the path leads to the chat's last turn.
+
+    Any earlier turn is part of the input, and so cannot be the answer.
+    """
     if path.startswith((f"{chat}.answer", f"{chat}.-1.")):
         return True
     same = (field_value(row, path) == field_value(row, f"{chat}.answer") for row in rows)

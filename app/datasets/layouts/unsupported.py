@@ -18,7 +18,7 @@ _MOST_FIELDS = 100
 
 
 def check_one_split(fields: Sequence[str], rows: Sequence[Row]) -> None:
-    """Rows that were set aside as a test must not become exemplars unasked."""
+    """Refuses rows from several splits, so that test rows do not become exemplars unasked."""
     for field in names.named(fields, _SPLIT_FIELDS):
         values = dict.fromkeys(as_text(field_value(row, field)) for row in rows)
         if len(splits := names.named(values, names.SPLITS)) > 1:
@@ -51,7 +51,7 @@ def check_flat(fields: Sequence[str], rows: Sequence[Row]) -> None:
 
 
 def check_not_scores(answer: str, others: Sequence[str], rows: Sequence[Row]) -> None:
-    """A score for each option would be taken for JSON that the model is to write."""
+    """Refuses a score for each option, which would be taken for JSON that the model is to write."""
     is_named = names.has_word(answer, _SCORE_WORDS)
     options = names.named(others, frozenset({"options", "choices"}))
 

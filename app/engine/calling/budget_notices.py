@@ -9,7 +9,7 @@ OVER_ESTIMATE = "cost_over_estimate"
 
 
 def out_of_budget(spending: Spending, refused: Reservation, what: str) -> Notice:
-    """`what` is the work that the `refused` call was for."""
+    """Says which cap stopped the job. `what` is the work that the `refused` call was for."""
     cap = spending.cap_reached(refused)
     sentences = [f"`budget.{cap}` leaves too little to {what}."]
     if cap != "max_calls":

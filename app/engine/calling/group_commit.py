@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class GroupCommit(Generic[T]):
-    """Items are written in the order added, and none is held back to wait for others.
+    """Writes waiting items together, in the order added. None is held back to wait for others.
 
     `write` takes all of its items or none, and says which. If it does not take a group, each item
     is tried alone, so the outcomes never depend on how the items were grouped.
@@ -21,7 +21,7 @@ class GroupCommit(Generic[T]):
         self._writer: asyncio.Task[None] | None = None
 
     async def add(self, item: T) -> bool:
-        """Whether it was taken, once that is committed."""
+        """Writes the item, and says whether it was taken once that is committed."""
         outcome: asyncio.Future[bool] = asyncio.Future()
         # If the caller is cancelled, asyncio would log an error as never retrieved.
         outcome.add_done_callback(asyncio.Future.exception)

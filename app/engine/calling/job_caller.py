@@ -68,7 +68,10 @@ class JobPayer:
 
     @property
     def _price(self) -> Price:
-        """An unknown price adds nothing. The job then shows no cost, and has no cap on it."""
+        """The model's price, or zero if it is unknown.
+
+        The job then shows no cost, and has no cap on it.
+        """
         return self.llm.price or FREE
 
     async def _reserve(self, prompt: Prompt) -> int:
@@ -117,8 +120,9 @@ class JobPayer:
 
 
 class JobCaller(Caller[JobPayer]):
-    """A job must not stop for one bad prompt. So before it blames the endpoint for a failure, it
-    tests the endpoint with a plain prompt.
+    """Calls a model for a job, which must not stop for one bad prompt.
+
+    Before it blames the endpoint for a failure, it tests the endpoint with a plain prompt.
     """
 
     def __init__(

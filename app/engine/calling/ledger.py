@@ -72,7 +72,10 @@ class Ledger:
         self.spending = Spending(self._spec, self.allocation, used, reserved, stored_calls)
 
     async def reserve(self, call: Reservation) -> None:
-        """A call that does not fit waits, in order, for those in flight to free what they hold."""
+        """Counts a call and reserves its worst case.
+
+        A call that does not fit waits, in order, for those in flight to free what they hold.
+        """
         self.pace.starts()
         if not self._in_line and await self._take_room(call, self._reservations.add):
             return
@@ -84,13 +87,13 @@ class Ledger:
             self._in_line -= 1
 
     async def give_back(self, call: Reservation) -> None:
-        """For a call that was never sent, or was refused."""
+        """Frees the reservation of a call that was never sent, or was refused."""
         await self._settle(Charge(Spend(calls=-1), call.worst))
         self._count(call.stage, -1)
         self._free(call)
 
     async def write_off(self, call: Reservation, charge: Charge) -> None:
-        """For a call that may be billed, and left nothing to store."""
+        """Charges for a call that may be billed, and left nothing to store."""
         await self._settle(charge)
         unknown = (call.worst + charge.released * -1).replace(calls=0)
         self.spending.wasted(call, charge.used, unknown)
@@ -122,7 +125,7 @@ class Ledger:
         return any(warning.code == code for warning in self._warnings)
 
     async def warn(self, code: str, message: str) -> None:
-        """A job has at most one warning of each code."""
+        """Adds a warning to the job, unless it has one with this code."""
         if not self.has_warned(code):
             self._warnings.append(Notice(code=code, message=message))
             await self.write(self.lease.warn, list(self._warnings))

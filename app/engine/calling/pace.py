@@ -29,7 +29,10 @@ class Pace:
         self._calls_left -= calls
 
     def embedded(self, new: int, done: int, total: int) -> None:
-        """`done` counts the rows that were embedded before this slice too."""
+        """Notes that `new` rows were embedded.
+
+        `done` counts the rows that were embedded before this slice too.
+        """
         self._done += new
         self._rows = (done, total) if done < total else None
         if done == total:

@@ -14,13 +14,16 @@ _STANDARD_ERRORS = 3
 
 
 class PromptGrowth:
-    """Takes one prompt of each set of examples, since those of one set are alike in any case."""
+    """Compares the server's token counts with the lengths of the prompts.
+
+    Takes one prompt of each set of examples, since those of one set are alike in any case.
+    """
 
     def __init__(self) -> None:
         self._longest: dict[Hashable, tuple[int, int]] = {}
 
     def has_stopped(self, examples: Hashable, estimated: int, counted: int) -> bool:
-        """Add a prompt, with our estimate of its tokens and the server's count."""
+        """Adds a prompt's estimated and counted tokens, and says if the counts stopped growing."""
         if examples in self._longest or counted < _LEAST_CONTEXT:
             return False
         self._longest[examples] = estimated, counted

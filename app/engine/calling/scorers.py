@@ -31,7 +31,7 @@ Read = Callable[[str], Awaitable[Reading]]
 
 
 def failed(why: Notice, *, is_outage: bool = False) -> Reading:
-    """A failure that would be met again is a wrong answer. Only an outage leaves no score."""
+    """The reading of a failed call. It is a wrong answer, unless an outage leaves it no score."""
     return {"error": why, "score": None if is_outage else 0.0}
 
 
@@ -127,9 +127,10 @@ class RemoteScorer(MetricScorer):
         return voted.result._replace(score=graded.score, fault=graded.fault)
 
     async def _ask(self, voted: Voted) -> Reading:
-        """A failure is this reply's alone if the scorer can grade a pool row's own answer.
+        """Gets a reply's grade from the caller's scorer.
 
-        If it cannot, the job pauses with nothing stored, and so grades the reply when resumed.
+        A failure is this reply's alone if the scorer can grade a pool row's own answer. If it
+        cannot, the job pauses with nothing stored, and so grades the reply when resumed.
         """
         async with self._slots:
             try:

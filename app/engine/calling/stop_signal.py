@@ -29,7 +29,7 @@ class Stop(Halt):
 
 
 class StopSignal:
-    """Shared by a slice's tasks. The first reason to end it stands, unless that is a bare Halt."""
+    """Tells a slice's tasks to end. The first reason stands, unless that is a bare Halt."""
 
     def __init__(self) -> None:
         self.reason: Exception | None = None

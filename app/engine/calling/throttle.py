@@ -26,7 +26,10 @@ class Throttle:
 def throttles(
     llms: Mapping[Role, LlmSpec], signal: StopSignal, called: Collection[str]
 ) -> dict[Role, Throttle]:
-    """Roles on one named endpoint share a throttle, since the operator's limits are for a job."""
+    """Makes each role's throttle.
+
+    Roles on one named endpoint share a throttle, since the operator's limits are for a job.
+    """
     groups: dict[str | tuple[Role], list[Role]] = {}
     for role, llm in llms.items():
         groups.setdefault(llm.endpoint or (role,), []).append(role)

@@ -67,7 +67,7 @@ class Trials:
     def start(
         self, stage: Stage, asked: Composed, *, against: bool = False
     ) -> asyncio.Task[CallResult]:
-        """Calls go out in the order started. A trial that is under way is not started again.
+        """Starts a trial, unless it is under way. Calls go out in the order started.
 
         `against` says that the prompt is of the job that this one is compared with.
         """
@@ -92,7 +92,10 @@ class Trials:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     async def _run(self, key: CallKey, stage: Stage, role: Role, asked: Composed) -> CallResult:
-        """Never raises. A failure sends the stop signal, which whoever awaits this must check."""
+        """Runs a trial, and never raises.
+
+        A failure sends the stop signal, which whoever awaits this must check.
+        """
         try:
             return await self._answer_and_score(key, stage, role, asked)
         except OutOfBudget:
@@ -243,7 +246,10 @@ def _is_outage(failure: CallFailed) -> bool:
 
 
 async def _read_safely(read: Read, reply: Reply) -> Reading:
-    """The score is that of the reply as written. All that is stored comes from the masked one."""
+    """Reads a reply in which secrets were masked.
+
+    The score is that of the reply as written. All that is stored comes from the masked one.
+    """
     masked = await read(reply.text)
     if reply.unmasked is None or (score := (await read(reply.unmasked)).get("score")) is None:
         return masked

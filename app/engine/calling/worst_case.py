@@ -12,7 +12,7 @@ _BYTES_TO_A_TOKEN = 4
 
 
 class WorstCase:
-    """Of one model's calls. It grows if the server is seen to pass it."""
+    """The most that one model's calls can use. It grows if the server is seen to pass it."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
@@ -20,7 +20,10 @@ class WorstCase:
         self._written_past_cap = 0
 
     def output_cap(self, prompt: Prompt) -> int:
-        """Raises `CallFailed` for a prompt that the client would not send."""
+        """The cap that will be sent.
+
+        Raises `CallFailed` for a prompt that the client would not send.
+        """
         return self._model.output_cap(prompt)
 
     def of(self, prompt: Prompt, cap: int, price: Price) -> Spend:
@@ -30,14 +33,17 @@ class WorstCase:
         return Spend(calls=1, prompt_tokens=read, completion_tokens=written, cost=cost)
 
     def learn(self, prompt: Prompt, cap: int, outcome: Reply | CallFailed) -> None:
-        """A gateway may add a prompt of its own, and some servers do not cap thinking."""
+        """Raises the worst case to cover what a call used.
+
+        A gateway may add a prompt of its own, and some servers do not cap thinking.
+        """
         added = outcome.prompt_tokens - _most_tokens(prompt)
         self._added_to_prompt = max(self._added_to_prompt, added)
         self._written_past_cap = max(self._written_past_cap, outcome.completion_tokens - cap)
 
 
 def _most_tokens(prompt: Prompt) -> int:
-    """A token is at least a byte long."""
+    """The most tokens that a prompt can have, since a token is at least a byte long."""
     return (
         len(prompt.text.encode())
         + _TEMPLATE_TOKENS * len(prompt.messages)

@@ -55,7 +55,7 @@ def publish(app: Celery, job_id: str) -> bool:
 
 
 class Publisher:
-    """Publishes behind the request's back: the job is committed, whatever Redis does."""
+    """Publishes messages on a thread of its own: the job is committed, whatever Redis does."""
 
     def __init__(self, redis_url: str) -> None:
         self._app = celery_app(redis_url)

@@ -82,8 +82,10 @@ class Runner:
             self.stopping.wait(self.context.settings.sweep_seconds)
 
     def _await_database(self, error: Unavailable) -> None:
-        """Leases run out while it is down. Their holders get the time to renew them, and so to
-        store the replies that they have in hand, before the sweep gives their jobs away.
+        """Waits until the database is back.
+
+        Leases run out while it is down. Their holders get the time to renew them, and so to store
+        the replies that they have in hand, before the sweep gives their jobs away.
         """
         settings = self.context.settings
         while not self.stopping.is_set():

@@ -127,7 +127,10 @@ class Slice:
         return overtime and queue.is_in_the_way(db, job_caps(settings), self._claim.job_id)
 
     def _close(self, ending: Result | BaseException, quiet: float) -> None:
-        """`quiet` is the seconds for which the endpoint asked not to be called."""
+        """Ends the job or hands it back, as the slice's `ending` says.
+
+        `quiet` is the seconds for which the endpoint asked not to be called.
+        """
         backoff = self._context.settings.backoff_seconds
         match ending:
             case Result():

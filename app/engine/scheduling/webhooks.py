@@ -25,7 +25,7 @@ _AT_ONCE = 8
 
 
 class WebhookSender:
-    """Sends while it is entered. On leaving, it makes one attempt at whatever is due."""
+    """Sends webhooks while it is entered. On leaving, it makes one attempt at whatever is due."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -64,7 +64,10 @@ class WebhookSender:
             task.add_done_callback(self._sending.pop)
 
     async def _send(self, delivery: Delivery) -> None:
-        """If this fails halfway, the claim runs out and the message is sent again."""
+        """Posts one message, and stores the outcome.
+
+        If this fails halfway, the claim runs out and the message is sent again.
+        """
         db, named = self._context.db, {"job": delivery.job_id, "attempt": delivery.attempts}
         try:
             failure = await self._attempt(delivery)
@@ -99,7 +102,7 @@ class WebhookSender:
 
 
 def _body(delivery: Delivery, job: Job) -> str:
-    """The same on every attempt, whatever has become of the job since."""
+    """The message's JSON, which is the same on every attempt, whatever becomes of the job."""
     advice = job.advice if delivery.status == "succeeded" else None
     data = {
         "id": job.id,

@@ -20,7 +20,10 @@ _MANY_UNREAD = 0.1
 
 
 async def embed_datasets(run: AnyRun, task: Task, plan: PoolPlan, used: Collection[str]) -> None:
-    """Each block is stored as it is done, so a large pool can take many slices."""
+    """Embeds the rows of the `used` datasets.
+
+    Each block is stored as it is done, so a large pool can take many slices.
+    """
     db, ledger, signal = run.db, run.ledger, run.signal
     rows_of = {
         each: await asyncio.to_thread(_to_embed, db, task, plan, each) for each in sorted(used)

@@ -48,7 +48,7 @@ async def score_holdout(
     baselines: Mapping[Baseline, Rival],
     summarise: Callable[[HoldoutScores], str],
 ) -> Holdout | None:
-    """None if no row could be scored."""
+    """Scores the recipe and its baselines on the holdout. None if no row could be scored."""
     task, rows = run.spec.task, run.plan.holdout.rows
     asked, ours = [], []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)

@@ -43,7 +43,10 @@ class JobRun(Generic[SpecT, PlanT]):
     signal: StopSignal
 
     async def wait_for(self, started: Iterable[asyncio.Task[CallResult]]) -> list[CallResult]:
-        """Raises if the slice was halted meanwhile, since results may then be missing."""
+        """Waits for trials.
+
+        Raises if the slice was halted meanwhile, since results may then be missing.
+        """
         results = await asyncio.gather(*started)
         self.signal.check()
         return results

@@ -6,7 +6,7 @@ from casebook.schemas.llm import LOCAL
 
 
 def check_parts(spec: JobSpec) -> None:
-    """The scorer and the teacher each go with a setting of the task."""
+    """Refuses a scorer or a teacher that does not fit the task's settings."""
     if spec.task.metric == "remote" and not spec.scorer:
         message = 'The metric `remote` needs a `scorer`: {"url": "https://…"}.'
         raise Invalid("missing_field", message, "scorer")

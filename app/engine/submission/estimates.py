@@ -30,7 +30,10 @@ def sample_of(rows: Sequence[Row], numbers: Sequence[int]) -> list[Row]:
 
 @dataclass(frozen=True)
 class Estimator:
-    """Nothing is embedded yet, so exemplars at random stand in for retrieved ones."""
+    """Estimates a job's prompts and calls.
+
+    Nothing is embedded yet, so exemplars at random stand in for retrieved ones.
+    """
 
     task: Task
     rows: Sequence[Row]
@@ -45,7 +48,10 @@ class Estimator:
         subsets: Sequence[Sequence[int]] = (),
         wording: Wording = TASK_INSTRUCTION,
     ) -> list[Prompt]:
-        """One for each query. They show the `subsets` in turn, unless those are too short."""
+        """Builds a prompt for each query.
+
+        They show the `subsets` in turn, unless those are too short.
+        """
         rng, pool, prompts = np.random.default_rng(self.seed), self.pool, []
         shows_subsets = shots <= max(map(len, subsets), default=-1)
         for number, query in enumerate(self.queries):
@@ -71,7 +77,7 @@ class Estimator:
         return tokens + shots * self._working_tokens
 
     def call(self, llm: LlmSpec, prompt_tokens: float) -> Spend:
-        """Replies are taken to be as long as the rows' own answers."""
+        """Estimates one call. Replies are taken to be as long as the rows' own answers."""
         task = self.task
         replies = (
             as_text(field_value(row, task.rationale_field)) + answer_text(task, row)

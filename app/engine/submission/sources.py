@@ -19,7 +19,10 @@ class Source:
 
 
 def open_source(db: Database, tenant: str, name: str, given: str | Sequence[Row]) -> Source:
-    """Rows must have been checked, as those of a request's body are."""
+    """Opens a stored dataset, or inline rows.
+
+    Rows must have been checked, as those of a request's body are.
+    """
     if isinstance(given, str):
         return Source(name, given, datasets.all_rows(db, datasets.get(db, tenant, given, name).id))
     new = datasets.NewDataset(name, given if isinstance(given, Packed) else Packed.of(given))

@@ -113,7 +113,7 @@ def _items(turn: Body) -> Iterator[Body]:
 
 
 def _tool(tool: Any) -> Any:
-    """Here a function is strict unless it says otherwise, and in chat it is not."""
+    """A chat tool in the Responses API's shape, where a function is strict unless it says not."""
     match tool:
         case {"type": "function", "function": dict()}:
             return {"strict": False, **_flat(tool)}
@@ -121,7 +121,7 @@ def _tool(tool: Any) -> Any:
 
 
 def _flat(value: Any) -> Any:
-    """Chat puts all but the type under the type's name."""
+    """Lifts out the fields that chat puts under the type's name."""
     match value:
         case {"type": str(kind)} if isinstance(value.get(kind), dict):
             return {"type": kind, **value[kind]}

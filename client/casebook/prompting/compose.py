@@ -25,7 +25,7 @@ class Composed:
 
     @property
     def prompt(self) -> Prompt:
-        """Rendered on request, as a stage holds thousands of these."""
+        """Renders the prompt. It is done on request, as a stage holds thousands of these."""
         prompt = self.pool.renderer(self.rows, self.wording)(self.query.row)
         return prompt if self.is_fixed else replace(prompt, fixed=Opening())
 
@@ -40,7 +40,10 @@ class Composed:
 
 
 def compose(recipe: Recipe, pool: Pool, query: Query, llm: LlmSpec | None = None) -> Composed:
-    """If `llm` states its context, the least useful exemplars go until the prompt fits it."""
+    """Picks an input's exemplars, and gives its prompt.
+
+    If `llm` states its context, the least useful exemplars go until the prompt fits it.
+    """
     return Composer(pool, query, llm).compose(recipe)
 
 

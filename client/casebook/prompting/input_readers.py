@@ -44,7 +44,7 @@ class InputReader(Value):
 
     @abstractmethod
     def passages(self, task: Task, row: Row) -> list[Passage]:
-        """At least one."""
+        """The passages of the input that are embedded. There is at least one."""
 
 
 def embed_inputs(
@@ -117,7 +117,7 @@ class OwnText(InputReader):
 
     @cached_property
     def _shared_bytes(self) -> bytes:
-        """Not an array, which would make `==` on two readers raise."""
+        """The shared phrases as bytes. An array would make `==` on two readers raise."""
         return np.array(self.shared, np.uint32).tobytes()
 
 

@@ -88,7 +88,10 @@ def _follow(value: object, steps: list[str]) -> object:
 
 
 def _chat_part(turns: list[Turn], part: str) -> object:
-    """Parts go by role and not by position, so a chat may be served with or without its answer."""
+    """Finds a named part of a chat.
+
+    Parts go by role and not by position, so a chat may be served with or without its answer.
+    """
     asked = turns[:-1] if turns[-1]["role"] == "assistant" else turns
     if part == "input":
         return asked or _ABSENT

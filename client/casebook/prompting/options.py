@@ -28,7 +28,7 @@ class Options:
 
 
 def parse_options(field: str, value: object, labels: Sequence[str]) -> Options | None:
-    """From a list, an object, either of those written as text, or lettered text."""
+    """Reads options from a list, an object, either of those written as text, or lettered text."""
     if isinstance(value, str):
         value = literal(value.strip()) or _lettered(value)
     if isinstance(value, dict):
@@ -51,7 +51,7 @@ def _from_list(field: str, items: list[str], labels: Sequence[str]) -> Options:
 
 
 def column_options(columns: dict[str, object], labels: Sequence[str]) -> Options | None:
-    """From a column for each option, given by the last character of its name."""
+    """Reads options from a column each, given by the last character of its name."""
     options = parse_options("", columns, labels)
     keys = _positions(labels, len(columns))
     if options is None or keys in ([], sorted(columns)):

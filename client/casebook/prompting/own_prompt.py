@@ -32,7 +32,10 @@ def needs_only_inputs(task: Task, own: OwnPrompt) -> bool:
 
 
 def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
-    """Slots are filled in one pass, so a value that holds `{{…}}` stays text."""
+    """Fills the caller's own prompt from a row.
+
+    Slots are filled in one pass, so a value that holds `{{…}}` stays text.
+    """
     messages = [sent for each in own.messages for sent in _messages(task, each, row)]
     plain = render(task, [], row)
     literal = takewhile(lambda each: not _SLOT.search(each.content), own.messages)

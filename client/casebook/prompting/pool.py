@@ -20,9 +20,10 @@ Rows = Sequence[Row] | Mapping[int, Row]
 
 @dataclass(frozen=True)
 class Pool:
-    """Callers speak of row numbers. Strategies and rankers speak of positions in the pool.
+    """The rows that may be exemplars.
 
-    A fixed recipe needs only the task and its own rows.
+    Callers speak of row numbers. Strategies and rankers speak of positions in the pool. A fixed
+    recipe needs only the task and its own rows.
     """
 
     task: Task
@@ -50,16 +51,19 @@ class Pool:
         return [self.rows[number] for number in subset]
 
     def cosines(self, query: Vectors) -> Vectors:
-        """By position."""
+        """Each row's cosine with the query, by position."""
         return (self.vectors @ query)[self.numbers]
 
     def without(self, rows: Collection[int]) -> Self:
-        """It has no ranker, since ours was fitted on those rows too."""
+        """The pool without these rows. It has no ranker, since ours was fitted on them too."""
         return replace(self, numbers=self.numbers[~np.isin(self.numbers, list(rows))], ranker=None)
 
     @cached_property
     def renderer(self) -> Callable[[Subset, Wording], Callable[[Row], Prompt]]:
-        """By subset and wording. Many inputs get the same few, whose text is then made once."""
+        """Gives the renderer for a subset and a wording.
+
+        Many inputs share a few, so they are cached.
+        """
         task, rows = self.task, self.rows
 
         @lru_cache(8)

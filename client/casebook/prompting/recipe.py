@@ -22,7 +22,7 @@ class Recipe:
 
     @classmethod
     def from_spec(cls, spec: RecipeSpec, wordings: Iterable[Wording]) -> Self:
-        """`wordings` are the job's, beside the task's instruction."""
+        """Reads a recipe from its JSON. `wordings` are the job's, beside the task's instruction."""
         wording = {each.name: each for each in (TASK_INSTRUCTION, *wordings)}[spec.wording]
         picker = NoExamples if isinstance(wording, OwnMessages) else PICKERS[spec.generator]
         return cls(picker.of(spec.shots, spec.subsets), wording, spec.order)

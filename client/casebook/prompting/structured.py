@@ -10,7 +10,10 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def parse_json(text: str) -> object:
-    """None if the text is not JSON, or if it spells what a row may not hold, such as NUL."""
+    """Parses JSON text.
+
+    None if the text is not JSON, or if it spells what a row may not hold, such as NUL.
+    """
     try:
         value = json.loads(text, strict=False)
     except (ValueError, RecursionError):

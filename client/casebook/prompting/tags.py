@@ -30,7 +30,7 @@ def split_tags(text: str, known: Sequence[str] = ()) -> list[str]:
 
 
 def join_tags(tags: Sequence[str]) -> str:
-    """With commas, or as JSON where commas would not read back."""
+    """Joins the tags with commas, or as JSON where commas would not read back."""
     joined = ", ".join(tags)
     reads_back = tags and split_tags(joined) == list(tags)
     return joined if reads_back else json.dumps(tags, ensure_ascii=False)

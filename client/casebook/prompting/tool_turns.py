@@ -25,7 +25,10 @@ def has_user_after_tool(turns: Sequence[Turn]) -> bool:
 
 
 def with_assistant_after_tools(turns: Sequence[Turn]) -> list[Turn]:
-    """Only for servers that insist, as a model may learn to say this after every result."""
+    """Puts an assistant's turn between a tool's and a user's.
+
+    Only for servers that insist, as a model may learn to say this after every result.
+    """
     spaced = list(turns[:1])
     for pair in pairwise(turns):
         if _is_user_after_tool(pair):
@@ -35,7 +38,10 @@ def with_assistant_after_tools(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def with_thinking(turns: Sequence[Turn]) -> list[Turn]:
-    """Some servers take an empty string for none, so the placeholder is a space."""
+    """Gives every assistant's turn some thinking.
+
+    Some servers take an empty string for none, so the placeholder is a space.
+    """
     return [
         {**turn, THINKING: turn.get(THINKING) or " "} if turn["role"] == "assistant" else turn
         for turn in turns
@@ -55,7 +61,10 @@ def without_signatures(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def without_tools(turns: Sequence[Turn]) -> list[dict[str, str]]:
-    """A call is its arguments, and a result is a part of the user's next turn."""
+    """Writes tool turns as plain ones.
+
+    A call is its arguments, and a result is a part of the user's next turn.
+    """
     plain: list[dict[str, str]] = []
     follows_tool = False
     for turn in turns:

@@ -30,7 +30,7 @@ _SAME_SYSTEM = "[The same as in the example before.]"
 
 
 def conversation_of(task: Task, row: Row) -> list[Turn]:
-    """Without a system turn that only repeats the instruction."""
+    """The row's turns, without a system turn that only repeats the instruction."""
     value = field_value(row, task.input_fields[0])
     if value is None:
         input_values(task, row)  # refuses a missing field
@@ -47,7 +47,10 @@ def check_conversations(task: Task, inputs: Sequence[Row]) -> None:
 
 
 def example_conversations(task: Task, exemplars: Sequence[Row]) -> Iterator[list[Turn]]:
-    """A long system turn that several have in a row is spelt out only once."""
+    """Gives each exemplar's turns.
+
+    A long system turn that several have in a row is spelt out only once.
+    """
     before = ""
     for row in exemplars:
         turns = conversation_of(task, row)
@@ -59,7 +62,10 @@ def example_conversations(task: Task, exemplars: Sequence[Row]) -> Iterator[list
 
 
 def example_messages(turns: list[Turn], number: int) -> list[Message]:
-    """Many servers take one system message, at the top, so an example's is in its first turn."""
+    """Writes an example's turns as messages.
+
+    Many servers take one system message, at the top, so an example's is in its first turn.
+    """
     messages = _messages(turns, number, opens_with_user=True)
     if system := _system_text(turns):
         quoted = transcript([{"role": "system", "content": system}])
@@ -73,7 +79,10 @@ def example_messages(turns: list[Turn], number: int) -> list[Message]:
 def with_conversation(
     instruction: str, examples: Sequence[Message], turns: list[Turn]
 ) -> tuple[Message, ...]:
-    """The real conversation bears no mark, so that its text reaches the model unchanged."""
+    """Joins the instruction, the examples and the real conversation.
+
+    The real conversation bears no mark, so that its text reaches the model unchanged.
+    """
     parts = [instruction, ABOUT_EXAMPLES if examples else "", _system_text(turns)]
     system = "\n\n".join(filter(None, parts))
     opening = [Message(role="system", content=system)] if system else []
@@ -97,7 +106,7 @@ def _spoken(turns: list[Turn]) -> list[Turn]:
 
 
 def _messages(turns: list[Turn], number: int, opens_with_user: bool) -> list[Message]:
-    """`number` is the example's, or 0 for the real conversation."""
+    """Writes turns as messages. `number` is the example's, or 0 for the real conversation."""
     # Rows of a dataset often use the same ids, which one request may not.
     messages = _paired(_spoken(turns), _ids("ex", number), is_real=not number)
     # A provider would go on with a closing assistant turn, or refuse it.
@@ -109,12 +118,15 @@ def _messages(turns: list[Turn], number: int, opens_with_user: bool) -> list[Mes
 
 
 def _ids(prefix: str, number: int) -> Iterator[str]:
-    """Mistral takes nine letters and digits, and nothing else."""
+    """Makes ids for tool calls. Mistral takes nine letters and digits, and nothing else."""
     return (f"{prefix}{number:02}{call:05}" for call in count(1))
 
 
 def _paired(turns: list[Turn], ids: Iterator[str], is_real: bool) -> list[Message]:
-    """Providers refuse a call that no tool turn follows, and a tool turn that follows no call."""
+    """Matches each tool call with its result.
+
+    Providers refuse a call that no tool turn follows, and a tool turn that follows no call.
+    """
     messages: list[Message] = []
     waiting: list[tuple[object, str]] = []  # each call's id as it was given, and as it is sent
     for turn in turns:
@@ -133,7 +145,10 @@ def _paired(turns: list[Turn], ids: Iterator[str], is_real: bool) -> list[Messag
 
 
 def _plain(turn: Turn) -> Message:
-    """Strict servers refuse a log's other keys, such as `weight` or `timestamp`."""
+    """Keeps only a turn's role, text and name.
+
+    Strict servers refuse a log's other keys, such as `weight` or `timestamp`.
+    """
     if turn["role"] not in ("user", "assistant"):
         return Message(role="user", content=transcript([turn]))
     message = Message(role=turn["role"], content=text_of(turn.get("content")))

@@ -34,7 +34,10 @@ def kernel(embedding_cosines: Floats, word_cosines: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Ranker:
-    """Each method takes the input's text, and its embedding's cosine with every pool row."""
+    """Scores a pool's rows for an input.
+
+    Each method takes the input's text, and its embedding's cosine with every pool row.
+    """
 
     inputs: TermIndex
     answers: TermIndex
@@ -54,7 +57,10 @@ class Ranker:
         return _hybrid(cosines, self._words(text, len(cosines)))
 
     def learned(self, text: str, cosines: Floats) -> Floats:
-        """Rows whose answer is like the guess come first, and among them those like the input."""
+        """Scores the rows by the guessed answer.
+
+        Rows whose answer is like the guess come first, and among them those like the input.
+        """
         words = self._words(text, len(cosines))
         likeness = _hybrid(cosines, words)
         if not self.has_signal:
@@ -114,7 +120,10 @@ class Ranker:
 
 
 def _hybrid(cosines: Floats, words: Floats) -> Floats:
-    """Without the root, one shared rare word would outweigh any likeness of meaning."""
+    """Adds the likeness of meaning to that of words.
+
+    Without the root, one shared rare word would outweigh any likeness of meaning.
+    """
     return _standardised(cosines) + _standardised(np.sqrt(words))
 
 

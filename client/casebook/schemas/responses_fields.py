@@ -33,7 +33,7 @@ def as_chat_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _nested(value: Any, kind: str) -> Any:
-    """Chat puts all but the type under the type's name."""
+    """Puts all but the type under the type's name, as chat does."""
     if not isinstance(value, dict) or value.get("type") != kind or kind in value:
         return value
     inside = {name: each for name, each in value.items() if name != "type" and each is not None}

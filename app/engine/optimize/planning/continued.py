@@ -48,7 +48,10 @@ _STARTS_AGAIN = Notice(
 def plan_continued(
     by: Submitter, request: OptimizeRequest, parent_id: str
 ) -> Draft[OptimizeSpec, OptimizePlan]:
-    """What the request leaves out is the parent's. The budget is for the new job's own calls."""
+    """Plans a job that continues another.
+
+    What the request leaves out is the parent's. The budget is for the new job's own calls.
+    """
     db, (before, plan) = by.context.db, _open_parent(by, request, parent_id)
     sources = {
         "dataset": by.source("dataset", plan.pool.dataset),
@@ -92,7 +95,7 @@ def plan_continued(
 def _open_parent(
     by: Submitter, request: OptimizeRequest, parent_id: str
 ) -> tuple[OptimizeSpec, OptimizePlan]:
-    """Its spec has its secrets."""
+    """Gives the spec, with its secrets, and the plan of the job that is continued."""
     parent = by.finished_job(parent_id, "continue_from")
     inputs = jobs.inputs(by.context.db, parent.id)
     if not (isinstance(parent.spec, OptimizeSpec) and isinstance(inputs.plan, OptimizePlan)):

@@ -123,7 +123,7 @@ class Divider:
         )
 
     def pool(self, validation: list[int]) -> set[int]:
-        """With the groups of any `validation` rows that are to be cross-fitted."""
+        """The pool's rows, with the groups of any `validation` rows that are to be cross-fitted."""
         groups = self._rows["dataset"].groups
         kept = {groups[row] for row in validation}
         return {*self._splitter.pool(), *(row for row in self.servable() if groups[row] in kept)}

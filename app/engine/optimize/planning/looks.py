@@ -6,7 +6,7 @@ from app.store.database import Database
 
 
 def looks_so_far(db: Database, parent_id: str, parent: Plan) -> int:
-    """Counts the job's whole family: those that it continues, and all that continue those."""
+    """Counts the holdout's uses, by the jobs that it continues and all that continue those."""
     continuations = jobs.continuations(db, parent.pool.dataset)
     first_of: dict[str, str] = {}
     for each in continuations:  # oldest first, so a parent comes before its children

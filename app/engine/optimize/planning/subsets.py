@@ -10,7 +10,7 @@ from casebook.schemas.values import Row
 
 
 def settle_shots(search: SearchSpec) -> SearchSpec:
-    """Candidates say how many shots there are, unless the caller does."""
+    """Takes the count of shots from the candidates, unless the caller gave one."""
     if not search.candidates or isinstance(search.shots, list):
         return search
     lengths = {len(subset) for subset in search.candidates}

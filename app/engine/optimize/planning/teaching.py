@@ -16,7 +16,10 @@ _FEW_OPTIONS = 10
 
 
 def task_of(spec: TaskSpec, rows: Sequence[Row]) -> Task:
-    """Generated working gets a field of its own, or replaces the working that the rows have."""
+    """Infers the task.
+
+    Generated working gets a field of its own, or replaces the working that the rows have.
+    """
     if not spec.rationales:
         return infer_task(spec, rows)
 

@@ -67,7 +67,10 @@ async def check_target(run: OptimizeRun) -> None:
 
 
 class EarlyBaselines:
-    """Baselines depend on no result, so they can use the slots that a stage's last pulls free."""
+    """Starts the holdout's baselines before the race has ended.
+
+    Baselines depend on no result, so they can use the slots that a stage's last pulls free.
+    """
 
     def __init__(self, run: OptimizeRun, data: JobData) -> None:
         self._run = run

@@ -44,12 +44,15 @@ class JobData:
 
     @property
     def concurrency(self) -> int:
-        """In trials. A trial is several calls when replies are voted over."""
+        """How many trials run at once. A trial is several calls when replies are voted over."""
         return -(-self.spec.llm.concurrency // self.spec.task.samples)
 
     @cached_property
     def _weights(self) -> dict[int, float]:
-        """By validation row. Each part is weighed alone, since a recipe may meet only one."""
+        """Each validation row's weight.
+
+        Each part is weighed alone, as a recipe may meet only one.
+        """
         task, plan, weights = self.spec.task, self.plan.validation, dict[int, float]()
         for rows in (plan.search_rows, plan.unsearched_rows):
             expected = [gold(task, self.validation.rows[row]) for row in rows]

@@ -28,7 +28,7 @@ def result_of(
     holdout: Holdout | None = None,
     suspect_rows: Sequence[int] = (),
 ) -> Result:
-    """The first of the `recipes` is served."""
+    """Builds a job's result. The first of the `recipes` is served."""
     return Result(
         subsets=searched.subsets,
         effects=searched.effects,

@@ -20,7 +20,10 @@ class Fitted:
 
 
 class BackgroundFit:
-    """If the slice ends first, the thread goes on, and stores its rankers for the next."""
+    """Fits a job's rankers in a thread.
+
+    If the slice ends first, the thread goes on, and stores its rankers for the next.
+    """
 
     def __init__(self, run: OptimizeRun, data: JobData) -> None:
         self._run, self._data = run, data

@@ -84,7 +84,10 @@ class RecipeRace:
         return self._ranking()
 
     async def start(self, pull: Pull[str]) -> Started:
-        """A searched subset gets no trial on a row that it shows, or whose relative it shows."""
+        """Starts a pull's trials.
+
+        A searched subset gets no trial on a row that it shows, or whose relative it shows.
+        """
         fitted, run, started = await self._fit.fitted(), self._run, Started()
         for row in (self._rows[at] for at in pull.rows):
             query = fitted.data.validation.query(row)

@@ -79,7 +79,7 @@ class SubsetSearch:
         return searched, self._strategy.stop_reason or "budget"
 
     async def start(self, pull: Pull[Subset]) -> Started:
-        """A subset that is too long to be served gets no trials."""
+        """Starts a pull's trials. A subset that is too long to be served gets no trials."""
         data, recipe = self._data, Recipe.fixed(self._pool.row_numbers(pull.arm))
         if self._most_tokens and data.mean_tokens([recipe])[0] > self._most_tokens:
             return []
