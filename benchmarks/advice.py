@@ -79,8 +79,10 @@ def simulate(world: World, rows: int, jobs: int, seed: int = 0) -> dict[str, flo
         holdout = judge_holdout(RowScores(ours), baselines, HeldOutRows(answers, average=average))
         gain, score = holdout.baselines["random"].interval, holdout.selected.interval
         counts[holdout.advice.outcome] += 1
-        counts["gain"] += gain[0] <= true_gain <= gain[1]
-        counts["score"] += score[0] <= true_score <= score[1]
+        if gain[0] <= true_gain <= gain[1]:
+            counts["gain"] += 1
+        if score[0] <= true_score <= score[1]:
+            counts["score"] += 1
     return {name: counts[name] / jobs for name in (*OUTCOMES, "gain", "score")}
 
 

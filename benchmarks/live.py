@@ -66,7 +66,7 @@ class Bench(ExitStack):
         if args.again or not key.path(args.data).exists():
             return False
         run = Run.read(key.path(args.data))
-        wanted = live_jobs.entrants(run, args.top, args.entrants)
+        wanted = live_jobs.recipes_to_score(run, args.top, args.recipes)
         return len(run.scores) >= len(task.test) and run.entrants.keys() >= set(wanted)
 
     def _runs(self, task: LiveTask, key: Key) -> Iterator[Run]:
@@ -81,7 +81,7 @@ class Bench(ExitStack):
             search = args.search | {"seed": key.seed}
             settings = {"budget": {"max_calls": args.calls}, "search": search}
             settings |= {} if args.holdout is None else {"holdout": args.holdout}
-        options = {"top": args.top, "named": args.entrants, "stop_early": args.stop_early}
+        options = {"top": args.top, "named": args.recipes, "stop_early": args.stop_early}
         return live_jobs.run_job(self._api, self._llm, task, key, settings, **options)
 
 
@@ -98,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.set_defaults(seeds=[0], top=0, entrants=[], stop_early=False)
+    parser.set_defaults(seeds=[0], top=0, recipes=[], stop_early=False)
     commands = parser.add_subparsers(dest="command", required=True)
     knn = commands.add_parser("knn", help="the yardstick: five nearest of all the job's rows")
     run = commands.add_parser("run", help="a job with default settings")
@@ -131,9 +131,9 @@ def _parser() -> argparse.ArgumentParser:
         nargs="?",
         default=0,
         const=sys.maxsize,
-        help="also score the race's best so many entrants, or all",
+        help="also score the race's best so many recipes, or all",
     )
-    run.add_argument("--entrants", nargs="+", default=[], help="and these, by id or generator")
+    run.add_argument("--recipes", nargs="+", default=[], help="and these, by id or generator")
     dspy.add_argument("--methods", nargs="+", choices=DSPY_METHODS, default=DSPY_METHODS)
     report.add_argument("--plot", type=Path)
     return parser

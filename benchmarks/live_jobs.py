@@ -34,7 +34,7 @@ def run_job(
     named: Sequence[str] = (),
     stop_early: bool = False,
 ) -> Iterator[Run]:
-    """The run, and then again with each further entrant: the `top` few, and those `named`.
+    """The run, and then again with each further recipe: the `top` few, and those `named`.
 
     `stop_early` cancels the job once it has chosen its recipe, which its holdout cannot change.
     """
@@ -52,13 +52,13 @@ def run_job(
     details = {"settings": settings, "job": job, "result": result}
     run = Run(key, _scores(api, path, task), job["usage"]["calls"], details=details)
     yield run
-    for recipe in entrants(run, top, named):
+    for recipe in recipes_to_score(run, top, named):
         scores = _scores(api, path, task, recipe=recipe)
         run = replace(run, entrants=run.entrants | {recipe: scores})
         yield run
 
 
-def entrants(run: Run, top: int, named: Sequence[str]) -> list[str]:
+def recipes_to_score(run: Run, top: int, named: Sequence[str]) -> list[str]:
     recipes = run.details.get("result", {}).get("recipes") or []
     return [
         recipe["id"]

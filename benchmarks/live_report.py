@@ -102,7 +102,7 @@ def _sections(methods: dict[str, list[Run]]) -> Iterator[tuple[str, list[str], l
         for name in jobs
         if (raced := [run for run in methods[name] if run.entrants])
     ]
-    yield "Lead over the best scored entrant, in hindsight", header, lines
+    yield "Lead over the best scored recipe, in hindsight", header, lines
 
 
 def _standing(scores: Scores) -> tuple[int, float]:

@@ -31,7 +31,7 @@ class Run:
     calls: int
     """What choosing the prompt would be billed. A reply that came from the disk counts."""
     entrants: dict[str, list[float]] = field(default_factory=dict)
-    """The same scores for other recipes of the job, by id."""
+    """The same scores for other recipes of the job, by id. The name is a key in stored runs."""
     details: dict = field(default_factory=dict)
 
     def save(self, data: Path) -> None:

@@ -34,13 +34,14 @@ def measure_number(data: Path, show_misses: bool) -> None:
     agreed = unmarked_agreed = 0
     for row in rows:
         answer = extract_answer(GSM8K, row["reply"], row)
-        agrees = score(GSM8K, answer, row) == row["is_correct"]
-        agreed += agrees
-        if show_misses and not agrees:
+        if score(GSM8K, answer, row) == row["is_correct"]:
+            agreed += 1
+        elif show_misses:
             print(f"read {answer!r}, gold {row['gold']!r}: {row['reply'][-200:]!r}")
         working = row["reply"].rsplit("\nA:", 1)[0]
         unmarked = extract_answer(GSM8K, working, row)
-        unmarked_agreed += score(GSM8K, unmarked, row) == row["is_correct"]
+        if score(GSM8K, unmarked, row) == row["is_correct"]:
+            unmarked_agreed += 1
     print(f"number agrees with is_correct: {agreed} of {len(rows)}")
     print(f"  with each reply's answer line removed: {unmarked_agreed} of {len(rows)}")
 
@@ -57,9 +58,10 @@ def measure_choice(data: Path, show_misses: bool) -> None:
         right += int(score(AQUA, answer, row))
         if letter := STATED_LETTER.search(reply):
             stated += 1
-            agreed += answer == letter[1]
-        else:
-            read_anyway += answer is not None
+            if answer == letter[1]:
+                agreed += 1
+        elif answer is not None:
+            read_anyway += 1
         if show_misses and not (letter and answer == letter[1]):
             print(f"read {answer!r} from {row['options']}: {reply[-200:]!r}")
     print(f"choice reads the letter of a closing 'Answer: X': {agreed} of {stated}")

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from app.models.embeddings import Embedder
-from app.retrieval.fit import fit_ranker
+from app.retrieval.fit import Regression
 from app.settings import Settings
 from benchmarks.rig import DIMENSIONS, Model, service, store_tickets
 from casebook.schemas.limits import MB
@@ -36,7 +36,7 @@ def fitting() -> None:
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
 
     before, started = psutil.Process().memory_info().rss, time.process_time()
-    ranker = fit_ranker(inputs, labels, vectors, np.arange(FIT_ROWS), has_labels=True)
+    ranker = Regression(inputs, labels, vectors, np.arange(FIT_ROWS), has_labels=True).ranker()
     stored = len(ranker.to_bytes())
     fit = time.process_time() - started
     more = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before

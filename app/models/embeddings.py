@@ -113,7 +113,7 @@ class Embedder:
         ).run
 
     def load(self) -> None:
-        """Otherwise its first use does."""
+        """Loads the model, which its first use would otherwise do."""
         self._run(lambda _: None)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -152,7 +152,8 @@ class Embedder:
             for text, tokens, spans in rows:
                 # By letters, since one unknown token may stand for a whole sentence.
                 unknown = compress(spans, (token == tokenizer.unk_token_id for token in tokens))
-                unread += _is_much(sum(end - start for start, end in unknown), text)
+                if _is_much(sum(end - start for start, end in unknown), text):
+                    unread += 1
             return unread
 
         # Every model knows ASCII, so most datasets need not load one for this.
@@ -161,7 +162,7 @@ class Embedder:
         return sum(self._run(count, chunk) for chunk in self._chunks(foreign) if chunk)
 
     def _chunks(self, texts: Sequence[str]) -> Iterator[list[str]]:
-        """At least one."""
+        """Splits the texts into chunks, of which there is at least one."""
         chunk: list[str] = []
         size = 0
         for text in texts:

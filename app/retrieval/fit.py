@@ -131,16 +131,6 @@ class Regression:
             yield rows, np.pad(found, ((0, 0), (0, 1)), constant_values=1)
 
 
-def fit_ranker(
-    inputs: Sequence[str],
-    answers: Sequence[str],
-    vectors: Vectors,
-    numbers: Positions,
-    has_labels: bool,
-) -> Ranker:
-    return Regression(inputs, answers, vectors, numbers, has_labels).ranker()
-
-
 def _kernel_with(landmark_words: Any, landmark_vectors: Vectors) -> Callable[..., Floats]:
     """A function from rows' TF-IDF vectors and embeddings to their kernel with the landmarks."""
     is_common = landmark_words.getnnz(axis=0) > _COMMON_SHARE * len(landmark_vectors)

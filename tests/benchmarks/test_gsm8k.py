@@ -9,7 +9,7 @@ def misled_by_the_authors(request):
     """Right, unless it is shown the authors' working and a sum that is odd."""
     total = sum(numbers(shown(request)[1]))
     is_misled = "By the authors" in request.text and total % 2
-    return f"I add them up.\nAnswer: {total + is_misled}"
+    return f"I add them up.\nAnswer: {total + 1 if is_misled else total}"
 
 
 def test_the_two_jobs_are_paired_on_their_rows_and_a_second_run_is_free(api, llm):

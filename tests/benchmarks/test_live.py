@@ -35,7 +35,7 @@ def asked(monkeypatch):
         async def complete(self, prompt, temperature):
             texts.append(prompt.text)
             *shown, query = numbers(prompt.text) or [0]
-            said = "" if prompt.text == "silence" else label(query + (not shown))
+            said = "" if prompt.text == "silence" else label(query if shown else query + 1)
             return Reply(said, prompt_tokens=90, completion_tokens=2, cut_off=not said)
 
     monkeypatch.setattr(live_model, "LocalModel", Model)
@@ -102,7 +102,7 @@ def test_a_job_keeps_to_its_budget_and_a_rerun_is_free(bench, asked):
     assert bench(*words) == [longer]
 
 
-def test_the_top_and_the_named_entrants_are_scored_by_their_ids():
+def test_the_top_and_the_named_recipes_are_scored_by_their_ids():
     def service(request):
         if request.url.path.endswith("/result"):
             recipes = [{"id": name, "generator": name.upper()} for name in "abcd"]

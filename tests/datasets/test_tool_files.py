@@ -221,9 +221,9 @@ def test_parquet_labels_get_their_names():
     ("name", "value"),
     [
         ("Remarks", lambda q, a: f"I looked at it twice: {q}"),
-        ("Bemerkung", lambda q, a: "ok" * ("Oslo" in q)),
-        ("comment", lambda q, a: "ok" * ("Oslo" in q)),
-        ("channel", lambda q, a: ["mail", "chat"][q > "Is K"]),
+        ("Bemerkung", lambda q, a: "ok" if "Oslo" in q else ""),
+        ("comment", lambda q, a: "ok" if "Oslo" in q else ""),
+        ("channel", lambda q, a: "chat" if q > "Is K" else "mail"),
         ("received", lambda q, a: f"2024-03-{ord(q[3]) - 60}"),
     ],
 )

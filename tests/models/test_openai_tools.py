@@ -37,8 +37,8 @@ def test_no_stop_or_tag_cuts_the_arguments(arguments):
 )
 def test_the_cap_fits_an_object_unless_the_question_is_not_the_tasks(fields):
     _, (shaped,) = attempts(lambda request: "ok", extra_body=fields)
-    aside = replace(PROMPT, free_text=True)
-    _, (plain,) = attempts(lambda request: "ok", aside, extra_body=fields | {"seed": 1})
+    other_question = replace(PROMPT, free_text=True)
+    _, (plain,) = attempts(lambda request: "ok", other_question, extra_body=fields | {"seed": 1})
     assert (shaped["max_tokens"], plain["max_tokens"], plain["seed"]) == (512, 16, 1)
     assert fields.keys().isdisjoint(plain)
 

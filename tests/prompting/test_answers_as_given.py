@@ -176,7 +176,7 @@ FORM = {"name": None, "city": "", "pets": [], "urgent": False}
         ({"name": "stop", "arguments": {"id": 7}}, {"name": "pay", "arguments": {"id": 7}}, 0),
     ],
 )
-def test_json_earns_only_for_what_it_finds(reply, expected, credit):
+def test_json_scores_only_for_what_it_finds(reply, expected, credit):
     assert scored([{"n": 1}], reply, expected, metric="json") == credit
 
 

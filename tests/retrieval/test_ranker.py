@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from app.retrieval import fit
-from app.retrieval.fit import fit_ranker
+from app.retrieval.fit import Regression
 from casebook.errors import Conflict
 from casebook.retrieval import ranker as ranker_module
 from casebook.retrieval.ranker import Ranker
@@ -29,7 +29,8 @@ def unit_vectors(count, seed=0):
 def fitted(inputs, answers, has_labels=True):
     """The embeddings are noise, so whatever is learnt is learnt from the words."""
     vectors = unit_vectors(len(inputs))
-    return fit_ranker(inputs, answers, vectors, np.arange(len(inputs)), has_labels), vectors
+    regression = Regression(inputs, answers, vectors, np.arange(len(inputs)), has_labels)
+    return regression.ranker(), vectors
 
 
 def topical(script, count):

@@ -24,7 +24,8 @@ def share_warned(vectors, size, swapped):
         at = rng.choice(len(ALL_ROWS), size, replace=False)
         inputs, labels = ([ALL_ROWS[n][field] for n in at] for field in ("text", "label"))
         labels[:swapped] = [rng.choice([x for x in LABELS if x != y]) for y in labels[:swapped]]
-        warned += len(find_suspects(Regression(inputs, labels, vectors, at, True))) > 0.02 * size
+        if len(find_suspects(Regression(inputs, labels, vectors, at, True))) > 0.02 * size:
+            warned += 1
     return warned / DRAWS
 
 

@@ -59,7 +59,7 @@ def test_the_posterior_over_arms_is_the_posterior_over_features(labels):
 
     shown, shown_alpha, shown_v_inv = model.weights([0, 2])
     dense = model.dense.shape[1]
-    named = 3 + 2 * bool(labels)
+    named = 5 if labels else 3
     columns = [c for c in range(dense) if c < named or model.dense[[0, 2], c].any()]
     columns += [dense + feature.exemplar for feature in shown if feature.exemplar is not None]
     assert [feature.exemplar for feature in shown[-6:]] == [1, 2, 3, 0, 4, 8]

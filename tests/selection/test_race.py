@@ -62,10 +62,10 @@ def test_with_no_evidence_the_recipe_that_is_usually_best_wins():
 def test_a_family_that_is_far_ahead_wins(family, allowance):
     is_best, first_rows = FAMILIES[family], race_priors.first_rows(allowance // 2)
 
-    races = [
-        run(lambda name: 0.45 + 0.3 * is_best(name), allowance, seed, first_rows=first_rows)[0]
-        for seed in range(20)
-    ]
+    def accuracy(name):
+        return 0.75 if is_best(name) else 0.45
+
+    races = [run(accuracy, allowance, seed, first_rows=first_rows)[0] for seed in range(20)]
 
     assert sum(is_best(winner(race)) for race in races) >= 18
     assert all(race.spent <= allowance for race in races)

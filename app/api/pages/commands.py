@@ -38,9 +38,10 @@ class Commands:
         return self._curl("/v1/jobs", {"continue_from": self.job.id})
 
     def _curl(self, path: str, body: object) -> str:
-        lines = [
-            f"curl {quote(self.url + path)}",
-            *['-H "Authorization: Bearer $CASEBOOK_API_KEY"'] * self.needs_key,
+        lines = [f"curl {quote(self.url + path)}"]
+        if self.needs_key:
+            lines.append('-H "Authorization: Bearer $CASEBOOK_API_KEY"')
+        lines += [
             "-H 'Content-Type: application/json'",
             f"-d {quote(json.dumps(body, ensure_ascii=False))}",
         ]

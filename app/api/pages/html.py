@@ -28,7 +28,7 @@ _HEADERS = {
 
 
 def page(template: str, follows: bool = False, **values: object) -> HTMLResponse:
-    """A page that `follows` brings itself up to date, unless its `refresh` is false."""
+    """Fills a template. A page that `follows` updates itself, unless its `refresh` is false."""
     html = _templates.get_template(template).render(values, follows=follows)
     return HTMLResponse(html, headers=_HEADERS)
 
@@ -43,7 +43,8 @@ def _points(difference: float) -> str:
 
 
 def _count(number: int, noun: str = "") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}" if noun else f"{number:,}"
 
 
 def _money(amount: float) -> str:

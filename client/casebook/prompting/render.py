@@ -66,7 +66,7 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
         block, messages = layout.question(instruction, examples, query)
         text = "\n\n".join(filter(None, [instruction, *blocks, f"{block}\n{cue}"]))
         if task.format == "chat":
-            fixed = Opening(turns=len(examples) + bool(instruction))
+            fixed = Opening(turns=len(examples) + (1 if instruction else 0))
         else:
             fixed = Opening(characters=len(text) - len(f"{block}\n{cue}"))
         return Prompt(
