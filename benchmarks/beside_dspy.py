@@ -12,6 +12,7 @@ from dspy.adapters.base import Prompt as DspyPrompt
 
 from app.models.embeddings import Embedder
 from app.scoring.answers import extract_answer
+from app.scoring.settling import with_instruction
 from app.settings import Settings
 from benchmarks.live_jobs import SHOTS
 from benchmarks.live_model import CONCURRENCY, StoredModel
@@ -31,7 +32,7 @@ class SamePrompt(dspy.Adapter):
     def __init__(self, model: StoredModel, task: LiveTask) -> None:
         super().__init__()
         self._model = model
-        self._task = Task(**task.spec)
+        self._task = with_instruction(Task(**task.spec), task.setup.instruction)
         self._written: dict[str, Prompt] = {}
         self.sent: set[str] = set()
         """What reached the model. A repeat is free, as DSPy's cache would make it."""
