@@ -1,4 +1,4 @@
-"""The kinds of job. Each is a package of its own, and only this table tells them apart."""
+"""The kinds of job. Each is a package of its own, which this table finds by the kind's name."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from casebook.schemas.result import Result
 
 @dataclass(frozen=True)
 class JobKind:
-    """Each function takes the kind's own request, spec and plan."""
+    """What a kind of job must do. Each function takes the kind's own request, spec and plan."""
 
     plan: Callable[[Submitter, Any], Draft[Any, Any]]
     """Checks a request, and settles all that needs no model."""
