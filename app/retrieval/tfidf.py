@@ -1,4 +1,7 @@
-"""Texts as TF-IDF vectors: a sparse matrix to fit on, and an index to rank with."""
+"""Texts as TF-IDF vectors: a sparse matrix to fit on, and an index to rank with.
+
+Scikit-learn's vectoriser is not used, as it takes a second to import and is slower.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

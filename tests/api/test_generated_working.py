@@ -40,7 +40,8 @@ def student(request):
     a, b = numbers(shown(request)[1])
     replies = request.turns[2:-1:2]
     works = all("Adding" in reply for reply in replies)
-    total = a + b + (chance(request.text) > (0.95 if works and replies else 0.7 if works else 0.2))
+    accuracy = 0.95 if works and replies else 0.7 if works else 0.2
+    total = a + b + 1 if chance(request.text) > accuracy else a + b
     return f"I add them up.\nAnswer: {total}" if works else str(total)
 
 
