@@ -10,6 +10,7 @@ from app.store.database import Database
 from casebook.errors import Conflict, NotFound
 from casebook.schemas.job import FINISHED, Job
 from casebook.schemas.replies import Alias
+from casebook.schemas.result import Result
 from casebook.schemas.values import Notice
 
 _OR_FORCE = "Give `force` to move the alias all the same."
@@ -25,40 +26,44 @@ def check_promotion(
     force: bool,
 ) -> None:
     """Refuses a job that has not succeeded, or a recipe that is behind, unless it is forced."""
-    standing = _standing(db, job, recipe_id)
+    result = checkpoints.required_result(db, job)
+    recipe = result.recipe_by_id(recipe_id)
     if recipe_id and job.status not in FINISHED:
         message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
         raise Conflict("job_not_finished", message, "recipe")
     if require:
-        _check_required(job, standing, require)
+        _check_required(job, standing_of(result, recipe.id), require)
     if force:
         return
     if job.status != "succeeded":
         message = f"The job is {job.status}, so its prompt has not been tested. {_OR_FORCE}"
         raise Conflict("job_not_succeeded", message, "job")
-    if why := _why_behind(db, tenant, job, recipe_id):
+    if why := _why_behind(db, tenant, job, result, recipe.id):
         raise Conflict("job_behind", f"{why} {_OR_FORCE}", "job")
 
 
 def with_warnings(db: Database, tenant: str, alias: Alias) -> Alias:
     """Warns of an alias whose recipe is behind."""
-    why = _why_behind(db, tenant, jobs.get(db, tenant, alias.job), alias.recipe)
+    job = jobs.get(db, tenant, alias.job)
+    why = _why_behind(db, tenant, job, checkpoints.required_result(db, job), alias.recipe)
     return alias.replace(warnings=[Notice(code="job_behind", message=why)]) if why else alias
 
 
-def _standing(db: Database, job: Job, recipe_id: str | None) -> Standing | None:
-    result = checkpoints.required_result(db, job)
-    return standing_of(result, result.recipe_by_id(recipe_id).id)
+def _why_behind(
+    db: Database, tenant: str, job: Job, result: Result, recipe_id: str | None
+) -> str | None:
+    """Says how a recipe is behind, or None if it is not.
 
-
-def _why_behind(db: Database, tenant: str, job: Job, recipe_id: str | None) -> str | None:
-    """None if it is not. An evaluation with no advice goes by the job whose recipe it scored."""
-    if standing := _standing(db, job, recipe_id):
+    An evaluation with no advice goes by the job whose recipe it scored.
+    """
+    recipe = result.recipe_by_id(recipe_id)
+    if standing := standing_of(result, recipe.id):
         return _in_words(job, standing) if standing.outcome == "behind" else None
-    if source := job.spec.recipe_from:
-        recipe = checkpoints.required_result(db, job).recipe_by_id(recipe_id)
+    if job.spec.recipe_from:
         with suppress(NotFound):
-            return _why_behind(db, tenant, jobs.get(db, tenant, source), recipe.id)
+            source = jobs.get(db, tenant, job.spec.recipe_from)
+            its_result = checkpoints.required_result(db, source)
+            return _why_behind(db, tenant, source, its_result, recipe.id)
     return None
 
 
