@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.mock_llm import MockLlm, Response, error
-from tests.support.service import ok, refusal
+from tests.support.service import codes, ok, refusal
 from tests.support.tickets import (
     ALL_ROWS,
     LABELS,
@@ -31,10 +31,6 @@ def failing(failure):
 
 def needs_examples(request):
     return label_of(request) if shown(request)[0] else "?"
-
-
-def codes(job):
-    return {warning["code"] for warning in job["warnings"]}
 
 
 @pytest.mark.parametrize(

@@ -11,19 +11,11 @@ from tests.support.providers import (
     openai_reasoner,
     vllm,
 )
-from tests.support.service import ok, running
+from tests.support.service import calls_of, codes, ok, running
 from tests.support.tickets import ROWS, chance, job_body, label_of, learner, short_job, shown
 
 FILTERED = Response("I", finish_reason="content_filter: PROHIBITED_CONTENT")
 TOO_LONG = error(400, "This model's maximum context length is 40 tokens")
-
-
-def calls_of(api, job):
-    return api.every(f"/v1/jobs/{job['id']}/calls")
-
-
-def codes(job):
-    return {warning["code"] for warning in job["warnings"]}
 
 
 def served(api, job, text):

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from tests.support.mock_llm import Response
-from tests.support.service import ok, refusal
+from tests.support.service import codes, ok, refusal
 from tests.support.tickets import (
     ALL_ROWS,
     ROWS,
@@ -17,10 +17,6 @@ from tests.support.tickets import (
 )
 
 STRATEGIES = ["case", "case-paper", "halving"]
-
-
-def codes(job):
-    return {warning["code"] for warning in job["warnings"]}
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

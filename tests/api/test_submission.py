@@ -2,16 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.service import ok, refusal
+from tests.support.service import codes, ok, refusal
 from tests.support.tickets import ALL_ROWS, ROWS, job_body
 
 
 def estimate(api, body):
     return ok(api.post("/v1/jobs/estimate", json=body))
-
-
-def codes(job):
-    return {warning["code"] for warning in job["warnings"]}
 
 
 @pytest.mark.parametrize(

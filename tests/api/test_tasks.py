@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from tests.support.mock_llm import MockLlm, Response, error
-from tests.support.service import running
+from tests.support.service import calls_of, codes, running
 from tests.support.tickets import (
     LABELS,
     ROWS,
@@ -26,14 +26,6 @@ SUMS = [
     for a in range(990, 998)
     for b in range(5, 10)
 ]
-
-
-def codes(job):
-    return {warning["code"] for warning in job["warnings"]}
-
-
-def calls_of(api, job):
-    return api.every(f"/v1/jobs/{job['id']}/calls")
 
 
 def test_worked_answers_need_only_the_metric(api, llm):

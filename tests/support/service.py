@@ -105,3 +105,11 @@ def running(**settings):
         server.should_exit = True
         thread.join()
         context.db.close()
+
+
+def codes(job):
+    return {warning["code"] for warning in job["warnings"]}
+
+
+def calls_of(api, job):
+    return api.every(f"/v1/jobs/{job['id']}/calls")
