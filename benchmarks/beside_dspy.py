@@ -11,7 +11,6 @@ from dspy import lm15
 from dspy.adapters.base import Prompt as DspyPrompt
 
 from app.models.embeddings import Embedder
-from app.scoring.answers import extract_answer
 from app.scoring.settling import with_instruction
 from app.settings import Settings
 from benchmarks.live_jobs import SHOTS
@@ -19,6 +18,7 @@ from benchmarks.live_model import CONCURRENCY, StoredModel
 from benchmarks.live_runs import DSPY, Key, Run
 from benchmarks.live_tasks import LiveTask, Row
 from casebook.prompting.render import render
+from casebook.reading.answers import extract_answer
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 

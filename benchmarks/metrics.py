@@ -11,8 +11,8 @@ import json
 import re
 from pathlib import Path
 
-from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
+from casebook.reading.answers import extract_answer
 from casebook.schemas.task import Task
 
 GSM8K = Task(instruction="", input_fields=["question"], answer_field="gold", metric="number")

@@ -21,7 +21,6 @@ from app.datasets.checks.rows import inspect_rows
 from app.datasets.files.read import open_rows
 from app.datasets.inference.task import infer_task
 from app.models.language_model import CallFailed
-from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from app.settings import Settings
 from benchmarks.replies import CACHE, CachedModel
@@ -29,6 +28,7 @@ from casebook.errors import CasebookError, Conflict, Invalid
 from casebook.prompting.expected import gold
 from casebook.prompting.fields import input_text
 from casebook.prompting.render import render
+from casebook.reading.answers import extract_answer
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.task import Task, TaskSpec
 from casebook.schemas.values import Row

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-from app.scoring.answers import vote
-from app.scoring.cut_replies import has_answered
 from casebook.prompting.compose import Composed
+from casebook.reading.answers import vote
+from casebook.reading.cut_replies import has_answered
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 

@@ -2,7 +2,7 @@
 
 import regex
 
-from app.scoring.text import UNSPACED
+from casebook.reading.text import UNSPACED
 
 PROSE_WORDS = 5
 OPENING = 1000

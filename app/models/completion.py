@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.models.language_model import Reply
-from app.scoring.thinking import opening_thoughts
 from casebook.prompting.dialect import content_text
+from casebook.reading.thinking import opening_thoughts
 from casebook.schemas.prompt import estimate_tokens
 
 _OPEN, _CLOSE = "<think>", "</think>"

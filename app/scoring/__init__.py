@@ -1,1 +1,1 @@
-"""Reads the answer in a reply, and scores it. Pure."""
+"""Scores an answer against the expected one. Pure."""

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from app.scoring.json_answers import comparable_json
-from app.scoring.text import plain_characters
 from casebook.prompting.text import fold
+from casebook.reading.json_answers import comparable_json
+from casebook.reading.text import plain_characters
 
 _MOST_FIELDS = 100
 

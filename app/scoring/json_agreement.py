@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from app.scoring.json_answers import are_records
+from casebook.reading.json_answers import are_records
 
 _UNTAGGED = "o"
 _DEFAULTS: tuple[object, ...] = ("", [], {}, "null", "none", "n/a", "false", "0", _UNTAGGED)

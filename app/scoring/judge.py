@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Container, Iterable
 
-from app.scoring.cleaning import clean_reply
-from app.scoring.json_answers import find_json
-from app.scoring.labels import label_set
 from casebook.prompting.expected import accepted, gold
 from casebook.prompting.fields import input_text
 from casebook.prompting.structured import parse_json
 from casebook.prompting.text import fold
+from casebook.reading.cleaning import clean_reply
+from casebook.reading.json_answers import find_json
+from casebook.reading.labels import label_set
 from casebook.schemas.prompt import Message, Prompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row

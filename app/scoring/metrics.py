@@ -3,20 +3,20 @@
 from collections import Counter
 from collections.abc import Callable
 
-from app.scoring.choices import read_option
-from app.scoring.cleaning import clean_reply
 from app.scoring.formulas import same_formula
 from app.scoring.json_agreement import agreement
-from app.scoring.json_answers import comparable_json
-from app.scoring.labels import label_set
-from app.scoring.numbers import NUMBER, parse_number, plain, same_number
-from app.scoring.replies import code_block
-from app.scoring.results import stated_number
-from app.scoring.tag_reading import regrouped, tag_set
-from app.scoring.text import canonical, normalise, unwrapped_forms, whole_numbers, words
-from app.scoring.units import same_measurement, units_agree, with_unit
 from casebook.prompting.expected import accepted
 from casebook.prompting.fields import find_options, input_text
+from casebook.reading.choices import read_option
+from casebook.reading.cleaning import clean_reply
+from casebook.reading.json_answers import comparable_json
+from casebook.reading.labels import label_set
+from casebook.reading.numbers import NUMBER, parse_number, plain, same_number
+from casebook.reading.replies import code_block
+from casebook.reading.results import stated_number
+from casebook.reading.tag_reading import regrouped, tag_set
+from casebook.reading.text import canonical, normalise, unwrapped_forms, whole_numbers, words
+from casebook.reading.units import same_measurement, units_agree, with_unit
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 

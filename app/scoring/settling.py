@@ -6,10 +6,10 @@ changes no stored prompt.
 
 from collections.abc import Iterable
 
-from app.scoring.labels import label_set
-from app.scoring.numbers import parse_number
-from app.scoring.units import stated
 from casebook.prompting.expected import gold, stated_answers
+from casebook.reading.labels import label_set
+from casebook.reading.numbers import parse_number
+from casebook.reading.units import stated
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 

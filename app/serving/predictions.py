@@ -9,10 +9,10 @@ from app.answering.answers import prompt_to_read, read_reply, voted
 from app.answering.caller import Attempt, Caller
 from app.models.language_model import CallFailed, Reply
 from app.models.pacing import Pacer
-from app.scoring.answers import extract_answer
 from app.serving.clients import Client
 from casebook.errors import Invalid
 from casebook.prompting.compose import Composed
+from casebook.reading.answers import extract_answer
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.replies import Prediction
 from casebook.schemas.values import Notice

@@ -6,9 +6,9 @@ from pydantic import TypeAdapter
 
 from app.datasets.checks.rows import inspect_rows
 from app.datasets.inference.task import infer_task
-from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.prompting.render import render
+from casebook.reading.answers import extract_answer
 from casebook.schemas.requests import JobRequest
 from tests.datasets.files import read
 

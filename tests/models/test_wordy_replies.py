@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from app.scoring.answers import extract_answer
-from app.scoring.cut_replies import has_answered
+from casebook.reading.answers import extract_answer
+from casebook.reading.cut_replies import has_answered
 from casebook.schemas.task import Task
 from tests.support.mock_llm import MockLlm
 from tests.support.openai_calls import client, prompt, run, settle

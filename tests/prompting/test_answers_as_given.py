@@ -10,13 +10,13 @@ from app.datasets.checks.notices import task_warnings
 from app.datasets.checks.rows import inspect_rows
 from app.datasets.inference.output_shape import with_structure
 from app.datasets.inference.task import infer_task
-from app.scoring.answers import extract_answer, vote
 from app.scoring.field_scores import field_scores
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
-from app.scoring.thinking import opening_thoughts
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold
+from casebook.reading.answers import extract_answer, vote
+from casebook.reading.thinking import opening_thoughts
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.task import TaskSpec
 

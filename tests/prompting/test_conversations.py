@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from app.scoring.answers import extract_answer
 from casebook.prompting.conversation import transcript
 from casebook.prompting.render import render
 from casebook.prompting.turns import ABOUT_EXAMPLES
+from casebook.reading.answers import extract_answer
 from casebook.schemas.task import Task
 from tests.support.mock_llm import fault_in_turns
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.datasets.inference.task import infer_task
-from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import read_grade
 from app.scoring.metrics import score
+from casebook.reading.answers import extract_answer, vote
 from casebook.schemas.task import TaskSpec
 
 TEAMS = ["billing", "shipping", "returns"]

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from app.datasets.checks.rows import inspect_rows
 from app.datasets.inference.task import infer_task
-from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold
+from casebook.reading.answers import extract_answer
 from casebook.schemas.task import TaskSpec
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

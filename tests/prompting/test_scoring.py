@@ -3,12 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.datasets.inference.task import infer_task
-from app.scoring.answers import extract_answer, vote
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
-from app.scoring.patterns import check_pattern
 from app.scoring.settling import with_spellings
 from casebook.errors import Invalid
+from casebook.reading.answers import extract_answer, vote
+from casebook.reading.patterns import check_pattern
 from casebook.schemas.task import Task, TaskSpec
 
 LABELS = ["positive", "billing", "card", "card_arrival", "C", "C++", "5", "正面"]

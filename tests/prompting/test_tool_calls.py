@@ -4,9 +4,9 @@ import re
 import pytest
 
 from app.datasets.inference.output_shape import with_structure
-from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
 from casebook.prompting.render import render, shown_reply
+from casebook.reading.answers import extract_answer
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.task import Task
 from tests.support.mock_llm import fault_in_turns

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from app.scoring.answers import vote
 from app.store import calls, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window
+from casebook.reading.answers import vote
 from casebook.schemas.job import Call, Job
 from casebook.schemas.result import Result
 from casebook.schemas.task import Task

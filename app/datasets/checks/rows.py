@@ -11,14 +11,14 @@ from heapq import nlargest
 from app.datasets.inference.reading import reads_back
 from app.datasets.layouts.chats import check_chats
 from app.scoring.metrics import is_local
-from app.scoring.tag_reading import tag_set
-from app.scoring.text import canonical
 from casebook.prompting.conversation import transcript
 from casebook.prompting.expected import gold
 from casebook.prompting.fields import answer_text
 from casebook.prompting.lookup import as_text, field_value, has_field
 from casebook.prompting.render import shown_reply
 from casebook.prompting.text import fold
+from casebook.reading.tag_reading import tag_set
+from casebook.reading.text import canonical
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice, Row
 

@@ -10,12 +10,12 @@ from app.datasets import names
 from app.datasets.prose import OPENING, PROSE_WORDS, is_prose
 from app.datasets.sampling import mostly
 from app.datasets.values import quoted
-from app.scoring.json_answers import comparable_json
-from app.scoring.numbers import parse_number
-from app.scoring.text import canonical, words
 from casebook.errors import Invalid
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.text import fold
+from casebook.reading.json_answers import comparable_json
+from casebook.reading.numbers import parse_number
+from casebook.reading.text import canonical, words
 from casebook.schemas import limits
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row

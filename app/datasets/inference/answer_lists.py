@@ -19,13 +19,13 @@ from app.datasets.inference.answer_kinds import (
 from app.datasets.prose import is_prose
 from app.datasets.sampling import mostly, sample
 from app.datasets.values import quoted
-from app.scoring.choices import match_option
-from app.scoring.tag_reading import tag_set
-from app.scoring.text import canonical
 from casebook.prompting.fields import answer_text, are_keys, find_options
 from casebook.prompting.lookup import field_value, parsed
 from casebook.prompting.tags import split_tags, string_list
 from casebook.prompting.text import fold
+from casebook.reading.choices import match_option
+from casebook.reading.tag_reading import tag_set
+from casebook.reading.text import canonical
 from casebook.schemas import limits
 from casebook.schemas.task import Task, TaskSpec
 from casebook.schemas.values import Notice, Row

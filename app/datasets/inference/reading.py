@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from app.datasets.inference.answer_kinds import is_code
 from app.datasets.sampling import mostly, sample
-from app.scoring.answers import extract_answer
 from app.scoring.metrics import score
-from app.scoring.text import canonical, normalise
 from casebook.prompting.expected import gold
 from casebook.prompting.lookup import has_field
+from casebook.reading.answers import extract_answer
+from casebook.reading.text import canonical, normalise
 from casebook.schemas.task import Reading, Task
 from casebook.schemas.values import Row
 

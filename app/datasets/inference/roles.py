@@ -21,10 +21,10 @@ from app.datasets.prose import is_prose
 from app.datasets.sampling import mostly, sample
 from app.datasets.values import listed, quoted
 from app.rows import Mapped
-from app.scoring.numbers import parse_number
 from casebook.errors import Invalid
 from casebook.prompting.lookup import as_text, field_value, find_field, has_field
 from casebook.prompting.text import fold
+from casebook.reading.numbers import parse_number
 from casebook.schemas.task import TaskSpec
 from casebook.schemas.values import Row
 

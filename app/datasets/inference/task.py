@@ -24,17 +24,17 @@ from app.datasets.prose import is_prose
 from app.datasets.sampling import mostly, sample
 from app.datasets.values import listed, quoted
 from app.rows import Mapped
-from app.scoring.choices import read_option
-from app.scoring.formulas import is_algebra, is_formula
-from app.scoring.numbers import parse_number, plain
-from app.scoring.patterns import check_pattern
 from app.scoring.settling import with_instruction, with_spellings, with_units
-from app.scoring.text import normalise
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold, holds_working
 from casebook.prompting.fields import answer_text, find_options
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.text import fold
+from casebook.reading.choices import read_option
+from casebook.reading.formulas import is_algebra, is_formula
+from casebook.reading.numbers import parse_number, plain
+from casebook.reading.patterns import check_pattern
+from casebook.reading.text import normalise
 from casebook.schemas.task import Metric, Task, TaskSpec
 from casebook.schemas.values import Row
 

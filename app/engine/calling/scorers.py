@@ -11,14 +11,14 @@ from app.engine.calling.stop_signal import Stop, StopSignal
 from app.models.language_model import CallFailed, Fault
 from app.models.remote_scorer import ScorerClient
 from app.models.retry import with_retries
-from app.scoring.answers import extract_answer
-from app.scoring.cleaning import clean_reply
 from app.scoring.judge import judge_prompt, read_grade
 from app.scoring.metrics import score
-from app.scoring.replies import code_in
 from app.store.calls import CallResult
 from casebook.errors import Invalid
 from casebook.prompting.expected import gold
+from casebook.reading.answers import extract_answer
+from casebook.reading.cleaning import clean_reply
+from casebook.reading.replies import code_in
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice, Row

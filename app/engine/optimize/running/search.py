@@ -15,13 +15,13 @@ from app.evaluation.averages import as_score
 from app.evaluation.intervals import score_interval
 from app.models.language_model import Fault
 from app.planning.budget import SearchShare, search_trials
-from app.scoring.labels import label_set
 from app.selection.bandit import Outcome, Pull
 from app.selection.strategy import StopReason
 from app.store.calls import CallResult
 from casebook.prompting.compose import compose
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.render import render
+from casebook.reading.labels import label_set
 from casebook.schemas.job import Progress
 from casebook.schemas.result import ExemplarEffect, RankedSubset
 from casebook.schemas.values import Notice, Subset

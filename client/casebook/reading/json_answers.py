@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from app.scoring.text import plain_characters, short_decimals
 from casebook.prompting.text import fold
+from casebook.reading.text import plain_characters, short_decimals
 from casebook.schemas import limits
 
 _DECODER = json.JSONDecoder()

@@ -2,10 +2,10 @@
 
 import re
 
-from app.scoring import phrases
-from app.scoring.formulas import FUNCTIONS, is_formula
-from app.scoring.numbers import NUMBER, parse_number, plain, written
-from app.scoring.text import unwrap
+from casebook.reading import phrases
+from casebook.reading.formulas import FUNCTIONS, is_formula
+from casebook.reading.numbers import NUMBER, parse_number, plain, written
+from casebook.reading.text import unwrap
 
 _OPERATOR = r"[\-+*/×÷·^±∓<>≤≥≠]"
 _TERM = (

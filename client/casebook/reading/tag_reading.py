@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from app.scoring import phrases
-from app.scoring.choices import match_option, read_option
-from app.scoring.labels import label_set
-from app.scoring.text import canonical, plain_characters, unwrap
 from casebook.prompting.fields import are_keys
 from casebook.prompting.options import Options, literal
 from casebook.prompting.tags import join_tags, split_tags
+from casebook.reading import phrases
+from casebook.reading.choices import match_option, read_option
+from casebook.reading.labels import label_set
+from casebook.reading.text import canonical, plain_characters, unwrap
 
 _CONJUNCTION = phrases.compiled(rf"[&/+]|{phrases.AND}")
 _AND = re.compile(r"(?:^| )and ")

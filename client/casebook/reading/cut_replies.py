@@ -1,9 +1,9 @@
 """Tells whether a reply that the output cap ended had already given its answer."""
 
-from app.scoring import replies
-from app.scoring.answers import extract_answer
-from app.scoring.text import words
 from casebook.errors import Invalid
+from casebook.reading import replies
+from casebook.reading.answers import extract_answer
+from casebook.reading.text import words
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 

@@ -2,7 +2,7 @@
 
 import re
 
-from app.scoring.thinking import without_thinking
+from casebook.reading.thinking import without_thinking
 
 _ROLE = r"(?:assistant|model)\b"
 # The bars make a token of any name. Without them, only known names are told from markup.

@@ -2,12 +2,12 @@
 
 import re
 
-from app.scoring import phrases
-from app.scoring.labels import label_set
-from app.scoring.numbers import parse_number, same_number
-from app.scoring.results import stated_number
-from app.scoring.text import plain_characters
 from casebook.prompting.options import Options
+from casebook.reading import phrases
+from casebook.reading.labels import label_set
+from casebook.reading.numbers import parse_number, same_number
+from casebook.reading.results import stated_number
+from casebook.reading.text import plain_characters
 
 _KEY = r"[A-Za-z0-9]"
 _OPENING_KEY = re.compile(

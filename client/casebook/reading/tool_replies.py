@@ -1,9 +1,9 @@
 """Reads the answer in a reply that is a tool call or a schema's object."""
 
-from app.scoring.json_answers import find_json
-from app.scoring.replies import unfenced
 from casebook.prompting.structured import parse_json
 from casebook.prompting.tool_calls import Call, as_answer, calls_in, dumped
+from casebook.reading.json_answers import find_json
+from casebook.reading.replies import unfenced
 from casebook.schemas.task import Structure, Task
 
 

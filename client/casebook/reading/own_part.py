@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import regex
 
-from app.scoring import phrases, replies
-from app.scoring.labels import label_set
 from casebook.prompting.layouts import block_opening
 from casebook.prompting.text import fold
+from casebook.reading import phrases, replies
+from casebook.reading.labels import label_set
 from casebook.schemas.task import Task
 
 _HEADING = r"[-*#> ]{0,6}(?:(?:[^\W\d][\w ]{0,30})\*{0,2}[:：]\*{0,2}\s{0,3})?"

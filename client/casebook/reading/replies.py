@@ -3,7 +3,7 @@
 import re
 from collections import deque
 
-from app.scoring import phrases
+from casebook.reading import phrases
 
 SPAN = 2000
 """A short answer is looked for in this many characters around its place."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import regex
 
-from app.scoring.numbers import NUMBER, parse_number, plain, written
-from app.scoring.unit_words import AMOUNTS, CHANGES, FILLERS, LINKS, PERIODS, UNITS, names_in
+from casebook.reading.numbers import NUMBER, parse_number, plain, written
+from casebook.reading.unit_words import AMOUNTS, CHANGES, FILLERS, LINKS, PERIODS, UNITS, names_in
 
 _AFTER = regex.compile(r"(?:[\p{L}\p{M} €£¥₹°/²³]|(?<=\p{L})\^?\{?[23]\}?(?!\d)){0,60}")
 _NEXT_CLAUSE = re.compile(

@@ -5,26 +5,26 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from string import ascii_uppercase
 
-from app.scoring import replies
-from app.scoring.choices import opens_with_option, read_option
-from app.scoring.cleaning import clean_reply
-from app.scoring.formulas import is_formula
-from app.scoring.json_answers import comparable_json, find_json
-from app.scoring.labels import label_set
-from app.scoring.numbers import parse_number, plain
-from app.scoring.own_part import own_part
-from app.scoring.patterns import apply_pattern
-from app.scoring.results import concluding_number, stated_number
-from app.scoring.tag_reading import read_tags, tag_set
-from app.scoring.text import canonical, normalise, plain_characters, unwrap, words
-from app.scoring.thinking import names_thinking
-from app.scoring.tool_replies import answer_in
-from app.scoring.units import stated, with_unit
 from casebook.prompting.conversation import text_of, turns_in
 from casebook.prompting.fields import find_options, input_values
 from casebook.prompting.lookup import as_text, field_value
 from casebook.prompting.options import Options
 from casebook.prompting.tags import join_tags
+from casebook.reading import replies
+from casebook.reading.choices import opens_with_option, read_option
+from casebook.reading.cleaning import clean_reply
+from casebook.reading.formulas import is_formula
+from casebook.reading.json_answers import comparable_json, find_json
+from casebook.reading.labels import label_set
+from casebook.reading.numbers import parse_number, plain
+from casebook.reading.own_part import own_part
+from casebook.reading.patterns import apply_pattern
+from casebook.reading.results import concluding_number, stated_number
+from casebook.reading.tag_reading import read_tags, tag_set
+from casebook.reading.text import canonical, normalise, plain_characters, unwrap, words
+from casebook.reading.thinking import names_thinking
+from casebook.reading.tool_replies import answer_in
+from casebook.reading.units import stated, with_unit
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 

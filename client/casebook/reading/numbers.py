@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from app.scoring import phrases
-from app.scoring.text import normalise, plain_characters
+from casebook.reading import phrases
+from casebook.reading.text import normalise, plain_characters
 
 _SCALES = {
     "%": Fraction(1, 100),

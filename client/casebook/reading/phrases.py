@@ -5,7 +5,7 @@ Each is a pattern for the `regex` module, to be matched without regard to case.
 
 import regex
 
-from app.scoring.text import UNSPACED
+from casebook.reading.text import UNSPACED
 
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
 

@@ -9,10 +9,11 @@ from functools import lru_cache
 
 import regex
 
-from app.scoring import phrases
-from app.scoring.numbers import parse_number
-from app.scoring.replies import SPAN
-from app.scoring.text import (
+from casebook.prompting.text import fold
+from casebook.reading import phrases
+from casebook.reading.numbers import parse_number
+from casebook.reading.replies import SPAN
+from casebook.reading.text import (
     UNSPACED,
     canonical,
     plain_characters,
@@ -20,7 +21,6 @@ from app.scoring.text import (
     unwrap,
     unwrapped_forms,
 )
-from casebook.prompting.text import fold
 
 _SEPARATORS = re.compile(r"(?<=[^\W_])(?:\\_|[_ -])+(?=[^\W_])")
 _PATH_JOINT = re.compile(r" ?(->|::|[>›»→/|:\\]| - ) ?(?=\w)")

@@ -1,0 +1,1 @@
+"""Reads the answer in a model's reply, for the service and `Prompter` alike. Pure."""
