@@ -9,6 +9,7 @@ from casebook.prompting.tool_turns import said_in
 from casebook.schemas.job import Job, JobSpec
 from casebook.schemas.replies import Estimate, ServedPrompt
 from casebook.schemas.values import Notice
+from casebook.steps import step_of
 
 _SEARCH_ENDED = {
     "converged": "The search converged.",
@@ -43,15 +44,15 @@ def waiting(notice: Notice) -> str:
 
 def progress(job: Job) -> str:
     so_far = job.progress
-    parts: list[str] = ["queued" if job.status == "queued" else job.phase]
+    parts = [step_of(job)]
     if so_far.rows_to_embed:
-        parts.append(f"{so_far.rows_embedded:,} of {so_far.rows_to_embed:,} rows embedded")
+        parts.append(f"{so_far.rows_embedded:,} of {so_far.rows_to_embed:,}")
     else:
         parts.append(f"{job.usage.calls:,} of {job.spec.budget.max_calls:,} calls")
     if job.waiting:
         parts.append("waiting")
     if so_far.best_score is not None:
-        parts.append(f"best {so_far.best_score:.0%}")
+        parts.append(f"the leader scores {so_far.best_score:.0%}")
     if so_far.seconds_left is not None:
         minutes, seconds = divmod(round(so_far.seconds_left), 60)
         parts.append(f"{minutes}:{seconds:02} left")

@@ -63,6 +63,11 @@ def load_pool(db: Database, job: Job, plan: PoolPlan, *, with_ranker: bool = Fal
     return _load(db, job, plan, job.status, with_ranker)
 
 
+def load_scored_pool(db: Database, job: Job, plan: PoolPlan, *, with_ranker: bool) -> Pool:
+    """The pool that the holdout was scored with, which has none of the held-out rows."""
+    return _load(db, job, plan, "running", with_ranker)
+
+
 def fit_served(db: Database, job: Job, plan: PoolPlan, with_ranker: bool) -> list[int]:
     """Fits the pool that the job will serve once it succeeds, and gives its doubtful rows."""
     with Fitting(db, job.id, _load(db, job, plan, "succeeded", with_ranker=False)) as fitting:

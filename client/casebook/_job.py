@@ -26,6 +26,7 @@ from casebook.schemas.replies import (
 )
 from casebook.schemas.result import Result
 from casebook.scorer import Metric, ScorerServer, check_not_hosted, responder_for
+from casebook.steps import step_of
 
 Model = TypeVar("Model", bound=BaseModel)
 Progress = bool | Callable[["Job"], object]
@@ -126,6 +127,11 @@ class Job(shown.Job):
         """The prompts for up to 256 inputs. Calls no model."""
         body = {"inputs": as_rows(inputs), "recipe": recipe, "generator": generator}
         return parsed(Prompts, self._transport.post(self._path("/prompts"), body)).prompts
+
+    def sample_prompt(self, *, recipe: str | None = None) -> ServedPrompt:
+        """The prompt for the first held-out input, as it was scored. Calls no model."""
+        reply = self._transport.get(self._path("/sample-prompt"), recipe=recipe)
+        return parsed(ServedPrompt, reply)
 
     def predict(
         self,
@@ -238,4 +244,4 @@ def _doing(job: Job) -> str:
         return f"waiting ({job.waiting.code})"
     if job.progress.rows_to_embed:
         return f"embedding {job.progress.rows_embedded:,} of {job.progress.rows_to_embed:,} rows"
-    return job.phase if job.status == "running" else job.status
+    return step_of(job) if job.status in ACTIVE else job.status

@@ -19,6 +19,7 @@ from app.serving import prompts
 from app.serving.exports import export_fixed
 from app.serving.exports.bundle import bundle_of
 from app.serving.predictions import predict
+from app.serving.sample_prompt import sample_prompt
 from app.serving.target import target_of
 from app.store.database import Database
 from casebook.bundle import Bundle
@@ -26,7 +27,7 @@ from casebook.prompting.compose import Composed
 from casebook.prompting.turns import check_conversations
 from casebook.schemas import limits
 from casebook.schemas.llm import LlmSpec, Name
-from casebook.schemas.replies import ExportFormat, Predictions, Prompts
+from casebook.schemas.replies import ExportFormat, Predictions, Prompts, ServedPrompt
 from casebook.schemas.result import Result
 from casebook.schemas.values import Row, Value
 
@@ -96,6 +97,14 @@ def _in_pieces(
     if len(opening) == 1:
         return Response(opening[0], headers=headers, media_type=kind)
     return StreamingResponse(chain(opening, pieces), headers=headers, media_type=kind)
+
+
+@router.get("/sample-prompt")
+def read_sample_prompt(
+    job_id: JobId, context: Ctx, who: Who, recipe: Name | None = None
+) -> ServedPrompt:
+    """The prompt for the first held-out input, as it was scored. 409 if the job has none."""
+    return sample_prompt(prompts.load(context.db, who.tenant, job_id), recipe).served()
 
 
 @router.post("/prompts", response_model=Prompts)
