@@ -11,9 +11,11 @@ from app.api.long_polls import LongPolls
 from app.api.tenants import in_thread
 from app.engine.scheduling.runner import Wake
 from app.serving.clients import Clients
-from app.store import jobs
+from app.store import aliases, jobs
 from app.store.context import Context
+from app.store.database import Database
 from app.store.paging import Window
+from casebook.errors import Conflict
 from casebook.schemas.job import Job
 
 
@@ -33,11 +35,26 @@ Waker = Annotated[Wake, _from_app("wake")]
 ModelClients = Annotated[Clients, _from_app("clients")]
 Polls = Annotated[LongPolls, _from_app("polls")]
 Who = Annotated[Access, _from_app("access")]
-JobId = Annotated[str, Path(description="The job's id")]
+JobId = Annotated[str, Path(description="The job's id, or an alias")]
 
 
 async def _own_job(context: Ctx, who: Who, job_id: JobId) -> Job:
-    return await in_thread(jobs.get, context.db, who.tenant, job_id)
+    return await in_thread(_job_named, context.db, who.tenant, job_id)
+
+
+def _job_named(db: Database, tenant: str, name: str) -> Job:
+    job_id, _ = aliases.resolve(db, tenant, name)
+    return jobs.get(db, tenant, job_id)
+
+
+async def _job_to_change(
+    job: Annotated[Job, Depends(_own_job)], job_id: Annotated[str, Path(description="The job's id")]
+) -> Job:
+    """Refuses an alias, which may have moved since the caller last looked."""
+    if job_id != job.id:
+        message = f"{job_id} is an alias, now for {job.id}. To change or delete a job, give its id."
+        raise Conflict("job_id_needed", message)
+    return job
 
 
 async def _window(
@@ -48,6 +65,7 @@ async def _window(
 
 
 OwnJob = Annotated[Job, Depends(_own_job)]
+JobToChange = Annotated[Job, Depends(_job_to_change)]
 Paging = Annotated[Window, Depends(_window)]
 Words = Annotated[
     str, Query(max_length=200, description="Words in a job's name, alias, id or dataset's name")

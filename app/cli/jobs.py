@@ -5,7 +5,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Literal, cast
 
 import typer
 
@@ -22,6 +22,7 @@ from casebook.errors import Invalid
 from casebook.schemas.replies import ExportFormat
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's id, or an alias.")]
 
 
 def jobs(
@@ -37,7 +38,7 @@ def jobs(
     say_json(listed) if as_json else say(views.jobs(listed))
 
 
-def show(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
+def show(job_id: JobName, url: Url = None, as_json: AsJson = False) -> None:
     """Show a job's state, its advice and its examples."""
     with connect(url) as client:
         job = client.job(job_id)
@@ -92,8 +93,29 @@ def resume(
         conclude(follow(client, partial(job.resume, metric=scorer, **changes)), as_json)
 
 
+def promote(
+    alias: Annotated[str, typer.Argument(metavar="ALIAS", help="The name that callers use.")],
+    job_id: JobName,
+    recipe: Annotated[str | None, typer.Option(metavar="ID", help="Not the chosen one.")] = None,
+    require: Annotated[
+        Literal["level", "ahead"] | None,
+        typer.Option(help="Refuse unless the job's advice is at least this."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if the job is behind, or has not succeeded.")
+    ] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Point an alias at a job: a release, or a roll-back."""
+    with connect(url) as client:
+        before = next((each for each in client.aliases() if each.name == alias), None)
+        moved = client.promote(alias, job_id, recipe=recipe, require=require, force=force)
+    say_json(moved) if as_json else say(views.promotion(moved, before))
+
+
 def prompt(
-    job_id: JobId,
+    job_id: JobName,
     text: Annotated[str, typer.Argument(help="The input: a JSON object if it has several fields.")],
     url: Url = None,
     as_json: AsJson = False,
@@ -106,7 +128,7 @@ def prompt(
 
 
 def export(
-    job_id: JobId,
+    job_id: JobName,
     format: Annotated[
         str, typer.Option(metavar="NAME", help="bundle, json, dspy, langchain or promptfoo.")
     ] = "bundle",

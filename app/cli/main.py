@@ -18,6 +18,7 @@ for command in (
     jobs.show,
     jobs.cancel,
     jobs.resume,
+    jobs.promote,
     jobs.prompt,
     jobs.export,
     processes.serve,

@@ -1,5 +1,6 @@
 """Jobs, estimates and prompts as text for people."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from app.cli.result_views import view_for
@@ -7,7 +8,7 @@ from app.cli.terminal import one_line, table
 from app.engine.scheduling.next_steps import resume_command
 from casebook.prompting.tool_turns import said_in
 from casebook.schemas.job import Job, JobSpec
-from casebook.schemas.replies import Estimate, ServedPrompt
+from casebook.schemas.replies import Alias, Estimate, ServedPrompt
 from casebook.schemas.values import Notice
 from casebook.steps import step_of
 
@@ -73,6 +74,17 @@ def state(job: Job) -> str:
         lines.append(waiting(job.waiting))
     if job.status == "paused":
         lines.append(f"Nothing that was paid for is lost. To go on: {resume_command(job)}")
+    return "\n".join(lines)
+
+
+def promotion(alias: Alias, before: Alias | None) -> str:
+    """Says what an alias now stands for, and how to undo that."""
+    recipe = f", with the recipe {alias.recipe}" if alias.recipe else ""
+    lines = [f"{alias.name} now stands for {alias.job}{recipe}.", *map(warning, alias.warnings)]
+    if before and (before.job, before.recipe) != (alias.job, alias.recipe):
+        flags = ["--recipe", before.recipe] if before.recipe else []
+        command = shlex.join(["casebook", "promote", before.name, before.job, *flags])
+        lines.append(f"To roll back: {command}")
     return "\n".join(lines)
 
 

@@ -1,7 +1,7 @@
 """Prompts for new inputs, from a job's result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Literal
 
@@ -12,7 +12,7 @@ from app.models.embeddings import Embedder
 from app.pools.embedders import embed_rows, embedder_for
 from app.pools.exemplars import exemplars
 from app.pools.loading import load_pool
-from app.store import checkpoints, jobs
+from app.store import aliases, checkpoints, jobs
 from app.store.caches import Cache
 from app.store.database import Database
 from casebook.errors import CasebookError, Invalid
@@ -43,11 +43,15 @@ class Served:
     job: Job
     inputs: jobs.JobInputs
     result: Result
+    recipe_id: str | None = None
+    """The recipe of the alias that it was loaded by, for a request that names none."""
 
     def recipe(self, recipe_id: str | None, generator: Choice = None) -> Recipe:
-        """A recipe by its id, one made of a generator, or else the job's choice."""
+        """A recipe by its id, one made of a generator, or else the alias's or the job's choice."""
         result, plan = self.result, self.inputs.plan.pool
-        if generator is None or generator == "auto":
+        if generator is None:
+            return plan.recipe(result.recipe_by_id(recipe_id or self.recipe_id))
+        if generator == "auto":
             return plan.recipe(result.recipe_by_id(recipe_id))
         if recipe_id:
             raise Invalid("invalid_field", "Give `recipe` or `generator`, not both.", "recipe")
@@ -100,11 +104,17 @@ class Served:
             raise Invalid(error.code, f"Input {number}: {error.message}", param) from error
 
 
-def load(db: Database, tenant: str, job_id: str) -> Served:
-    """Loads a job with its result. Raises NotFound, or Conflict if the job has no result yet."""
-    if jobs.status_of(db, tenant, job_id) != "succeeded":
-        return _load(db, tenant, job_id)
-    return _succeeded.get(db, job_id, lambda: _load(db, tenant, job_id))
+def load(db: Database, tenant: str, name: str) -> Served:
+    """Loads a job with its result, by its id or an alias.
+
+    Raises NotFound, or Conflict if the job has no result yet.
+    """
+    job_id, recipe_id = aliases.resolve(db, tenant, name)
+    if jobs.status_of(db, tenant, job_id) == "succeeded":
+        served = _succeeded.get(db, job_id, lambda: _load(db, tenant, job_id))
+    else:
+        served = _load(db, tenant, job_id)
+    return replace(served, recipe_id=recipe_id)
 
 
 def _load(db: Database, tenant: str, job_id: str) -> Served:

@@ -43,11 +43,17 @@ def get(db: Database, tenant: str, name: str) -> Alias:
     return Alias(**row)
 
 
-def resolve(db: Database, tenant: str, name: str) -> tuple[str, str | None]:
+def resolve(
+    db: Database, tenant: str, name: str, param: str | None = None
+) -> tuple[str, str | None]:
     """The job behind an alias or an id, and the recipe's id if it is not the job's own choice."""
     if name.startswith(JOB_PREFIX):
         return name, None
-    alias = get(db, tenant, name)
+    try:
+        alias = get(db, tenant, name)
+    except NotFound:
+        message = f"There is no job or alias {name}. GET /v1/jobs and GET /v1/aliases list yours."
+        raise NotFound("job_not_found", message, param) from None
     return alias.job, alias.recipe
 
 

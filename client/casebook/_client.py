@@ -145,7 +145,8 @@ class Client:
         return Draft._opened(self._transport, body, metric, encoding)
 
     def job(self, id: str) -> Job:
-        return Job._of(self._transport, self._transport.get(job_path(id)))
+        """Read a job by its id, or by an alias, which brings its own recipe."""
+        return Job._of(self._transport, self._transport.get(job_path(id)), id)
 
     def jobs(self, search: str | None = None, *, status: Status | None = None) -> Iterator[Job]:
         """List jobs, newest first. `search` looks in names, aliases, ids and datasets' names."""
@@ -238,7 +239,9 @@ def _body(fields: Mapping[str, Any], **more: Any) -> Json:
 
 
 def _id(value: Any) -> Any:
-    return value.id if isinstance(value, Job | Dataset) else value
+    if isinstance(value, Job):
+        return value._read_as
+    return value.id if isinstance(value, Dataset) else value
 
 
 def _path(kind: str, which: Dataset | str) -> str:

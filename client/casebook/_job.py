@@ -53,26 +53,32 @@ class JobStopped(CasebookError):
 
 
 class Job(shown.Job):
-    """The job as it was when it was read. A method that changes it returns it anew."""
+    """The job as it was when it was read. A method that changes it returns it anew.
+
+    If it was read by an alias, `prompts`, `predict`, `export` and `refresh` follow that alias
+    wherever it has moved, and the methods that change a job are refused.
+    """
 
     _transport: Transport = PrivateAttr()
     _result: Result | None = PrivateAttr(None)
+    _read_as: str = PrivateAttr()
+    """Its id, or the alias that it was read by."""
 
     @classmethod
-    def _of(cls, transport: Transport, document: object) -> Self:
+    def _of(cls, transport: Transport, document: object, read_as: str | None = None) -> Self:
         job = parsed(cls, document)
-        job._transport = transport
+        job._transport, job._read_as = transport, read_as or job.id
         return job
 
     @property
     def result(self) -> Result:
         """The best so far, until the job has succeeded."""
         if self._result is None or self.status != "succeeded":
-            self._result = parsed(Result, self._transport.get(self._path("/result")))
+            self._result = parsed(Result, self._transport.get(job_path(self.id, "/result")))
         return self._result
 
     def refresh(self) -> Self:
-        return self._of(self._transport, self._transport.get(self._path()))
+        return self._of(self._transport, self._transport.get(self._path()), self._read_as)
 
     def wait(self, *, progress: Progress = True) -> Self:
         """Wait for its end. Raises `JobStopped` unless it succeeds. Ctrl-C leaves it running."""
@@ -108,17 +114,19 @@ class Job(shown.Job):
         self._transport.delete(self._path())
 
     def events(self) -> Iterator[Event]:
-        return (parsed(Event, each) for each in self._transport.every(self._path("/events")))
+        return (parsed(Event, each) for each in self._transport.every(job_path(self.id, "/events")))
 
     def calls(self) -> Iterator[Call]:
-        return (parsed(Call, each) for each in self._transport.every(self._path("/calls")))
+        return (parsed(Call, each) for each in self._transport.every(job_path(self.id, "/calls")))
 
     def checkpoint(self) -> Checkpoint:
-        return parsed(Checkpoint, self._transport.get(self._path("/checkpoint")))
+        return parsed(Checkpoint, self._transport.get(job_path(self.id, "/checkpoint")))
 
     def report(self) -> str:
         """The job's report, as HTML."""
-        self._transport.download(self._path("/report"), page := io.BytesIO(), refresh="false")
+        self._transport.download(
+            job_path(self.id, "/report"), page := io.BytesIO(), refresh="false"
+        )
         return page.getvalue().decode()
 
     def prompts(
@@ -164,7 +172,7 @@ class Job(shown.Job):
             return partial.replace(path)
 
     def _path(self, route: str = "") -> str:
-        return job_path(self.id, route)
+        return job_path(self._read_as, route)
 
     def _act(self, route: str) -> Self:
         return self._of(self._transport, self._transport.post(self._path(route), {}))
@@ -187,8 +195,8 @@ class Job(shown.Job):
             while job.status in ACTIVE:
                 if server:
                     server.serve_for(_POLL_SECONDS)
-                now = self._transport.get(self._path(), wait=0 if server else _POLL_SECONDS)
-                job = self._of(self._transport, now)
+                now = self._transport.get(job_path(self.id), wait=0 if server else _POLL_SECONDS)
+                job = self._of(self._transport, now, self._read_as)
                 show(job)
         if job.status != "succeeded":
             raise JobStopped(job)

@@ -14,6 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponent
 
 from casebook import errors
 from casebook.errors import CasebookError, Invalid, NotFound, Unavailable
+from casebook.schemas.replies import ALIAS_NAME
 
 Json = dict[str, Any]
 
@@ -26,10 +27,12 @@ _LASTING = ("embedding_model", "disk_full")
 _NOT_ACTED_ON = ("service_unreachable", "database_unavailable", "too_many_open_requests")
 
 
-def job_path(job_id: str, route: str = "") -> str:
-    if not re.fullmatch(r"job_\w+", job_id, re.ASCII):
-        raise NotFound("job_not_found", f"There is no job {job_id!r}. See `casebook jobs`.")
-    return f"/v1/jobs/{job_id}{route}"
+def job_path(name: str, route: str = "") -> str:
+    """`name` is a job's id or an alias."""
+    if not re.fullmatch(ALIAS_NAME, name):
+        message = f"There is no job or alias {name!r}. See `casebook jobs`."
+        raise NotFound("job_not_found", message)
+    return f"/v1/jobs/{name}{route}"
 
 
 class Transport:

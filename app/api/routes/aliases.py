@@ -9,7 +9,7 @@ from app.serving.promotion import check_promotion, with_warnings
 from app.store import aliases, jobs
 from casebook.errors import Invalid
 from casebook.schemas.llm import Name
-from casebook.schemas.replies import Alias, Page
+from casebook.schemas.replies import ALIAS_NAME, Alias, Page
 from casebook.schemas.values import Value
 
 router = router_for("Aliases", "/v1/aliases")
@@ -17,6 +17,7 @@ router = router_for("Aliases", "/v1/aliases")
 
 class AliasTarget(Value):
     job: Name
+    """A job's id, or another alias, whose job and recipe are then copied."""
     recipe: Name | None = None
     """A recipe's id. By default, the recipe that the job chose."""
     require: Literal["level", "ahead"] | None = None
@@ -27,7 +28,7 @@ class AliasTarget(Value):
 
 @router.put("/{name}")
 def put_alias(
-    name: Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,99}$")],
+    name: Annotated[str, Path(pattern=ALIAS_NAME)],
     body: AliasTarget,
     context: Ctx,
     who: Who,
@@ -37,9 +38,10 @@ def put_alias(
         raise Invalid(
             "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
         )
-    job = jobs.get(context.db, who.tenant, body.job, "job")
-    check_promotion(context.db, who.tenant, job, body.recipe, body.require, force=body.force)
-    alias = aliases.put(context.db, who.tenant, name, job.id, body.recipe)
+    job_id, its_recipe = aliases.resolve(context.db, who.tenant, body.job, "job")
+    job, recipe = jobs.get(context.db, who.tenant, job_id, "job"), body.recipe or its_recipe
+    check_promotion(context.db, who.tenant, job, recipe, body.require, force=body.force)
+    alias = aliases.put(context.db, who.tenant, name, job.id, recipe)
     return with_warnings(context.db, who.tenant, alias)
 
 

@@ -6,14 +6,25 @@ from fastapi import Depends, Header, Query, Request
 
 from app.api import examples
 from app.api.bodies import CheckedRequest
-from app.api.deps import Ctx, JobId, OwnJob, Paging, Polls, Waker, Who, Words, router_for
+from app.api.deps import (
+    Ctx,
+    JobId,
+    JobToChange,
+    OwnJob,
+    Paging,
+    Polls,
+    Waker,
+    Who,
+    Words,
+    router_for,
+)
 from app.api.disconnects import while_connected
 from app.api.tenants import in_thread
 from app.engine.optimize.running.checkpoint import describe_search
 from app.engine.scheduling import steering
 from app.engine.submission.draft import Submitter
 from app.engine.submit import estimate, submit
-from app.store import calls, events, jobs
+from app.store import aliases, calls, events, jobs
 from app.store.caches import forget_deleted
 from casebook.schemas.job import ACTIVE, Call, Event, Job, Status
 from casebook.schemas.replies import Checkpoint, Estimate, Page
@@ -72,6 +83,7 @@ async def read_job(
     wait: Annotated[float, Query(ge=0, le=3600)] = 0,
 ) -> Job:
     """With `wait`, hold the reply up to that many seconds while the job is queued or running."""
+    job_id, _ = await in_thread(aliases.resolve, context.db, who.tenant, job_id)
     if wait and await in_thread(jobs.status_of, context.db, who.tenant, job_id) in ACTIVE:
         await request.body()
         async with while_connected(request.receive):
@@ -80,27 +92,27 @@ async def read_job(
 
 
 @router.delete("/{job_id}", status_code=204)
-def delete_job(job: OwnJob, context: Ctx) -> None:
+def delete_job(job: JobToChange, context: Ctx) -> None:
     """Stop the job, and remove its replies, its key and its inline rows. 409 if it has an alias."""
     jobs.remove(context.db, job.id)
     forget_deleted(context.db)
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job: OwnJob, context: Ctx, who: Who) -> Job:
+def cancel_job(job: JobToChange, context: Ctx, who: Who) -> Job:
     """Stop spending for good. The best so far stays readable."""
     return steering.cancel(context, who.tenant, job)
 
 
 @router.post("/{job_id}/pause")
-def pause_job(job: OwnJob, context: Ctx, who: Who) -> Job:
+def pause_job(job: JobToChange, context: Ctx, who: Who) -> Job:
     """Stop spending until `resume`. The best so far stays readable."""
     return steering.pause(context, who.tenant, job)
 
 
 @router.post("/{job_id}/resume")
 def resume_job(
-    job: OwnJob, context: Ctx, who: Who, wake: Waker, body: ResumeRequest | None = None
+    job: JobToChange, context: Ctx, who: Who, wake: Waker, body: ResumeRequest | None = None
 ) -> Job:
     """Go on from the checkpoint, with a new budget or key if one is given."""
     resumed = steering.resume(context, who.tenant, job, body or ResumeRequest(), who.any_host)

@@ -76,6 +76,7 @@ def export_result(
     A `bundle` holds any recipe. The others hold only one whose exemplars are fixed.
     """
     served = prompts.load(context.db, who.tenant, job_id)
+    recipe = recipe or served.recipe_id
     if format == "bundle":
         named = {"Content-Disposition": f'attachment; filename="{job_id}.casebook"'}
         return _in_pieces(_written(bundle_of(served, recipe)), "application/zip", named)

@@ -14,5 +14,7 @@ __all__ = ["plan", "preview", "run"]
 
 def plan(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, OptimizePlan]:
     if request.continue_from:
-        return plan_continued(by, request, request.continue_from)
+        return plan_continued(
+            by, request, by.finished_job(request.continue_from, "continue_from").id
+        )
     return plan_fresh(by, request)

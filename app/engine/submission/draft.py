@@ -8,7 +8,7 @@ from app.engine.submission.sources import Source, open_source
 from app.models.endpoints import admit, with_price
 from app.planning.budget import Allocation
 from app.planning.plan import Plan
-from app.store import jobs
+from app.store import aliases, jobs
 from app.store.context import Context
 from app.store.jobs import Inherited
 from casebook.errors import Conflict
@@ -41,7 +41,9 @@ class Submitter:
             for role, llm in llms.items()
         }
 
-    def finished_job(self, job_id: str, param: str) -> Job:
+    def finished_job(self, name: str, param: str) -> Job:
+        """`name` is a job's id or an alias, which the request gave as `param`."""
+        job_id, _ = aliases.resolve(self.context.db, self.tenant, name, param)
         job = jobs.get(self.context.db, self.tenant, job_id, param)
         if job.status not in FINISHED:
             message = f"{job.id} is {job.status}. Wait for it to finish, or cancel it."

@@ -13,6 +13,7 @@ T = TypeVar("T")
 FixedFormat = Literal["json", "dspy", "langchain", "promptfoo"]
 """The exports that hold one fixed prompt."""
 ExportFormat = Literal[FixedFormat, "bundle"]
+ALIAS_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,99}$"
 
 
 class Page(BaseModel, Generic[T]):
