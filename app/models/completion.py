@@ -6,10 +6,16 @@ from typing import Any
 
 from app.models.language_model import Reply
 from casebook.prompting.dialect import content_text
+from casebook.reading.reply_text import (
+    THINK_CLOSE,
+    THINK_OPEN,
+    is_still_thinking,
+    reaches_stop,
+    reply_text,
+)
 from casebook.reading.thinking import opening_thoughts
 from casebook.schemas.prompt import estimate_tokens
 
-_OPEN, _CLOSE = "<think>", "</think>"
 _MOST_TOKENS = 10**8
 _SHORT_PROMPT = 200
 """No server cuts a prompt of so few tokens."""
@@ -32,7 +38,7 @@ class Completion:
         # Gemini shows it only in the total. Anthropic counts more tokens than the text can hold.
         shown = len((self.content + self.called).encode(errors="ignore"))
         hidden = (read and total > read + written) or written > 2 * shown
-        tagged = _CLOSE in self.content or opening_thoughts(self.content.lstrip())[0]
+        tagged = THINK_CLOSE in self.content or opening_thoughts(self.content.lstrip())[0]
         return bool(self.reasoning or stated or hidden or tagged)
 
     @property
@@ -56,25 +62,17 @@ class Completion:
 
     @property
     def thought_untagged(self) -> bool:
-        return _CLOSE in self.content and _OPEN not in self.content
+        return THINK_CLOSE in self.content and THINK_OPEN not in self.content
 
     def still_thinking(self, thinks_untagged: bool) -> bool:
         if self.called:
             return False
-        if _CLOSE in self.content:
-            return self.content.rpartition(_CLOSE)[2].lstrip().startswith(_OPEN)
-        cut_short = thinks_untagged and self.finish_reason == "length"
-        return cut_short or opening_thoughts(self.content.lstrip())[1] is None
+        cut_short = self.finish_reason == "length" and THINK_CLOSE not in self.content
+        return (thinks_untagged and cut_short) or is_still_thinking(self.content)
 
     def reply(self, prompt: str, stops: tuple[str, ...], thinks_untagged: bool) -> Reply:
-        """What follows the thinking, up to the first stop."""
-        thinking = self.still_thinking(thinks_untagged)
-        whole = "" if thinking else self.content.rpartition(_CLOSE)[2].lstrip()
-        # Thinking in other tags is kept, since a caller's pattern may go by them. No stop ends it.
-        said = after = (opening_thoughts(whole)[1] or "").lstrip()
-        for stop in filter(None, stops):
-            said = said.partition(stop)[0]
-        answer = self.called or whole.removesuffix(after) + said
+        """Its calls, or else what follows the thinking, up to the first stop."""
+        content = "" if self.called or self.still_thinking(thinks_untagged) else self.content
         read, written, total = self._counts
         prompt_tokens = read or estimate_tokens(prompt)
         # Gemini and xAI bill thinking that only the total shows.
@@ -82,11 +80,11 @@ class Completion:
         output = self.reasoning + self.content + self.called
         cached, cache_written = self._cached_tokens, self._cache_write_tokens
         return Reply(
-            text=answer.rstrip(),
+            text=self.called.rstrip() or reply_text(content, stops),
             prompt_tokens=prompt_tokens,
             completion_tokens=written or estimate_tokens(output.encode(errors="ignore").decode()),
             estimated=not read or bool(output and not written),
-            cut_off=self.finish_reason == "length" and answer == (self.called or whole),
+            cut_off=self.finish_reason == "length" and not reaches_stop(content, stops),
             prompt_cut=bool(read) and _seems_cut(prompt, read + cached + cache_written),
             cached_tokens=cached,
             cache_write_tokens=cache_written,

@@ -21,7 +21,7 @@ from app.models.output_cap import THINKING_CAPS, CapSearch, OutputCaps
 from app.models.refusals import Refusal, find_refusal
 from app.models.remedies import Add, Advise, Drop, Refused, Remedy
 from app.models.responses_api import ChatChunks, as_chat_reply
-from app.models.scrubber import Scrubber, storable
+from app.models.scrubber import Scrubber
 from casebook.prompting.apis import ResponsesApi, api_of
 from casebook.prompting.dialect import (
     CAP_FIELDS,
@@ -31,6 +31,7 @@ from casebook.prompting.dialect import (
     extra_body,
 )
 from casebook.prompting.tool_turns import said_in
+from casebook.reading.reply_text import stops_for, storable
 from casebook.schemas.llm import LlmSpec, is_structured
 from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt, estimate_tokens
 
@@ -91,7 +92,7 @@ class OpenAIModel:
             raise self._not_a_completion(document, said)
         if completion.thought_untagged:
             self.dialect = self.dialect.model_copy(update={"thinks_untagged": True})
-        stops = prompt.stop if prompt.format == "text" or self._llm.is_base_model else ()
+        stops = stops_for(prompt, self._llm)
         reply = completion.reply(self._text(prompt), stops, self.dialect.thinks_untagged)
         if reply.cache_write_tokens:
             self.dialect = self.dialect.model_copy(update={"bills_cache_writes": True})

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from casebook.reading.reply_text import storable
 from casebook.schemas.llm import LlmSpec
 
 _MASK = "[secret]"
@@ -14,7 +15,6 @@ _DISTINCTIVE = 8
 """A shorter secret, such as the key `ollama`, may well be part of an honest answer."""
 _CREDENTIAL = re.compile("auth|key|token|secret|pass|cookie|credential|session|signature", re.I)
 _PLAIN_WORDS = re.compile(r"([A-Z]?[a-z]{1,14}|[A-Z]{1,14})( [A-Za-z]{1,14})*")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Scrubber:
@@ -55,10 +55,6 @@ class Scrubber:
         It is cut last, as half a secret would be missed.
         """
         return " ".join(self.message(text).split())[:_QUOTE_CHARACTERS]
-
-
-def storable(text: str) -> str:
-    return _UNSTORABLE.sub("", text)
 
 
 def _forms(secrets: list[str]) -> list[str]:
