@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from casebook._data import DataFrame, as_rows
 from casebook._transport import Json, Transport, job_path
 from casebook.errors import CasebookError, Conflict, Invalid
+from casebook.prompting.fields import row_from_text
 from casebook.schemas import job as shown
 from casebook.schemas.job import ACTIVE, Call, Event
 from casebook.schemas.replies import (
@@ -31,7 +32,8 @@ from casebook.steps import step_of
 Model = TypeVar("Model", bound=BaseModel)
 Progress = bool | Callable[["Job"], object]
 """Whether to show a bar, or a function that is given the job each time that it is read."""
-Inputs = Iterable[Mapping[str, Any]] | DataFrame
+Inputs = Iterable[Mapping[str, Any] | str] | DataFrame
+"""Each is the task's input fields. Where there is only one, its text will do."""
 
 _POLL_SECONDS = 0.5
 
@@ -133,7 +135,7 @@ class Job(shown.Job):
         self, inputs: Inputs, *, recipe: str | None = None, generator: str | None = None
     ) -> list[ServedPrompt]:
         """The prompts for up to 256 inputs. Calls no model."""
-        body = {"inputs": as_rows(inputs), "recipe": recipe, "generator": generator}
+        body = {"inputs": self._rows(inputs), "recipe": recipe, "generator": generator}
         return parsed(Prompts, self._transport.post(self._path("/prompts"), body)).prompts
 
     def sample_prompt(self, *, recipe: str | None = None) -> ServedPrompt:
@@ -152,7 +154,7 @@ class Job(shown.Job):
     ) -> list[Prediction]:
         """The model's answers for up to 256 inputs. The calls are outside the job's budget."""
         options = {"recipe": recipe, "generator": generator, "llm": llm, "samples": samples}
-        body = {"inputs": as_rows(inputs), **options}
+        body = {"inputs": self._rows(inputs), **options}
         reply = self._transport.post_paid(self._path("/predictions"), body)
         return parsed(Predictions, reply).predictions
 
@@ -170,6 +172,14 @@ class Job(shown.Job):
             with partial.open("wb") as file:
                 self._transport.download(self._path("/export"), file, format=format, recipe=recipe)
             return partial.replace(path)
+
+    def _rows(self, inputs: Inputs) -> list[Any]:
+        if isinstance(inputs, str | Mapping):
+            raise TypeError("Give a list of inputs, even if there is only one, or a data frame.")
+        return [
+            row_from_text(self.spec.task, each, "each input") if isinstance(each, str) else each
+            for each in as_rows(inputs)
+        ]
 
     def _path(self, route: str = "") -> str:
         return job_path(self._read_as, route)

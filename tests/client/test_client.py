@@ -80,6 +80,8 @@ def test_every_route_is_covered(client, api, llm, tmp_path, monkeypatch, capsys)
     assert job.id in job.report()
     assert NEW["text"] in job.prompts([NEW])[0].text
     assert list(job.sample_prompt().messages) in [each.body["messages"] for each in llm.requests]
+    assert job.prompts([NEW["text"]]) == job.prompts([NEW])
+    assert job.predict([NEW["text"]]) == job.predict([NEW])
     assert job.predict([NEW])[0].answer in LABELS
     assert json.loads(job.export(tmp_path / "a.json", "json").read_text())["version"] == 1
     assert client.promote("covered", job) == client.alias("covered") in client.aliases()
