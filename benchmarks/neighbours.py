@@ -87,7 +87,8 @@ class Tenant:
         return lambda: f"{self.api.post('/v1/datasets', content=body, headers=JSON).status_code}"
 
     def embedding_short_rows(self, repeats: int = 1, count: int = 20_000) -> Noise:
-        rows = [row | {"text": row["text"] * repeats} for row in numbered_tickets(count)]
+        # A text that the tenant has stored already would not be embedded.
+        rows = [row | {"text": row["text"] * repeats + "!"} for row in numbered_tickets(count)]
         job = self.api.submit(self._body(self.api.upload(rows), "knn-pool"))
         wait_until(lambda: self.api.job(job)["progress"]["rows_embedded"], 300)
         return lambda: time.sleep(SECONDS) or self.api.job(job)["phase"]

@@ -1,13 +1,16 @@
-"""Gives the model that made a job's stored vectors, and never one with other weights."""
+"""Embeds a job's rows with the model that made its stored vectors, and never with other weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from hashlib import blake2b
 
 import numpy as np
+from pydantic_core import to_json
 
 from app.models.embeddings import Embedder, other_weights
 from app.planning.plan import PoolPlan
 from app.pools.loading import embedding_of
+from app.rows import BLOCK_ROWS, Mapped
 from app.store import datasets, embeddings
 from app.store.caches import Cache
 from app.store.database import Database
@@ -44,6 +47,34 @@ def embed_rows(embedder: Embedder, task: Task, plan: PoolPlan, rows: Iterable[Ro
     return embed_inputs([passages_of(task, plan, row) for row in rows], embedder.embed)
 
 
+def rows_to_embed(db: Database, task: Task, plan: PoolPlan, dataset_id: str) -> Sequence[Row]:
+    """A dataset's rows as its blocks of vectors hold them: without those that play no part."""
+    rows = datasets.all_rows(db, dataset_id)
+    return Mapped(rows.__getitem__, embedding_of(task, plan, dataset_id).rows(len(rows)).tolist())
+
+
+def digests_of(embedder: Embedder, task: Task, plan: PoolPlan, rows: Iterable[Row]) -> list[bytes]:
+    """Digests all that decides each row's vector: the model, its prompt, and the text as read."""
+    # Weights that nothing names may differ from another job's.
+    model = [embedder.name, embedder.revision or plan.dataset, plan.embedding_prompt]
+    named = (to_json([model, passages_of(task, plan, row)]) for row in rows)
+    return [blake2b(each, digest_size=embeddings.DIGEST_BYTES).digest() for each in named]
+
+
+def add_missing_digests(db: Database, task: Task, plan: PoolPlan) -> None:
+    """Lets other datasets find the vectors that an earlier release stored for this pool.
+
+    Raises Conflict if other weights than today's made them.
+    """
+    embedding = embedding_of(task, plan, plan.dataset)
+    if blocks := embeddings.blocks_without_digests(db, embedding):
+        embedder = embedder_for(db, task, plan, plan.dataset)
+        rows = rows_to_embed(db, task, plan, plan.dataset)
+        for block in blocks:
+            its_rows = rows[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
+            embeddings.add_digests(db, embedding, block, digests_of(embedder, task, plan, its_rows))
+
+
 def passages_of(task: Task, plan: PoolPlan, row: Row) -> list[Passage]:
     try:
         return plan.reader.passages(task, row)
@@ -56,9 +87,10 @@ def _check(
     db: Database, task: Task, plan: PoolPlan, embedding: embeddings.Embedding, embedder: Embedder
 ) -> None:
     """Embeds the first rows again."""
-    rows = datasets.all_rows(db, embedding.dataset_id)
-    numbers = embedding.rows(len(rows))[:_ROWS_CHECKED].tolist()
-    again = embed_rows(embedder, task, plan, map(rows.__getitem__, numbers))
-    stored = embeddings.first_block(db, embedding)[: len(numbers)]
+    rows = rows_to_embed(db, task, plan, embedding.dataset_id)[:_ROWS_CHECKED]
+    again = embed_rows(embedder, task, plan, rows)
+    if (block := embeddings.read_block(db, embedding, 0)) is None:
+        raise datasets.deleted(embedding.dataset_id)
+    stored = block[: len(rows)]
     if again.shape != stored.shape or np.sum(again * stored, axis=1).min() < _SAME_WEIGHTS:
         raise other_weights(embedder.name)

@@ -103,18 +103,30 @@ def remove(db: Database, dataset: Dataset) -> None:
             connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
             note_deletion(db, connection)
     except IntegrityError as error:
-        users = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == dataset.id)
         with db.reading() as connection:
-            named = ", ".join(connection.scalars(users.limit(5)))
-        message = f"Jobs use this dataset, among them {named}. Delete them first."
+            named = ", ".join(users(connection, dataset.id)[:5])
+        message = (
+            f"Jobs use this dataset, among them {named}. Delete them first, or along with it: "
+            "`?jobs=true`, or `--jobs` in the command."
+        )
         raise Conflict("dataset_in_use", message) from error
 
 
+def users(connection: Connection, dataset_id: str) -> list[str]:
+    """The ids of the jobs that use a dataset, oldest first."""
+    query = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == dataset_id)
+    return list(connection.scalars(query.order_by(job_datasets.c.job_id)))
+
+
+def deleted(dataset_id: str) -> NotFound:
+    return NotFound("dataset_not_found", f"The dataset {dataset_id} has been deleted.")
+
+
 def all_rows(db: Database, dataset_id: str) -> Sequence[Row]:
-    return _rows.get(db, dataset_id, lambda: Packed.of(_stored_rows(db, dataset_id)))
+    return _rows.get(db, dataset_id, lambda: Packed.of(stored_rows(db, dataset_id)))
 
 
-def _stored_rows(db: Database, dataset_id: str) -> Iterator[Row]:
+def stored_rows(db: Database, dataset_id: str) -> Iterator[Row]:
     """Reads a block at a time, so that neither the memory nor a connection is held for long."""
     query = select(row_blocks.c.rows).where(row_blocks.c.dataset_id == dataset_id)
     for number in count():
@@ -125,7 +137,7 @@ def _stored_rows(db: Database, dataset_id: str) -> Iterator[Row]:
         yield from json.loads(block)
     with db.reading() as connection:
         if not connection.scalar(select(datasets.c.id).filter_by(id=dataset_id)):
-            raise NotFound("dataset_not_found", f"The dataset {dataset_id} has been deleted.")
+            raise deleted(dataset_id)
 
 
 def rows_at(db: Database, dataset_id: str, numbers: Iterable[int]) -> dict[int, Row]:

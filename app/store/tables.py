@@ -92,6 +92,17 @@ embedding_blocks = Table(
     _required("vectors", LargeBinary),
 )
 
+# Apart from the vectors, so that a search for digests reads none of those.
+embedding_digests = Table(
+    "embedding_digests",
+    metadata,
+    _part_of("dataset"),
+    Column("recipe", Text, primary_key=True),
+    Column("block", Integer, primary_key=True),
+    # For each of the block's vectors, a digest of the text and the model that made it.
+    _required("digests", LargeBinary),
+)
+
 jobs = Table(
     "jobs",
     metadata,

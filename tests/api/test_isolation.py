@@ -102,9 +102,9 @@ def test_only_the_requests_for_a_cold_job_wait_for_it(tmp_path, llm, monkeypatch
         ours, theirs = service.tenant("ours"), service.tenant("theirs")
         cold, warm, other = (retrieval_job(api, llm) for api in (ours, ours, theirs))
         datasets._rows.forget({ours.job(cold)["spec"]["dataset"]})
-        loads, loaded, read = [], threading.Event(), datasets._stored_rows
+        loads, loaded, read = [], threading.Event(), datasets.stored_rows
         monkeypatch.setattr(
-            datasets, "_stored_rows", lambda *a: loads.append(a) or (loaded.wait(120) and read(*a))
+            datasets, "stored_rows", lambda *a: loads.append(a) or (loaded.wait(120) and read(*a))
         )
         with ThreadPoolExecutor(45) as threads:
             waiting = [

@@ -184,7 +184,8 @@ def test_a_tiny_file_gets_its_labels_few_calls_and_a_plain_statement(api, llm, m
         Embedder, "embed", lambda self, texts: embed(self, embedded.extend(texts) or texts)
     )
     labels = [LABELS[0]] * 6 + [LABELS[1]] * 6 + [f"other {letter}" for letter in "abcdefgh"]
-    rows = [{"text": row["text"], "label": "", "team": ""} for row in ALL_ROWS]
+    # No other test has these texts, so none has a stored vector.
+    rows = [{"text": f"{row['text']} Bye", "label": "", "team": ""} for row in ALL_ROWS]
     for number, label in enumerate(labels):
         rows[16 * number]["label"] = label
         rows[16 * number + 1]["team"] = "ab"[chance(number) < 0.5]

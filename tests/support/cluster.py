@@ -14,6 +14,7 @@ from sqlalchemy import RowMapping, select
 from app.datasets.inference.task import infer_task
 from app.engine.optimize.planning.embedding import plan_embedding
 from app.planning.plan import PoolPlan
+from app.pools.embedders import digests_of, embedder_for
 from app.pools.loading import embedding_of
 from app.rows import BLOCK_ROWS, Packed
 from app.settings import Quota, Settings
@@ -125,10 +126,11 @@ class Cluster:
         task = infer_task(TaskSpec(input_fields=["text"]), rows[:300])
         chosen = plan_embedding(task, rows, range(len(rows)), self.context.settings)
         plan = PoolPlan(dataset=dataset, outside=[], seed=0, shots=1, wordings=[], **chosen)
-        recipe = embedding_of(task, plan, dataset)
+        recipe, embedder = embedding_of(task, plan, dataset), embedder_for(db, task, plan, dataset)
         for block, start in enumerate(range(0, len(rows), BLOCK_ROWS)):
             its_vectors = vectors[start : start + BLOCK_ROWS]
-            embeddings.add_block(db, recipe, block, its_vectors)
+            digests = digests_of(embedder, task, plan, rows[start : start + BLOCK_ROWS])
+            embeddings.add_block(db, recipe, block, its_vectors, digests)
         return dataset
 
     def stored(self, job_id: str) -> RowMapping:
