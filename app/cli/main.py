@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import evaluate, jobs, keys, processes, run
+from app.cli import datasets, evaluate, jobs, keys, processes, revise, run
 from app.cli.terminal import refusals_as_one_line
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    revise.revise,
     jobs.jobs,
     jobs.show,
     jobs.cancel,
@@ -26,6 +27,7 @@ for command in (
 ):
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
+app.add_typer(datasets.commands, name="datasets")
 app.add_typer(keys.commands, name="keys")
 
 

@@ -6,7 +6,7 @@ from textwrap import indent
 from app.cli.terminal import one_line, table
 from app.evaluation.summary import BASELINE_NAMES, rival_names
 from casebook.prompting.lookup import as_text, field_value, has_field
-from casebook.schemas.job import AnySpec, EvaluateSpec, Job, JobSpec, OptimizeSpec
+from casebook.schemas.job import AnySpec, EvaluateSpec, Job, JobSpec, OptimizeSpec, ReviseSpec
 from casebook.schemas.result import Holdout, Result
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -48,8 +48,33 @@ class _OptimizationView:
         return served
 
 
-def view_for(spec: AnySpec) -> _EvaluationView | _OptimizationView:
+@dataclass(frozen=True)
+class _RevisionView:
+    spec: ReviseSpec
+
+    def task(self) -> str:
+        return _task(self.spec.task)
+
+    def sections(self, job: Job, result: Result) -> list[str]:
+        changes, recipe = self.spec.changes, result.recipe
+        said = (
+            f"Rows: {changes.added:,} added, {changes.fixed:,} fixed, {changes.removed:,} removed."
+        )
+        if changes.new_labels or changes.removed_labels:
+            said += f" Labels: {len(changes.new_labels)} added, {changes.removed_labels} removed."
+        return [
+            said,
+            f"Each input is shown {recipe.description} (recipe `{recipe.id}`).",
+            "There is no advice until it is scored on new rows: "
+            f"casebook eval {job.id} FILE --against {self.spec.revise}",
+            _suspects(result),
+        ]
+
+
+def view_for(spec: AnySpec) -> _EvaluationView | _OptimizationView | _RevisionView:
     """Chooses the view. Nothing else in the command asks which kind of job it has."""
+    if isinstance(spec, ReviseSpec):
+        return _RevisionView(spec)
     return _EvaluationView(spec) if isinstance(spec, EvaluateSpec) else _OptimizationView(spec)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from app.engine import evaluate, optimize
+from app.engine import evaluate, optimize, revise
 from app.engine.stages.job_run import JobRun
 from app.engine.submission.draft import Draft, Preview, Submitter
 from casebook.schemas.job import Kind
@@ -26,4 +26,5 @@ class JobKind:
 KINDS: dict[Kind, JobKind] = {
     "optimize": JobKind(optimize.plan, optimize.preview, optimize.run),
     "evaluate": JobKind(evaluate.plan, evaluate.preview, evaluate.run),
+    "revise": JobKind(revise.plan, revise.preview, revise.run),
 }

@@ -17,6 +17,7 @@ from casebook.prompting.recipe import Recipe
 from casebook.prompting.wordings import StoredWording
 from casebook.schemas.job import Spend, Split, Status
 from casebook.schemas.recipe import GeneratorName, RecipeSpec
+from casebook.schemas.result import Result
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Value
 
@@ -41,6 +42,8 @@ class PoolPlan(Value):
     shots: int
     """Of the searched subsets, the baselines, and a generator that is named when serving."""
     wordings: list[StoredWording]
+    stated_labels: list[str] = Field(default_factory=list)
+    """The labels or tags that the caller gave. A revision keeps them even with no rows."""
 
     def rows(self, row_count: int) -> list[int]:
         outside = set(self.outside)
@@ -166,4 +169,13 @@ class EvaluatePlan(Plan):
         return {"holdout": Work(self.holdout_row, len(self.holdout.rows))}
 
 
-AnyPlan = Annotated[OptimizePlan | EvaluatePlan, Field(discriminator="kind")]
+class RevisePlan(Plan):
+    kind: Literal["revise"] = "revise"
+    result: Result
+    """The earlier job's recipes on the new rows. They are served once those are embedded."""
+
+    def allocate(self, budget: Budget) -> Allocation:
+        return {}
+
+
+AnyPlan = Annotated[OptimizePlan | EvaluatePlan | RevisePlan, Field(discriminator="kind")]

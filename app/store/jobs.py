@@ -10,7 +10,6 @@ from sqlalchemy import (
     RowMapping,
     bindparam,
     case,
-    delete,
     exists,
     func,
     insert,
@@ -25,7 +24,6 @@ from app.settings import Quota
 from app.store import calls, deliveries, documents, events, quotas, rankers, tables
 from app.store.database import DISK_FULL, Database, new_id
 from app.store.datasets import NewDataset, write
-from app.store.erasing import note_deletion
 from app.store.paging import Window, read_page
 from app.store.tables import (
     aliases,
@@ -151,7 +149,7 @@ def create(
             )
             for packed in new.inline:
                 write(db, connection, tenant, packed, inline=True)
-            for used in sorted(plan.datasets):  # the order in which `remove` locks them
+            for used in sorted(plan.datasets):  # the order in which a deletion locks them
                 connection.execute(insert(job_datasets).values(job_id=job_id, dataset_id=used))
             _add_parts(db, connection, job_id, new)
     except (IntegrityError, OverQuota, TooLarge) as error:
@@ -335,38 +333,6 @@ def requeue(
             .values(spec=documents.written(spec), secrets=secrets)
         )
     return True
-
-
-def remove(db: Database, job_id: str) -> None:
-    """Deletes a job. Its worker, if it has one, stops at its next write."""
-    stored = tables.datasets
-    used = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == job_id)
-    inline = select(stored.c.id).where(stored.c.id.in_(used), stored.c.inline).order_by(stored.c.id)
-    comparing = (
-        select(jobs.c.id)
-        .join(job_inputs)
-        .where(jobs.c.status.not_in(FINISHED), job_inputs.c.spec["against"].as_string() == job_id)
-    )
-    try:
-        with db.writing() as connection:
-            if other := connection.scalar(comparing.limit(1)):
-                message = f"The evaluation {other} is against this job. Wait for it, or cancel it."
-                raise Conflict("job_in_use", message)
-            # Locked, or two jobs that go at once would each leave their rows to the other.
-            dataset_ids = connection.scalars(inline.with_for_update()).all()
-            connection.execute(delete(jobs).where(jobs.c.id == job_id))
-            connection.execute(
-                delete(stored).where(
-                    stored.c.id.in_(dataset_ids),
-                    ~exists().where(job_datasets.c.dataset_id == stored.c.id),
-                )
-            )
-            note_deletion(db, connection)
-    except IntegrityError as error:
-        with db.reading() as connection:
-            names = connection.scalars(select(aliases.c.name).where(aliases.c.job_id == job_id))
-            message = f"This job is served as {', '.join(names)}. Move or delete that alias first."
-        raise Conflict("job_in_use", message) from error
 
 
 def reseal_all(db: Database, reseal: Callable[[str], str]) -> int:

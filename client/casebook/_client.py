@@ -12,7 +12,7 @@ from casebook._data import Data, as_source
 from casebook._draft import Draft
 from casebook._job import Job, Progress, parsed
 from casebook._transport import PATIENCE_SECONDS, Json, Transport, job_path
-from casebook.schemas.dataset import Dataset, UploadedDataset
+from casebook.schemas.dataset import Dataset, FoundDataset, UploadedDataset
 from casebook.schemas.job import Status
 from casebook.schemas.replies import Alias, Estimate, ServedModel
 from casebook.schemas.spec import ROW_SOURCES
@@ -120,6 +120,22 @@ class Client:
         with self.draft(_body(fields, evaluate=job, holdout=holdout), metric=metric) as draft:
             return draft.run(progress=progress)
 
+    def revise(
+        self,
+        job: Job | str,
+        data: Data,
+        *,
+        name: str | None = None,
+        webhook: Part | None = None,
+        progress: Progress = True,
+    ) -> Job:
+        """Refit a job or an alias on corrected rows, with no call, and wait.
+
+        `data` is all the rows as they are now. `spec.changes` counts what differs.
+        """
+        with self.draft(_body({}, revise=job, dataset=data, name=name, webhook=webhook)) as draft:
+            return draft.run(progress=progress)
+
     def submit(self, data: Data | None = None, **fields: Unpack[JobFields]) -> Job:
         """Like `run`, without waiting. However often it is retried, it makes one job."""
         with self.draft(_body(fields, dataset=data)) as draft:
@@ -171,11 +187,17 @@ class Client:
     def datasets(self) -> Iterator[Dataset]:
         return (parsed(Dataset, each) for each in self._transport.every("/v1/datasets"))
 
+    def search_datasets(self, text: str) -> list[FoundDataset]:
+        """List the datasets in which a row holds this text, whatever its case and spacing."""
+        found = self._transport.post("/v1/datasets/search", {"text": text})["data"]
+        return [parsed(FoundDataset, each) for each in found]
+
     def rows(self, dataset: Dataset | str) -> Iterator[Row]:
         return self._transport.every(f"{_path('datasets', dataset)}/rows")
 
-    def delete_dataset(self, dataset: Dataset | str) -> None:
-        self._transport.delete(_path("datasets", dataset))
+    def delete_dataset(self, dataset: Dataset | str, *, jobs: bool = False) -> None:
+        """With `jobs`, also delete the jobs that use it. If an alias names one, nothing goes."""
+        self._transport.delete(_path("datasets", dataset) + ("?jobs=true" if jobs else ""))
 
     def promote(
         self,

@@ -16,7 +16,7 @@ from sqlalchemy import delete, event, func, insert, select
 
 from app.rows import Packed
 from app.settings import Quota, Settings
-from app.store import datasets, jobs, rankers, tables
+from app.store import datasets, deleting, rankers, tables
 from app.store.context import Context
 from app.store.erasing import erase_deleted
 from casebook.retrieval.ranker import Ranker
@@ -127,7 +127,7 @@ def test_inline_rows_go_when_their_two_jobs_go_at_once(postgres, tmp_path, llm):
                     both.wait(0.5)
 
         with ThreadPoolExecutor() as threads:
-            list(threads.map(lambda job: jobs.remove(db, job), [first, second]))
+            list(threads.map(lambda job: deleting.remove_job(db, job), [first, second]))
 
         assert count(db, tables.datasets) == count(db, tables.row_blocks) == 0
 

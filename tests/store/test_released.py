@@ -24,6 +24,7 @@ from tests.store.release import (
     read,
 )
 from tests.store.released_jobs import MODEL_KEY, SCORER_KEY, model, score
+from tests.support.corrections import prompt_of, watch_embedding
 from tests.support.mock_llm import MockLlm
 from tests.support.receiver import Receiver
 from tests.support.servers import wait_until
@@ -283,6 +284,20 @@ class TestRunning:
             with subtests.test(name):
                 self.continued(released, released.jobs[name])
         assert all(each.headers["x-key"] == SCORER_KEY for each in released.scorer.requests)
+
+    def test_a_revision_embeds_no_row_again_and_keeps_the_prompts(self, released, monkeypatch):
+        api, before = released.api, released.jobs["finished"]["job"]
+        rows = api.every(f"/v1/datasets/{before['spec']['dataset']}/rows")
+        embedded = watch_embedding(monkeypatch)
+
+        job = api.run({"revise": before["id"], "dataset": rows})
+
+        # The first three may be embedded again, to check that the weights are still the same.
+        assert set(embedded) <= {row["text"] for row in rows[:3]}
+        for recipe in api.result(before["id"])["recipes"]:
+            ids = before["id"], job["id"]
+            old, new = (prompt_of(api, each, TEXT, recipe=recipe["id"]) for each in ids)
+            assert new == old
 
     def continued(self, released, before):
         def sent():

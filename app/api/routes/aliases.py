@@ -39,7 +39,8 @@ def put_alias(
             "reserved_name", "Names that start with job_ are job ids. Choose another.", "name"
         )
     job_id, its_recipe = aliases.resolve(context.db, who.tenant, body.job, "job")
-    job, recipe = jobs.get(context.db, who.tenant, job_id, "job"), body.recipe or its_recipe
+    job = jobs.get(context.db, who.tenant, job_id, "job")
+    recipe = body.recipe or its_recipe or job.spec.alias_recipe
     check_promotion(context.db, who.tenant, job, recipe, body.require, force=body.force)
     alias = aliases.put(context.db, who.tenant, name, job.id, recipe)
     return with_warnings(context.db, who.tenant, alias)

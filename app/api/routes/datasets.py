@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Header
+from fastapi import Depends, Header, Query
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 from starlette.datastructures import FormData, UploadFile
@@ -12,11 +12,12 @@ from app.api.deps import Ctx, Paging, Who, router_for
 from app.api.examples import ROWS
 from app.api.tenants import in_thread
 from app.datasets.values import check_value
-from app.store import datasets
+from app.store import datasets, deleting, searching
 from app.store.caches import forget_deleted
 from casebook.errors import Invalid
-from casebook.schemas.dataset import Dataset, UploadedDataset
+from casebook.schemas.dataset import Dataset, FoundDataset, UploadedDataset
 from casebook.schemas.replies import Page
+from casebook.schemas.task import Text
 from casebook.schemas.values import Row, Value
 
 router = router_for("Datasets", "/v1/datasets")
@@ -26,6 +27,11 @@ _NAME_LENGTH = 200
 class NewDataset(Value):
     name: Annotated[str, Field(max_length=_NAME_LENGTH)] = "rows"
     rows: Annotated[list[Row], Field(json_schema_extra={"minItems": 1})]
+
+
+class DatasetSearch(Value):
+    text: Text
+    """Some of a row's text. Case and spacing do not count, and no character is a wildcard."""
 
 
 # One route takes both forms, so FastAPI cannot work out this part of the document.
@@ -99,6 +105,15 @@ def list_datasets(context: Ctx, who: Who, window: Paging) -> Page[Dataset]:
     return datasets.page(context.db, who.tenant, window)
 
 
+@router.post("/search")
+def search_datasets(body: DatasetSearch, context: Ctx, who: Who) -> Page[FoundDataset]:
+    """The datasets in which a row holds a text, with those that came inside a job's body.
+
+    Newest first, and all on one page. The text is in the body, since proxies log URLs.
+    """
+    return Page(data=searching.holding(context.db, who.tenant, body.text), next=None)
+
+
 @router.get("/{dataset_id}")
 async def read_dataset(dataset: OwnDataset) -> Dataset:
     """Its size and fields."""
@@ -112,7 +127,15 @@ def list_rows(dataset: OwnDataset, context: Ctx, window: Paging) -> Page[Row]:
 
 
 @router.delete("/{dataset_id}", status_code=204)
-def delete_dataset(dataset: OwnDataset, context: Ctx) -> None:
-    """Remove its rows and embeddings. 409 while a job uses it."""
-    datasets.remove(context.db, dataset)
+def delete_dataset(
+    dataset: OwnDataset,
+    context: Ctx,
+    who: Who,
+    jobs: Annotated[bool, Query(description="Also delete the jobs that use it")] = False,
+) -> None:
+    """Remove its rows and embeddings. 409 while a job uses it, or with `jobs`, an alias's job."""
+    if jobs:
+        deleting.remove_with_jobs(context.db, who.tenant, dataset.id)
+    else:
+        datasets.remove(context.db, dataset)
     forget_deleted(context.db)

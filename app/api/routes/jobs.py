@@ -24,7 +24,7 @@ from app.engine.optimize.running.checkpoint import describe_search
 from app.engine.scheduling import steering
 from app.engine.submission.draft import Submitter
 from app.engine.submit import estimate, submit
-from app.store import aliases, calls, events, jobs
+from app.store import aliases, calls, deleting, events, jobs
 from app.store.caches import forget_deleted
 from casebook.schemas.job import ACTIVE, Call, Event, Job, Status
 from casebook.schemas.replies import Checkpoint, Estimate, Page
@@ -94,7 +94,7 @@ async def read_job(
 @router.delete("/{job_id}", status_code=204)
 def delete_job(job: JobToChange, context: Ctx) -> None:
     """Stop the job, and remove its replies, its key and its inline rows. 409 if it has an alias."""
-    jobs.remove(context.db, job.id)
+    deleting.remove_job(context.db, job.id)
     forget_deleted(context.db)
 
 

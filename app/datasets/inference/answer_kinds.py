@@ -96,7 +96,7 @@ def classes(answers: Tally) -> Tally:
     """
     if len(answers) > 10 * limits.LABELS:
         return Counter()
-    merged = _merged(answers)
+    merged = merged_spellings(answers)
     return merged if _seen_once(merged) <= merged.total() / 4 else Counter()
 
 
@@ -105,7 +105,7 @@ def _few_classes(answers: Tally, field: str) -> Tally:
     texts = list(answers)
     if answers.total() > _FEW_ROWS or mostly(texts, lambda t: is_prose(t) or parse_number(t)):
         return Counter()
-    merged = _merged(answers)
+    merged = merged_spellings(answers)
     if names.is_class(field) and not names.has_word(field, frozenset({"code"})):
         repeats = _seen_once(merged) < merged.total()
     else:
@@ -117,7 +117,8 @@ def _seen_once(answers: Tally) -> int:
     return sum(count == 1 for count in answers.values())
 
 
-def _merged(answers: Tally) -> Tally:
+def merged_spellings(answers: Tally) -> Tally:
+    """Counts each answer's variants together, under the commonest."""
     spelling: dict[str, str] = {}
     merged: Tally = Counter()
     for text in sorted(answers, key=lambda text: (-answers[text], len(text), text.swapcase())):

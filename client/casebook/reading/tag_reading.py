@@ -21,10 +21,12 @@ _MOST_TAGS = 200
 
 def tag_set(text: str, known: Sequence[str], options: Options | None = None) -> frozenset[str]:
     """Equal for answers that hold the same tags."""
-    if canonical(text) in _NOTHING:
-        return frozenset()
-    items = _rejoined(split_tags(text, known), known)
+    items = tags_as_written(text, known)
     return frozenset(_known(tag, known, options) or canonical(tag) for tag in items)
+
+
+def tags_as_written(text: str, known: Sequence[str]) -> list[str]:
+    return [] if canonical(text) in _NOTHING else _rejoined(split_tags(text, known), known)
 
 
 def regrouped(answer: str, expected: str) -> str:

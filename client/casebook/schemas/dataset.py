@@ -18,6 +18,15 @@ class Dataset(Value):
     created_at: datetime
 
 
+class FoundDataset(Dataset):
+    """A dataset that holds a text which was searched for."""
+
+    rows: list[int]
+    """The numbers of the first 100 rows that hold it."""
+    jobs: list[str]
+    """The ids of the jobs that use the dataset."""
+
+
 class UploadedDataset(Dataset):
     """The reply to an upload. It equals the dataset as it is read later."""
 

@@ -14,7 +14,7 @@ from casebook.schemas.values import Notice, Value
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 Phase = Literal["prepare", "search", "generator", "holdout", "done"]
-Kind = Literal["optimize", "evaluate"]
+Kind = Literal["optimize", "evaluate", "revise"]
 Split = Literal["pool", "validation", "holdout"]
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
@@ -104,6 +104,11 @@ class JobSpec(Value):
         """The job whose recipe this one took, if it chose none itself."""
         return None
 
+    @property
+    def alias_recipe(self) -> str | None:
+        """The recipe that an alias of this job names, unless it is given another."""
+        return None
+
 
 class OptimizeSpec(JobSpec):
     """A job that chooses a recipe, and tests it on held-out rows."""
@@ -136,7 +141,35 @@ class EvaluateSpec(JobSpec):
         return self.evaluate
 
 
-AnySpec = Annotated[OptimizeSpec | EvaluateSpec, Field(discriminator="kind")]
+class Changes(Value):
+    """How a revision's rows differ from the earlier job's, in the fields that the task reads."""
+
+    added: int
+    fixed: int
+    """Rows with the same input, but for case and spacing, and another answer or working."""
+    removed: int
+    """A row whose input was rewritten counts as removed, and as added."""
+    new_labels: list[str]
+    removed_labels: int
+    """Only counted, since a revision keeps nothing of removed rows."""
+
+
+class ReviseSpec(JobSpec):
+    """A job that refits another job's recipes on corrected rows. It makes no call."""
+
+    kind: Literal["revise"] = "revise"
+    revise: str
+    """The id of the job whose recipes this one keeps. That job may have been deleted."""
+    recipe: str | None = None
+    """The recipe of the alias that was revised, if it named one."""
+    changes: Changes
+
+    @property
+    def alias_recipe(self) -> str | None:
+        return self.recipe
+
+
+AnySpec = Annotated[OptimizeSpec | EvaluateSpec | ReviseSpec, Field(discriminator="kind")]
 
 
 class Progress(Value):

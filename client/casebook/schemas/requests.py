@@ -112,7 +112,27 @@ class EvaluateRequest(_JobRequest):
         return f"An evaluation searches nothing, so it takes no `{name}`. {fix}"
 
 
-REQUEST_TYPES: tuple[type[_JobRequest], ...] = (OptimizeRequest, EvaluateRequest)
+class ReviseRequest(_JobRequest):
+    """Refits a finished job's recipes on corrected rows, with no call."""
+
+    kind = "revise"
+
+    name: JobName | None = None
+    revise: Name
+    """A finished job or an alias."""
+    dataset: Name | list[Row]
+    """All the rows as they are now, or their dataset's id. A row that is left out is removed."""
+    webhook: WebhookSpec | None = None
+
+    @classmethod
+    def refusal_of(cls, name: str) -> str:
+        return (
+            f"A revision keeps its job's task and models and makes no call, so it takes no "
+            f"`{name}`. Leave it out."
+        )
+
+
+REQUEST_TYPES: tuple[type[_JobRequest], ...] = (OptimizeRequest, EvaluateRequest, ReviseRequest)
 _ANY_FIELD = {name for each in REQUEST_TYPES for name in each.model_fields}
 
 
@@ -139,7 +159,8 @@ def _without_other_kinds(body: Any) -> Any:
 
 JobRequest = Annotated[
     Annotated[OptimizeRequest, Tag("OptimizeRequest")]
-    | Annotated[EvaluateRequest, Tag("EvaluateRequest")],
+    | Annotated[EvaluateRequest, Tag("EvaluateRequest")]
+    | Annotated[ReviseRequest, Tag("ReviseRequest")],
     Discriminator(lambda body: _type_of(body).__name__),
     BeforeValidator(_without_other_kinds),
 ]

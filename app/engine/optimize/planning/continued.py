@@ -99,7 +99,9 @@ def _open_parent(
     parent = by.finished_job(parent_id, "continue_from")
     inputs = jobs.inputs(by.context.db, parent.id)
     if not (isinstance(parent.spec, OptimizeSpec) and isinstance(inputs.plan, OptimizePlan)):
-        message = f"{parent.id} has no search of its own. Continue {parent.spec.recipe_from}."
+        source = parent.spec.recipe_from
+        fix = f"Continue {source}." if source else "Start a new job on its dataset."
+        message = f"{parent.id} has no search of its own. {fix}"
         raise Invalid("cannot_continue", message, "continue_from")
     if jobs.is_leased(by.context.db, parent.id):
         message = f"{parent.id} is still storing its last replies. Try again in a moment."

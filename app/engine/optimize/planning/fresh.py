@@ -1,6 +1,7 @@
 """Plans an optimization that starts from nothing."""
 
 from app.datasets.checks.notices import task_warnings
+from app.datasets.inference.answer_kinds import cleaned
 from app.datasets.inference.output_shape import with_structure
 from app.engine.optimize.planning.division import Divider, Wanted
 from app.engine.optimize.planning.embedding import plan_embedding
@@ -117,6 +118,7 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
             seed=search.seed,
             shots=search.subset_size,
             wordings=wordings_of(task, search),
+            stated_labels=cleaned(request.task.tags or request.task.labels or []),
         ),
         validation=scored,
         holdout=parts.holdout,
