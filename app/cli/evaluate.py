@@ -1,5 +1,7 @@
 """`casebook eval`: a finished job's score on new rows, as a check for CI."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,7 @@ from app.cli.run import Encoding, flag
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note
 from app.evaluation.advice import LEAST_SCORED, TOLERATED_LOSS
+from casebook import Job
 from casebook.errors import Invalid
 from casebook.schemas.result import Holdout
 from casebook.scorer import check_not_hosted
@@ -32,10 +35,14 @@ def evaluate(
         str | None, flag("JOB", "Exit with 3 if it is worse than this job or alias.")
     ] = None,
     base_url: Annotated[str | None, flag("URL", "Score it on another server.")] = None,
-    model: Annotated[str | None, flag("NAME", "Score it on another model.")] = None,
-    endpoint: Annotated[
-        str | None, flag("NAME", "Score it on a model that the operator set up.")
+    model: Annotated[
+        list[str] | None,
+        flag("NAME", "Score it on another model. Repeat it to compare them with the job's own."),
     ] = None,
+    endpoint: Annotated[
+        list[str] | None, flag("NAME", "The same, for a model that the operator set up.")
+    ] = None,
+    recipe: Annotated[str | None, flag("ID", "Score this recipe, not the chosen one.")] = None,
     metric: Annotated[
         str | None, flag("FILE.py:FUNCTION", "The job's scorer, as in `run`.", "--metric")
     ] = None,
@@ -50,11 +57,11 @@ def evaluate(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a finished job on new rows, at one call a row."""
+    """Score a finished job on new rows, at one call a row for each model."""
     if min_score is not None and not 0 <= min_score <= 1:
         raise Invalid("invalid_field", "--min-score takes a share from 0 to 1, such as 0.85.")
     body = _given(evaluate=job, holdout=source(file, Path()), against=against, name=name)
-    body |= _given(budget=_given(max_calls=max_calls) or None)
+    body |= _given(recipe=recipe, budget=_given(max_calls=max_calls) or None)
     body |= _given(task=_given(group_field=group_field) or None)
     check_files(body)
     with (
@@ -62,18 +69,37 @@ def evaluate(
         connect(url) as client,
         client.draft(body, metric=scorer, encoding=encoding) as draft,
     ):
-        if llm := _given(base_url=base_url, model=model, endpoint=endpoint):
-            if not (base_url or endpoint):
-                own = draft.estimate().spec.llm
-                llm |= _given(base_url=own.base_url, endpoint=own.endpoint, api=own.api)
-            draft.body["target_llm"] = llm | _given(api_key=keys_for({"llm": llm}).get("llm"))
+        if llms := _llms(partial(client.job, job), base_url, model or [], endpoint or []):
+            draft.body |= {"compare": llms} if len(llms) > 1 else {"target_llm": llms[0]}
         planned = draft.estimate()
         if not scorer:
             check_not_hosted(planned.spec)
         note(views.estimate(planned))
         ended = follow(client, draft.run, planned.warnings)
         conclude(ended, as_json)
-        _check(ended.job.result.holdout, planned.rows["holdout"], min_score, against)
+        result = ended.job.result
+        is_checked = min_score is not None or against
+        if is_checked or not any(each.score is not None for each in result.models):
+            _check(result.holdout, planned.rows["holdout"], min_score, against)
+
+
+def _llms(
+    read_job: Callable[[], Job], base_url: str | None, models: list[str], endpoints: list[str]
+) -> list[Json]:
+    """The models that the flags name. Without a server, a model is on that of the job's own."""
+    if base_url and not models:
+        raise Invalid("missing_field", "--base-url needs --model.")
+    if len(models) == len(endpoints) == 1:
+        return [_given(base_url=base_url, model=models[0], endpoint=endpoints[0])]
+    server = _given(base_url=base_url)
+    if models and not base_url:
+        own = read_job().spec.target
+        server = _given(base_url=own.base_url, endpoint=own.endpoint, api=own.api)
+    server |= _given(api_key=keys_for({"llm": server}).get("llm"))
+    return [
+        *(server | {"model": name} for name in models),
+        *({"endpoint": name} for name in endpoints),
+    ]
 
 
 def _given(**fields: object) -> Json:

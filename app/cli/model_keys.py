@@ -7,7 +7,7 @@ from app.cli.job_file import Json
 from app.cli.terminal import note
 from casebook.errors import Invalid
 from casebook.schemas.job import Job
-from casebook.schemas.llm import ROLES
+from casebook.schemas.llm import COMPARED, ROLES
 
 OWN_KEY = "CASEBOOK_LLM_API_KEY"
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -38,7 +38,10 @@ def new_key_for(job: Job, role: str | None) -> Json:
         raise Invalid("no_such_model", f"--new-key is for one model with a base URL. {fix}")
     if not (keys := keys_for({"llm": {"base_url": urls[role]}})):
         raise Invalid("no_key", f"--new-key needs the key in {OWN_KEY}.")
-    return {role: {"api_key": keys["llm"]}}
+    secrets = {"api_key": keys["llm"]}
+    if role in COMPARED:
+        return {"compare": [secrets if each == role else None for each in COMPARED]}
+    return {role: secrets}
 
 
 def _variable_for(origin: str) -> str | None:

@@ -37,6 +37,8 @@ def conclude(ended: Ended, as_json: bool, tries: Sequence[Row] = ()) -> None:
         say(f"\n{views.state(job)}\n\n{result_views.result(job, job.result)}")
         for prompt in prompts:
             say(f"\nThe prompt for a new input:\n\n{views.prompt(job.spec, prompt)}")
+    elif (so_far := result_of(job)) and so_far.models:
+        say(f"\n{result_views.result(job, so_far)}\n")
     if not succeeded:
         note(views.state(job))
         raise typer.Exit(_INTERRUPTED if ended.was_interrupted else 1)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from textwrap import indent
 
+from app.cli import model_views
 from app.cli.terminal import one_line, table
 from app.evaluation.summary import BASELINE_NAMES, rival_names
 from casebook.prompting.lookup import as_text, field_value, has_field
@@ -23,6 +24,12 @@ class _EvaluationView:
         return _task(self.spec.task)
 
     def sections(self, job: Job, result: Result) -> list[str]:
+        if result.models:
+            summary = result.holdout.summary if result.holdout else ""
+            return [
+                summary and f"On {result.models[0].model}: {summary}",
+                *model_views.sections(result.models),
+            ]
         if result.holdout is None:
             return ["No row is scored."]
         return _holdout(result.holdout, self.spec)

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from app.cli.result_views import view_for
-from app.cli.terminal import one_line, table
+from app.cli.terminal import money, one_line, table
 from app.engine.scheduling.next_steps import resume_command
 from casebook.prompting.tool_turns import said_in
 from casebook.schemas.job import Job, JobSpec
+from casebook.schemas.llm import COMPARED, LlmSpec
 from casebook.schemas.replies import Alias, Estimate, ServedPrompt
 from casebook.schemas.values import Notice
 from casebook.steps import step_of
@@ -23,7 +24,8 @@ def estimate(estimate: Estimate) -> str:
     spec = estimate.spec
     calls = {name: spend.calls for name, spend in estimate.phases.items()}
     lines = [
-        ["Model", _model(spec)],
+        ["Model", _model(spec.llm)],
+        *(["Beside", _model(llm)] for role, llm in spec.llms.items() if role in COMPARED),
         ["Task", view_for(spec).task()],
         ["Instruction", one_line(spec.task.instruction)],
         ["Rows", _counts(estimate.rows)],
@@ -31,7 +33,7 @@ def estimate(estimate: Estimate) -> str:
         ["Tokens", f"about {estimate.prompt_tokens:,} in, {estimate.completion_tokens:,} out"],
     ]
     if estimate.cost:
-        lines.append(["Cost", f"about {_money(estimate.cost)}"])
+        lines.append(["Cost", f"about {money(estimate.cost)}"])
     return "\n".join([table(lines), *map(warning, estimate.warnings)])
 
 
@@ -64,7 +66,7 @@ def state(job: Job) -> str:
     """Says where the job stands, why, and what to do next."""
     spent = f"{job.usage.calls:,} calls, {job.usage.tokens:,} tokens"
     if job.usage.cost:
-        spent += f", cost {_money(job.usage.cost)}"
+        spent += f", cost {money(job.usage.cost)}"
     lines = [f"Job {job.id}: {job.status} ({spent})."]
     if job.stop_reason:
         lines[0] += f" {_SEARCH_ENDED[job.stop_reason]}"
@@ -102,7 +104,7 @@ def jobs(listed: Sequence[Job]) -> str:
             job.status,
             f"{job.usage.calls}/{job.spec.budget.max_calls}",
             _advice(job),
-            _model(job.spec),
+            _model(job.spec.llm),
             one_line(job.name or ""),
         ]
         for job in listed
@@ -120,9 +122,5 @@ def _counts(by_name: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in by_name.items() if count)
 
 
-def _model(spec: JobSpec) -> str:
-    return one_line(f"{spec.llm.model} ({spec.llm.endpoint or spec.llm.base_url})")
-
-
-def _money(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
+def _model(llm: LlmSpec) -> str:
+    return one_line(f"{llm.model} ({llm.endpoint or llm.base_url})")

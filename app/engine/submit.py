@@ -16,7 +16,7 @@ from app.planning.budget import SPLIT_OF, Stage, total_of
 from app.rows import Packed
 from app.store import jobs, quotas
 from casebook.schemas.job import Job, JobSpec, Spend, Totals
-from casebook.schemas.llm import ROLES, Role
+from casebook.schemas.llm import COMPARED, Role
 from casebook.schemas.replies import Estimate, SamplePrompt
 from casebook.schemas.requests import JobRequest
 
@@ -46,7 +46,7 @@ def estimate(by: Submitter, request: JobRequest) -> Estimate:
     draft = _draft(by, request)
     preview = KINDS[request.kind].preview(draft)
     return Estimate(
-        **dict(_shown(total_of(preview.allocation), draft.spec, ROLES)),
+        **dict(_shown(total_of(preview.allocation), draft.spec, draft.spec.llms)),
         phases={
             stage: _shown(work.total, draft.spec, _called_in(stage, draft.spec))
             for stage, work in preview.allocation.items()
@@ -70,8 +70,8 @@ def _called_in(stage: Stage, spec: JobSpec) -> list[Role]:
     roles: list[Role] = [ROLE_OF[SPLIT_OF[stage]]]
     if stage == "prepare" and not spec.task.rationales:
         roles = ["target_llm"]
-    if stage == "holdout" and "against_llm" in spec.llms:
-        roles.append("against_llm")
+    if stage == "holdout":
+        roles += [role for role in spec.llms if role in ("against_llm", *COMPARED)]
     if spec.task.metric == "judge":
         roles.append("judge_llm")
     return roles

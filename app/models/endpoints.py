@@ -78,6 +78,13 @@ def with_shared_output(llms: Mapping[Role, LlmSpec], settings: Settings) -> dict
     }
 
 
+def check_callable(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> None:
+    """Refuses a stored job's model if the operator has since removed its endpoint or its host."""
+    if llm.endpoint:
+        _named(llm.endpoint, settings, param)
+    check_host(llm, settings, param, any_host=any_host)
+
+
 def check_host(llm: LlmSpec, settings: Settings, param: str, *, any_host: bool) -> None:
     if any_host or not llm.base_url:
         return

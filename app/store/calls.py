@@ -44,6 +44,16 @@ class CallResult(NamedTuple):
         return cls(call.answer, call.score, fault, call.inherited, call.prompt_tokens)
 
 
+class Measure(NamedTuple):
+    """What one reply took."""
+
+    row: int
+    subset: Subset
+    wording: str
+    seconds: float
+    cost: float | None
+
+
 def _subset_text(subset: Sequence[int]) -> str:
     return json.dumps(list(subset), separators=(",", ":"))
 
@@ -130,8 +140,18 @@ def of_prompt(
     """Every sample and grade of one of the job's own prompts, on one row or on all."""
     key = {"job_id": job_id, "split": split, "subset": _subset_text(subset), "wording": wording}
     query = select(calls).filter_by(**key, against=False, **({} if row is None else {"row": row}))
+    query = query.where(calls.c.compared.is_(None))
     with db.reading() as connection:
         return [_call(found) for found in connection.execute(query.order_by(calls.c.id)).mappings()]
+
+
+def measures(db: Database, job_id: str, model: str) -> list[Measure]:
+    """Of a model's replies to the job's own prompts, without their grades."""
+    query = select(*calls.c[*Measure._fields]).where(calls.c.seconds.is_not(None))
+    query = query.filter_by(job_id=job_id, model=model, judge=False, against=False)
+    with db.reading() as connection:
+        found = connection.execute(query)
+        return [Measure(row, tuple(json.loads(subset)), *rest) for row, subset, *rest in found]
 
 
 def reply(db: Database, job_id: str, key: CallKey) -> str:

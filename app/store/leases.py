@@ -187,6 +187,11 @@ class Lease:
         with self._fenced() as connection:
             self._save(connection, working={str(row): text for row, text in working.items()})
 
+    def keep_result(self, result: Result) -> None:
+        """Stores the result so far, which is read if the job stops before its end."""
+        with self._fenced() as connection:
+            self._save(connection, result=documents.written(result))
+
     def enter(self, phase: Phase, result: Result | None = None, **values: Any) -> None:
         """Move on to a phase, with what the last one found."""
         with self._fenced(phase=phase, **values) as connection:

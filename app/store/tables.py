@@ -210,6 +210,9 @@ calls = Table(
     Column("model", Text, nullable=False, server_default=""),
     Column("wording", Text, nullable=False, server_default=""),
     Column("against", Boolean, nullable=False, server_default=false()),
+    Column("seconds", Double),
+    Column("cost", Double),
+    Column("compared", Integer),
     UniqueConstraint(
         *("job_id", "split", "subset", "row", "sample", "judge", "model", "wording", "against"),
         name="uq_calls_key",

@@ -15,12 +15,12 @@ from pydantic import SecretStr
 from app.settings import Settings
 from casebook.errors import Conflict
 from casebook.schemas.job import JobSpec
-from casebook.schemas.llm import ROLES
 from casebook.schemas.values import Value
 
 SpecT = TypeVar("SpecT", bound=JobSpec)
+Name = TypeVar("Name", bound=str)
+Part = TypeVar("Part", bound=Value)
 
-_PARTS = (*ROLES, "scorer", "webhook")
 _SECRET_FIELDS = ("api_key", "secret", "headers")
 
 
@@ -35,8 +35,8 @@ class Vault:
         """Its secrets, encrypted. Empty if it has none."""
         plain = {
             name: secret
-            for name in _PARTS
-            if (part := getattr(spec, name, None)) and any((secret := _secrets_of(part)).values())
+            for name, part in (*spec.llms.items(), *_receivers(spec).items())
+            if any((secret := _secrets_of(part)).values())
         }
         return self._fernet.encrypt(json.dumps(plain).encode()).decode() if plain else ""
 
@@ -51,9 +51,15 @@ class Vault:
             if not new_keys:
                 raise
             return spec
-        parts = {name: part for name in plain if (part := getattr(spec, name, None))}
-        opened = {name: type(part)(**dict(part) | plain[name]) for name, part in parts.items()}
-        return spec.model_copy(update=opened)
+
+        def opened(parts: Mapping[Name, Part]) -> dict[Name, Part]:
+            return {
+                name: type(part)(**dict(part) | plain[name])
+                for name, part in parts.items()
+                if name in plain
+            }
+
+        return spec.with_llms(opened(spec.llms)).model_copy(update=opened(_receivers(spec)))
 
     def reseal(self, sealed: str) -> str:
         return self._fernet.encrypt(self._decrypt(sealed)).decode()
@@ -67,6 +73,11 @@ class Vault:
                 "The job's model key cannot be decrypted. The API and every worker need the "
                 "CASEBOOK_SECRET_KEY, or the CASEBOOK_HOME, that the job was submitted under.",
             ) from error
+
+
+def _receivers(spec: JobSpec) -> dict[str, Value]:
+    """The parts other than models that may hold secrets."""
+    return {name: part for name in ("scorer", "webhook") if (part := getattr(spec, name))}
 
 
 def _secrets_of(part: Value) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -46,6 +46,8 @@ class JobFields(_SharedFields, total=False):
 class EvaluationFields(_SharedFields, total=False):
     against: "Job | str"
     against_llm: Part
+    recipe: str
+    compare: Sequence[Part]
     task: Part
 
 
@@ -135,6 +137,23 @@ class Client:
         """
         with self.draft(_body({}, revise=job, dataset=data, name=name, webhook=webhook)) as draft:
             return draft.run(progress=progress)
+
+    def compare(
+        self,
+        job: Job | str,
+        holdout: Data,
+        models: Sequence[Part],
+        *,
+        metric: Metric | None = None,
+        progress: Progress = True,
+        **fields: Unpack[EvaluationFields],
+    ) -> Job:
+        """Score a job's prompt on its own model and up to 8 more, and wait.
+
+        Each model is like a job's `llm`. The scores, costs and latencies are in `result.models`.
+        """
+        fields["compare"] = models
+        return self.evaluate(job, holdout, metric=metric, progress=progress, **fields)
 
     def submit(self, data: Data | None = None, **fields: Unpack[JobFields]) -> Job:
         """Like `run`, without waiting. However often it is retried, it makes one job."""

@@ -5,6 +5,7 @@ import pytest
 
 from app.cli import result_views
 from casebook import Client, Prompter
+from tests.support import models
 from tests.support.mock_llm import MockLlm, error
 from tests.support.receiver import Receiver
 from tests.support.tickets import ALL_ROWS, job_body, label_of, learner, shown
@@ -130,3 +131,38 @@ def test_the_embedded_service_sends_a_webhook_before_it_leaves(
         (tmp_path / "job.json").write_text(json.dumps({"webhook": receiver.spec}))
         assert casebook("run", tickets, *tiny, "--job", tmp_path / "job.json").code == 0
         assert [message["type"] for _, message in receiver.received] == ["job.succeeded"]
+
+
+def test_eval_with_several_models_ends_in_one_table(casebook, api, job, llm, monkeypatch):
+    llm.behaviour, rows = models.by_name, api.upload(models.NEW)
+    flags = [part for name in ("good", "mock", "retired") for part in ("--model", name)]
+    monkeypatch.setenv("CASEBOOK_LLM_API_KEY", "sk-from-the-shell")
+
+    done = casebook("eval", job["id"], rows, *flags)
+
+    heading, own, good, retired = (line.split() for line in done.out.splitlines()[-4:])
+    assert (done.code, heading[:3]) == (0, ["Model", "Score", "Gain,"])
+    assert own[:2] == ["mock", f"{models.score_of('mock'):.1%}"]
+    assert good[:3] == ["good", "100.0%", f"{100 - 100 * models.score_of('mock'):+.1f}"]
+    assert (retired[:2], "does not exist" in done.out) == (["retired", "none"], True)
+    assert models.requests_to(llm)["mock"] == len(models.NEW)
+    assert llm.requests[-1].headers["authorization"] == "Bearer sk-from-the-shell"
+
+
+def test_eval_shows_its_table_while_a_model_waits_for_its_key(casebook, api, job, llm, monkeypatch):
+    def guarded(request):
+        if request.body["model"] == "mock":
+            return error(404, "The model was retired")
+        is_let_in = request.body["model"] == "poor" or "authorization" in request.headers
+        return models.by_name(request) if is_let_in else error(401, "No key")
+
+    llm.behaviour = guarded
+    flags = "--model", "poor", "--model", "good"
+    paused = casebook("eval", job["id"], api.upload(models.NEW), *flags)
+    command = paused.err.split("CASEBOOK_LLM_API_KEY=... casebook ")[-1].split()
+    monkeypatch.setenv("CASEBOOK_LLM_API_KEY", "sk-new")
+
+    resumed = casebook(*command)
+
+    assert (paused.code, f"{models.score_of('poor'):.1%}" in paused.out) == (1, True)
+    assert (resumed.code, resumed.out.splitlines()[-1].split()[:2]) == (0, ["good", "100.0%"])

@@ -9,6 +9,7 @@ from app.store.calls import CallResult
 from casebook.schemas.job import Call
 from casebook.schemas.values import Notice
 
+NOTHING_SCORED = "nothing_scored"
 _MOST_FAILURES = 100
 _OVERFLOWS_TO_A_FAILURE = 5
 """An overflow is free, and a search may meet many subsets that are too long before one fits."""
@@ -36,7 +37,7 @@ class FailureStreak:
                 f"Nothing was scored in the last {self._faults.total()} calls. {cause} "
                 "Resume the job to go on regardless."
             )
-            self._signal.send(Stop("paused", Notice(code="nothing_scored", message=message)))
+            self._signal.send(Stop("paused", Notice(code=NOTHING_SCORED, message=message)))
 
     def _count(self, result: CallResult) -> None:
         if result.fault:

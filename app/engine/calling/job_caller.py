@@ -1,5 +1,6 @@
 """Calls one model for a job: pays from its ledger, and decides what each failure means for it."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,16 +34,20 @@ class JobPayer:
     is_hopeless: Callable[[], bool]
     reserved: Reservation = field(init=False)
     """For its last attempt. After a reply, it is held until that is stored."""
+    seconds: float = field(init=False)
+    """How long the attempt that was answered took."""
 
     async def send(self, attempt: Attempt, prompt: Prompt) -> Reply:
         async with self.throttle.turn():
             cap = await self._reserve(prompt)
+        sent_at = time.monotonic()
         try:
             reply = await attempt()
         except CallFailed as failure:
             self.worst_case.learn(prompt, cap, failure)
             await self._account_for(failure, prompt)
             raise
+        self.seconds = time.monotonic() - sent_at
         self.worst_case.learn(prompt, cap, reply)
         self.ledger.pace.answered()
         return reply

@@ -8,7 +8,7 @@ from casebook.schemas.llm import Role
 
 ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
 
-_SHAPES_REPLIES = (
+SHAPES_REPLIES = (
     "endpoint",
     "base_url",
     "model",
@@ -24,5 +24,5 @@ def model_key(spec: JobSpec, role: Role) -> str:
     """A digest of the role's server, model and settings, and of those of any judge."""
     roles: list[Role] = [role, "judge_llm"] if spec.task.metric == "judge" else [role]
     llms = [spec.llms[spec.playing(each)].model_dump(mode="json") for each in roles]
-    named = [[llm[name] for name in _SHAPES_REPLIES] for llm in llms]
+    named = [[llm[name] for name in SHAPES_REPLIES] for llm in llms]
     return hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:16]

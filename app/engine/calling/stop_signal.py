@@ -36,6 +36,14 @@ class StopSignal:
         self.sent_at = inf
         self._sent = asyncio.Event()
         self._quiet_until = 0.0
+        self._branches: list[StopSignal] = []
+
+    def branch(self) -> "StopSignal":
+        """A signal for a part of the work. It is sent with this one, and may be sent alone."""
+        self._branches.append(branch := StopSignal())
+        if self.reason:
+            branch.send(Halt())
+        return branch
 
     @property
     def quiet_seconds(self) -> float:
@@ -50,6 +58,8 @@ class StopSignal:
             self.reason = reason
         self.sent_at = min(self.sent_at, time.monotonic())
         self._sent.set()
+        for branch in self._branches:
+            branch.send(Halt())
         return reason
 
     def check(self) -> None:

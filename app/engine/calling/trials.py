@@ -26,7 +26,7 @@ from app.store.database import Database
 from app.store.leases import Charge, PaidCall
 from casebook.prompting.compose import Composed
 from casebook.schemas.job import Call, Job
-from casebook.schemas.llm import ROLES, Role
+from casebook.schemas.llm import COMPARED, ROLES, Role
 from casebook.schemas.prompt import Prompt
 
 UNPAID = CallResult(None, None, "budget")
@@ -59,22 +59,28 @@ class Trials:
         self._signal = signal
         self._dialects = dialects
         self._throttles = throttles(self._llms, signal, called=dialects)
-        self._model_keys = {role: model_key(job.spec, role) for role in ROLES}
+        self._model_keys = {role: model_key(job.spec, role) for role in {*ROLES, *callers}}
+        self._compared = _positions_in_compare(self._model_keys)
         self._streak = FailureStreak(results.values(), signal)
         self._growth = {role: PromptGrowth() for role in callers}
         self._running: dict[CallKey, asyncio.Task[CallResult]] = {}
 
+    def under(self, signal: StopSignal) -> "Trials":
+        """The same job's trials, whose models' failures send another signal."""
+        parts = self._db, self._job, self._callers, self._scorer, self._ledger
+        return Trials(*parts, signal, self.results, self._dialects)
+
     def start(
-        self, stage: Stage, asked: Composed, *, against: bool = False
+        self, stage: Stage, asked: Composed, *, role: Role | None = None
     ) -> asyncio.Task[CallResult]:
         """Starts a trial, unless it is under way. Calls go out in the order started.
 
-        `against` says that the prompt is of the job that this one is compared with.
+        It goes to the stage's own model, unless another `role` is given.
         """
         split = SPLIT_OF[stage]
-        role: Role = "against_llm" if against else ROLE_OF[split]
+        role = role or ROLE_OF[split]
         model, row = self._model_keys[role], asked.query.number
-        key = CallKey(model, split, asked.rows, row, asked.wording.name, against)
+        key = CallKey(model, split, asked.rows, row, asked.wording.name, role == "against_llm")
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._run(key, stage, role, asked))
         return self._running[key]
@@ -155,7 +161,9 @@ class Trials:
                 call = await self._keep(key, reading)
             else:
                 reading = await _read_safely(read, reply) | {"reply": reply.text}
-                call = await self._keep(key, reading, payer.charge_for(reply), payer.reserved)
+                charge = payer.charge_for(reply)
+                reading |= {"seconds": payer.seconds, "cost": payer.llm.price and charge.used.cost}
+                call = await self._keep(key, reading, charge, payer.reserved)
             await self._keep_dialect(role)
         await self._warn(call, cut_off=reply is not None and reply.cut_off)
         if reply and not (key.judge or key.wording or key.against):
@@ -186,7 +194,8 @@ class Trials:
             "prompt_tokens": charge.used.prompt_tokens,
             "completion_tokens": charge.used.completion_tokens,
         }
-        call = Call.model_validate(key._asdict() | reading | tokens, extra="ignore")
+        fields = key._asdict() | {"compared": self._compared.get(key.model)} | reading | tokens
+        call = Call.model_validate(fields, extra="ignore")
         await self._ledger.store(PaidCall(call, key.model, charge), reserved)
         self.results[key] = CallResult.of(call)
         self._streak.add(call)
@@ -197,7 +206,7 @@ class Trials:
         alike = [
             (other, result.fault)
             for other, result in self.results.items()
-            if (other.split, other.judge) == (key.split, key.judge)
+            if (other.model, other.split, other.judge) == (key.model, key.split, key.judge)
         ]
         of_row = [fault for other, fault in alike if other.row == key.row]
         shown = (key.subset, key.wording, key.against)
@@ -235,6 +244,12 @@ class Trials:
                 "seems to drop examples. Raise its context size, or state it in "
                 f"`{role}.context_tokens` (`--context-tokens`).",
             )
+
+
+def _positions_in_compare(model_keys: Mapping[Role, str]) -> dict[str, int]:
+    """By key, where each model other than the job's own first stands in `compare`."""
+    keys = [model_keys[role] for role in COMPARED if role in model_keys]
+    return {key: keys.index(key) for key in keys if key != model_keys["target_llm"]}
 
 
 def _is_outage(failure: CallFailed) -> bool:

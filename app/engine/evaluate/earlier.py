@@ -37,17 +37,29 @@ class EarlierJob:
     status: Status
 
     @classmethod
-    def open(cls, by: Submitter, request: EvaluateRequest, name: str, param: str) -> Self:
-        """`name` is a job's id or an alias, which the request gave as `param`."""
+    def open(
+        cls,
+        by: Submitter,
+        request: EvaluateRequest,
+        name: str,
+        param: str,
+        recipe_id: str | None = None,
+    ) -> Self:
+        """`name` is a job's id or an alias, which the request gave as `param`.
+
+        `recipe_id` takes the place of the alias's recipe.
+        """
         db = by.context.db
         try:
-            job_id, recipe_id = aliases.resolve(db, by.tenant, name)
+            job_id, of_alias = aliases.resolve(db, by.tenant, name)
             job = by.finished_job(job_id, param)
             found, inputs = checkpoints.required_result(db, job), jobs.inputs(db, job.id)
         except CasebookError as error:
             error.param = param
             raise
-        result = found.replace(recipe=found.recipe_by_id(recipe_id), holdout=None)
+        result = found.replace(
+            recipe=found.recipe_by_id(recipe_id or of_alias), holdout=None, models=[]
+        )
         spec = by.unsealed(job.spec, inputs.secrets, request.llms)
         if request.task and request.task.group_field == "":
             spec = spec.replace(task=spec.task.replace(group_field=""))

@@ -3,20 +3,17 @@
 import asyncio
 from functools import partial
 
+from app.engine.evaluate.comparing import EvaluateRun, compare_models, scored_roles
+from app.engine.evaluate.models import replies_alike
 from app.engine.stages.embed import embed_datasets
 from app.engine.stages.holdout import Rival, Start, score_holdout
-from app.engine.stages.job_run import JobRun
 from app.evaluation.summary import summarise_evaluation
-from app.planning.plan import EvaluatePlan
 from app.pools.loading import load_pool, load_rows
 from app.store import checkpoints, jobs
 from app.store.calls import CallResult
 from casebook.prompting.compose import Composer, compose
 from casebook.prompting.recipe import Recipe
-from casebook.schemas.job import EvaluateSpec
 from casebook.schemas.result import Baseline, Result
-
-EvaluateRun = JobRun[EvaluateSpec, EvaluatePlan]
 
 
 async def run(run: EvaluateRun) -> Result:
@@ -35,6 +32,11 @@ async def run(run: EvaluateRun) -> Result:
     with_ranker = recipe.picker.needs_ranker or bool(spec.task.labels)
     pool = await asyncio.to_thread(load_pool, db, run.job, plan.pool, with_ranker=with_ranker)
     rows = await asyncio.to_thread(load_rows, db, spec.task, plan.pool, plan.holdout.dataset)
+    if spec.compare:
+        prompts = (compose(recipe, pool, rows.query(row), spec.target) for row in plan.holdout.rows)
+        result = await compare_models(run, result, await asyncio.to_thread(list, prompts))
+        if result.models[0].error:
+            return result
     summarise = partial(summarise_evaluation, against=spec.current_name)
     holdout = await score_holdout(run, pool, rows, recipe, baselines, summarise)
     return result.replace(holdout=holdout)
@@ -57,14 +59,15 @@ async def _prepare_against(run: EvaluateRun, job_id: str, our_recipe: Recipe) ->
     pool = await asyncio.to_thread(load_pool, db, job, plan, with_ranker=with_ranker)
     rows = await asyncio.to_thread(load_rows, db, task, plan, new_rows)
     reads_alike = task.model_copy(update={"spellings": spec.task.spellings}) == spec.task
-    is_alike = reads_alike and spec.against_llm == spec.target
+    their_llm = spec.llms["against_llm"]
+    alike = [role for role in scored_roles(spec) if replies_alike(spec.llms[role], their_llm)]
 
     def start(composer: Composer) -> asyncio.Task[CallResult]:
         ours = composer.compose(our_recipe)
-        theirs = compose(recipe, pool, rows.query(composer.query.number), spec.against_llm)
+        theirs = compose(recipe, pool, rows.query(composer.query.number), their_llm)
         # One request to one model is paid for once.
-        if is_alike and theirs.prompt == ours.prompt:
-            return run.trials.start("holdout", ours)
-        return run.trials.start("holdout", theirs, against=True)
+        if alike and reads_alike and theirs.prompt == ours.prompt:
+            return run.trials.start("holdout", ours, role=alike[0])
+        return run.trials.start("holdout", theirs, role="against_llm")
 
     return start

@@ -1,5 +1,7 @@
 """Cancelling, pausing and resuming a job. Asking for the state it is in already is no error."""
 
+from collections.abc import Mapping
+
 from app.engine.submission.checks import check_parts, check_prices
 from app.models.endpoints import admitted
 from app.models.remote_scorer import admit_scorer
@@ -8,6 +10,7 @@ from app.store import checkpoints, jobs
 from app.store.context import Context
 from casebook.errors import Conflict, Invalid
 from casebook.schemas.job import ACTIVE, Job, JobSpec, Spend
+from casebook.schemas.llm import COMPARED, LlmSpec, Role
 from casebook.schemas.requests import ResumeRequest
 from casebook.schemas.values import Notice
 
@@ -51,8 +54,7 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
         raise Invalid("no_such_model", f"The job has no `{role}`. Give the key as `llm`.", role)
     before = context.vault.unseal(job.spec, inputs.secrets, new_keys=bool(secrets))
     llms = before.llms
-    # Roles that had one model, with one key, keep having one.
-    twins = {twin: secrets[role] for role in secrets for twin in llms if llms[twin] == llms[role]}
+    twins = {twin: secrets[role] for role in secrets for twin in _sharing_key(llms, role)}
     secrets = twins | secrets
     for role, new in secrets.items():
         llms[role] = llms[role].model_copy(update=new.model_dump(exclude_unset=True))
@@ -63,6 +65,20 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     check_parts(spec)
     check_prices(spec)
     return spec
+
+
+def _sharing_key(llms: Mapping[Role, LlmSpec], role: Role) -> list[Role]:
+    """The roles that had one key, and so keep having one.
+
+    They are those with the same model, and compared models on its server with the same secrets.
+    """
+    ours = llms[role]
+    access = ours.base_url, ours.api_key, ours.headers
+    return [
+        other
+        for other, llm in llms.items()
+        if llm == ours or (other in COMPARED and (llm.base_url, llm.api_key, llm.headers) == access)
+    ]
 
 
 def _expect(job: Job, status: str) -> Job:

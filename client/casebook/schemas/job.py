@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from casebook.schemas.llm import ROLES, LlmSpec, Role, by_role
+from casebook.schemas.llm import COMPARED, ROLES, LlmSpec, Role, by_role
 from casebook.schemas.result import Advice
 from casebook.schemas.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
 from casebook.schemas.task import Task
@@ -68,7 +68,7 @@ class JobSpec(Value):
         return by_role(self)
 
     def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
-        return self.model_copy(update={str(role): llm for role, llm in llms.items()})
+        return self.model_copy(update={role: llms[role] for role in ROLES if role in llms})
 
     def without_secrets(self) -> Self:
         blank: dict[str, Any] = {"api_key": None, "headers": {}}
@@ -77,7 +77,7 @@ class JobSpec(Value):
         webhook = self.webhook and WebhookSpec(url=self.webhook.url)
         return self.with_llms(llms).model_copy(update={"scorer": scorer, "webhook": webhook})
 
-    def has_prices(self, roles: Iterable[Role] = ROLES) -> bool:
+    def has_prices(self, roles: Iterable[Role] = (*ROLES, *COMPARED)) -> bool:
         return all(self.llms[self.playing(role)].price for role in roles)
 
     def playing(self, role: Role) -> Role:
@@ -131,6 +131,12 @@ class EvaluateSpec(JobSpec):
     holdout: str
     against: str | None = None
     against_llm: LlmSpec | None = None
+    compare: list[LlmSpec] = Field(default_factory=list)
+
+    def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
+        every = self.llms | dict(llms)
+        compare = [every[role] for role in COMPARED if role in every]
+        return super().with_llms(llms).model_copy(update={"compare": compare})
 
     @property
     def current_name(self) -> str:
@@ -256,6 +262,8 @@ class Call(Value):
     """As in the recipe."""
     against: bool = False
     """The prompt is of the job that an evaluation is against."""
+    compared: int | None = None
+    """The model's position in an evaluation's `compare`, if it is one of those."""
     reply: str | None = None
     answer: str | None = None
     score: float | None = None
@@ -263,4 +271,8 @@ class Call(Value):
     error: Notice | None = None
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cost: float | None = None
+    """Null if the model's price is unknown, or there is no reply."""
+    seconds: float | None = None
+    """From sending the request to having the reply. Waiting for a turn or a retry is left out."""
     inherited: bool = Field(False, description="An earlier job paid for it.")

@@ -111,10 +111,27 @@ class LlmSpec(Value):
         return 0.7 if samples > 1 else 0.0
 
 
-Role = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
-ROLES: tuple[Role, ...] = get_args(Role)
+_Field = Literal["llm", "target_llm", "judge_llm", "teacher_llm", "against_llm"]
+_Compared = Literal[
+    "compare.0",
+    "compare.1",
+    "compare.2",
+    "compare.3",
+    "compare.4",
+    "compare.5",
+    "compare.6",
+    "compare.7",
+]
+Role = Literal[_Field, _Compared]
+"""A model's place in a request."""
+ROLES: tuple[Role, ...] = get_args(_Field)
+"""Those that are a field of their own."""
+COMPARED: tuple[Role, ...] = get_args(_Compared)
+"""Those in the list `compare`."""
 
 
 def by_role(holder: object) -> dict[Role, Any]:
     """The models that a job or a request gives."""
-    return {role: llm for role in ROLES if (llm := getattr(holder, role, None))}
+    named = [(role, getattr(holder, role, None)) for role in ROLES]
+    listed = zip(COMPARED, getattr(holder, "compare", None) or (), strict=False)
+    return {role: llm for role, llm in (*named, *listed) if llm}

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Discriminator, Field, SecretStr, Tag, model_validator
 
 from casebook.errors import Invalid
+from casebook.schemas import limits
 from casebook.schemas.job import Kind
 from casebook.schemas.llm import LlmSpec, Name, Role, by_role
 from casebook.schemas.spec import Budget, RowCount, ScorerSpec, SearchSpec, WebhookSpec
@@ -91,6 +92,10 @@ class EvaluateRequest(_JobRequest):
     """The model for `against`. By default `target_llm` if that is given, and else its own."""
     webhook: WebhookSpec | None = None
     task: EvaluationTaskSpec | None = None
+    recipe: Name | None = None
+    """The id of the recipe to score. By default the alias's, or else the job's choice."""
+    compare: list[LlmSpec] = Field(default_factory=list, max_length=limits.COMPARED_MODELS)
+    """More models to score on the same rows, with the same prompt. See `result.models`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -181,6 +186,10 @@ class ResumeRequest(Value):
     judge_llm: NewSecrets | None = None
     teacher_llm: NewSecrets | None = None
     against_llm: NewSecrets | None = None
+    compare: list[NewSecrets | None] = Field(
+        default_factory=list, max_length=limits.COMPARED_MODELS
+    )
+    """By position in the job's `compare`. Null leaves a model as it is."""
     scorer: ScorerSpec | None = None
     """The same scorer at another address. Scores that it gave before are kept."""
 

@@ -5,9 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from casebook.errors import Invalid
+from casebook.schemas.llm import Role
 from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.task import Average
-from casebook.schemas.values import Interval, Row, Value
+from casebook.schemas.values import Interval, Notice, Row, Value
 
 Baseline = Literal["zero_shot", "random", "knn_pool", "current"]
 Outcome = Literal["ahead", "level", "unclear", "behind"]
@@ -136,6 +137,31 @@ class Holdout(HoldoutScores):
     """Where the answers are labels: the ten commonest mistakes."""
 
 
+class ModelScore(Value):
+    """One of the models that an evaluation compares. All were sent the same prompts."""
+
+    model: str
+    role: Role
+    """Where it is in the job's spec."""
+    rows: int
+    """Those that it was scored on."""
+    score: float | None
+    """Null if under 90% of the rows were scored."""
+    score_interval: Interval | None
+    gain: float | None
+    """Its score minus the first model's, on the same rows. Null if either has no score."""
+    interval: Interval | None
+    """The gain's 95% interval."""
+    cost_per_1000: float | None
+    """Of answering 1,000 inputs, without any judge. Null if its price is unknown."""
+    median_seconds: float | None
+    """From sending a request to having its reply."""
+    failures: dict[str, int] = Field(default_factory=dict)
+    """By cause, the rows that scored 0 because their call failed, and would fail again."""
+    error: Notice | None = None
+    """Why it was not sent every row."""
+
+
 class ExemplarEffect(Value):
     row: int
     effect: float
@@ -150,6 +176,8 @@ class Result(Value):
     recipes: list[RankedRecipe]
     """Every recipe that was considered, best first."""
     holdout: Holdout | None = None
+    models: list[ModelScore] = Field(default_factory=list)
+    """In an evaluation with `compare`: the job's own model, then each of the others once."""
     effects: list[ExemplarEffect] = Field(default_factory=list)
     """The exemplars that helped and hurt most, best first."""
     suspect_rows: list[int] = Field(default_factory=list)
