@@ -28,13 +28,7 @@ def corrected(rows: list[dict], changes: int) -> list[dict]:
 
 def preparing(model: Model, dataset: str) -> dict:
     search = {"generator": "learned-pool"}
-    return {
-        "dataset": dataset,
-        "llm": model.spec(1),
-        "holdout": 0,
-        "validation": 2,
-        "search": search,
-    }
+    return {"dataset": dataset, "llm": model.spec(1), "holdout": 0, "search": search}
 
 
 def timed(api: Api, body: dict) -> tuple[dict, float]:
@@ -49,7 +43,10 @@ def timed(api: Api, body: dict) -> tuple[dict, float]:
 def measure(shape: str, count: int, changes: int) -> tuple[float, float]:
     """The seconds to prepare the corrected rows anew, and to revise."""
     rows = numbered_tickets(count)
-    with service(celery=shape == "postgres") as cluster, Model((0, 0)) as model:
+    with (
+        Model((0, 0)) as model,
+        service(celery=shape == "postgres", allowed_llm_hosts=f"127.0.0.1:{model.port}") as cluster,
+    ):
         if shape == "postgres":
             cluster.worker().ready()
         ours, other = (Api(cluster.url, keys.create(cluster.context.db, name)) for name in "ab")
