@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from app.models.embeddings import Embedder
 from app.store import checkpoints, jobs
 from casebook import Client, Prompter
+from casebook.errors import Unavailable
 from tests.support.corrections import REFUNDS, prompt_of, relabelled
 from tests.support.mock_llm import MockLlm
 from tests.support.service import codes, ok, refusal
@@ -165,6 +167,21 @@ def test_a_refusal_names_its_cause(api, revised, changes, code, cause):
     error = refusal(api.post("/v1/jobs", json={"revise": revised.first["id"], **changes}), 422)
 
     assert (error["code"], cause in error["message"]) == (code, True), error
+
+
+def test_a_paused_revision_serves_nothing_until_it_is_resumed(api, revised, monkeypatch):
+    def unloadable(_):
+        raise Unavailable("embedding_model", "It could not be loaded.")
+
+    rows = [*NEW, {"text": "A row that only a paused revision has.", "label": "bug"}]
+    with monkeypatch.context() as broken:
+        broken.setattr(Embedder, "load", unloadable)
+        job_id = api.run({"revise": revised.first["id"], "dataset": rows}, "paused")["id"]
+    assert refusal(api.get(f"/v1/jobs/{job_id}/result"), 409)["code"] == "no_result"
+
+    ok(api.post(f"/v1/jobs/{job_id}/resume", json={"budget": {"max_calls": 5}}))
+
+    assert api.wait(job_id)["spec"]["changes"]["added"] == 4
 
 
 def test_the_estimate_counts_the_changes(api, revised):

@@ -87,7 +87,7 @@ def plan(by: Submitter, request: ReviseRequest) -> Draft[ReviseSpec, RevisePlan]
     warnings = [
         *inspection.warnings,
         *subset_warnings(result, pool.moved, corrected),
-        *_pool_warnings(task, pool.left_out, len(pool.rows) - len(working)),
+        *_pool_warnings(task, pool.left_out, len(set(matches.changed) & set(pool.rows))),
         *_label_warnings(spec, planned, revised),
     ]
     return Draft(
@@ -160,18 +160,18 @@ def _reworded(wording: StoredWording, task: Task, old_task: Task) -> StoredWordi
     return wording.replace(lists_labels=with_instruction(task, wording.instruction).lists_labels)
 
 
-def _pool_warnings(task: Task, left_out: int, without_working: int) -> list[Notice]:
-    if task.rationales and without_working:
+def _pool_warnings(task: Task, left_out: int, changed: int) -> list[Notice]:
+    if task.rationales and changed:
         message = (
-            f"{without_working:,} of the rows are new or fixed, so they have no generated working, "
+            f"{changed:,} of the rows are new or fixed, so they have no generated working, "
             "and writing it takes a new job. A fixed subset shows such a row with its answer "
             "alone, and other recipes do not show it."
         )
         return [Notice(code="working_missing", message=message)]
     if left_out and not task.rationales:
         message = (
-            f"The earlier job kept {left_out:,} of the rows out of its pool, for `search.exclude` "
-            "or for being like rows that it was scored on. They are unchanged, so they stay out."
+            f"The earlier job kept {left_out:,} of the rows out of its pool, by `search.exclude` "
+            "or to keep its scores fair. They are unchanged, so they stay out."
         )
         return [Notice(code="rows_still_excluded", message=message)]
     return []

@@ -46,8 +46,9 @@ def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool)
     if request.budget.model_fields_set:
         used = Spend(**job.usage.model_dump(exclude={"estimated"}, exclude_none=True))
         check_covers_usage(request.budget, used)
-        if checkpoints.result(context.db, job.id) is None:
-            check_reaches_result(budget, inputs.plan.allocate(budget), used)
+        allocation = inputs.plan.allocate(budget)
+        if "search" in allocation and checkpoints.result(context.db, job.id) is None:
+            check_reaches_result(budget, allocation, used)
     secrets = request.llms
     if unknown := secrets.keys() - job.spec.llms.keys():
         role = min(unknown)
