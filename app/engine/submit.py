@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from app.engine.submission.checks import check_parts, check_prices
 from app.engine.submission.draft import Draft, Submitter
 from app.models.remote_scorer import admit_scorer
 from app.models.webhook import admit_webhook
-from app.planning.budget import SPLIT_OF, Stage, total_of
+from app.planning.budget import Allocation, Stage, total_of
 from app.rows import Packed
 from app.store import jobs, quotas
 from casebook.schemas.job import Job, JobSpec, Spend, Totals
@@ -47,10 +48,7 @@ def estimate(by: Submitter, request: JobRequest) -> Estimate:
     preview = KINDS[request.kind].preview(draft)
     return Estimate(
         **dict(_shown(total_of(preview.allocation), draft.spec, draft.spec.llms)),
-        phases={
-            stage: _shown(work.total, draft.spec, _called_in(stage, draft.spec))
-            for stage, work in preview.allocation.items()
-        },
+        phases=_phases(preview.allocation, draft.spec),
         rows=preview.rows,
         sample_prompt=SamplePrompt(
             messages=list(preview.prompt.messages), text=preview.prompt.text
@@ -60,6 +58,17 @@ def estimate(by: Submitter, request: JobRequest) -> Estimate:
     )
 
 
+def _phases(allocation: Allocation, spec: JobSpec) -> dict[str, Totals]:
+    """A cascade is fitted in the `generator` phase, so its calls are shown there."""
+    spends: dict[str, Spend] = defaultdict(Spend)
+    roles: dict[str, list[Role]] = defaultdict(list)
+    for stage, work in allocation.items():
+        phase = "generator" if stage == "cascade" else stage
+        spends[phase] += work.total
+        roles[phase] += _called_in(stage, spec) if work.count else []
+    return {phase: _shown(spend, spec, roles[phase]) for phase, spend in spends.items()}
+
+
 def _shown(spend: Spend, spec: JobSpec, roles: Iterable[Role]) -> Totals:
     """A spend as callers see it. Its cost is null unless each of the `roles` has a price."""
     totals = Totals(**dict(spend))
@@ -67,7 +76,7 @@ def _shown(spend: Spend, spec: JobSpec, roles: Iterable[Role]) -> Totals:
 
 
 def _called_in(stage: Stage, spec: JobSpec) -> list[Role]:
-    roles: list[Role] = [ROLE_OF[SPLIT_OF[stage]]]
+    roles: list[Role] = [ROLE_OF[stage]]
     if stage == "prepare" and not spec.task.rationales:
         roles = ["target_llm"]
     if stage == "holdout":

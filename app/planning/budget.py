@@ -14,12 +14,13 @@ from casebook.schemas.job import Spend, Split
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Value
 
-Stage = Literal["prepare", "search", "generator", "holdout"]
-"""The phase whose part of the budget pays for a call."""
+Stage = Literal["prepare", "search", "generator", "cascade", "holdout"]
+"""The part of the budget that pays for a call. `cascade` is only for calls to `target_llm`."""
 SPLIT_OF: dict[Stage, Split] = {
     "prepare": "pool",
     "search": "validation",
     "generator": "validation",
+    "cascade": "validation",
     "holdout": "holdout",
 }
 
@@ -32,6 +33,7 @@ _TEACHER_SHARE, _MOST_TAUGHT_ROWS = 0.25, 2000
 _OPENING_SHARE, _MOST_OPENING_TRIALS = 0.1, 64
 _SCREEN_SHARE, _MOST_SCREEN_TRIALS = 0.22, 200
 _RACE_SHARE, _MOST_RACE_TRIALS = 0.25, 2000
+_CASCADE_SHARE, _FEWEST_CASCADE_TRIALS, _MOST_CASCADE_TRIALS = 1 / 3, 24, 200
 _WORTH_A_SCREEN = 48
 """A screen decides whether the search goes on, so this many trials must be at stake."""
 _FEWEST_SEARCH_TRIALS = 4
@@ -46,6 +48,8 @@ class Rates(Value):
     """The chosen prompt and every baseline, on one holdout row."""
     taught_row: Spend
     """The teacher's working for one pool row, and its grade."""
+    target_trial: Spend = Spend()
+    """A trial of the model that will serve."""
 
 
 class SearchShare(Value):
@@ -62,6 +66,8 @@ class Shares(Value):
     """None if no recipe that may be served picks from subsets."""
     race_trials: int
     """Kept for the end of the race, which also gets whatever the search leaves."""
+    cascade_trials: int = 0
+    """Kept for fitting a cascade on `target_llm`. Without that model, it shares the race's."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,11 @@ def rows_to_teach(budget: Budget, row: Spend, reserved: Spend) -> int:
     return min(int(_TEACHER_SHARE * affordable(budget, row, after=reserved)), _MOST_TAUGHT_ROWS)
 
 
+def trials_for_cascade(budget: Budget, trial: Spend, reserved: Spend) -> int:
+    trials = int(_CASCADE_SHARE * affordable(budget, trial, after=reserved))
+    return min(trials, _MOST_CASCADE_TRIALS) if trials >= _FEWEST_CASCADE_TRIALS else 0
+
+
 def share_out(
     trials: int,
     fewest: int,
@@ -142,6 +153,7 @@ def allocate(
         "prepare": Work(rates.taught_row, taught_rows),
         "search": Work(rates.trial, 0),
         "generator": Work(rates.trial, shares.race_trials),
+        "cascade": Work(rates.target_trial, shares.cascade_trials),
         "holdout": Work(rates.holdout_row, holdout_rows),
     }
     if search := shares.search:
@@ -215,7 +227,7 @@ def check_reaches_result(budget: Budget, allocation: Allocation, used: Spend) ->
     """Refuses a new budget under which a job that has no result yet would never get one."""
     prepare, search = allocation["prepare"].total, allocation["search"]
     before = prepare if prepare.calls > used.calls else used
-    before += search.each + allocation["generator"].total
+    before += search.each + allocation["generator"].total + allocation["cascade"].total
     check_budget(budget, allocation["holdout"].total, before)
 
 

@@ -121,7 +121,7 @@ class Spending:
 
     def new_estimate(self, name: str) -> float | None:
         """What the planned calls will take of a cap, at the rate so far. None if none was made."""
-        each = {SPLIT_OF[stage]: work.each for stage, work in self._allocation.items()}
+        each = {SPLIT_OF[s]: work.each for s, work in self._allocation.items() if s != "cascade"}
         expected = sum(
             amounts_of(unit)[name] * self._calls[split] / unit.calls
             for split, unit in each.items()

@@ -27,7 +27,11 @@ from casebook.schemas.spec import USUAL_SHOTS
 
 DOUBT_OF_POSSIBLE_GAIN = 0.08
 
+MORE_NEIGHBOURS = Recipe(NearestRows.of(2 * USUAL_SHOTS))
+"""For a cascade alone: on half of the inputs, it costs no more than plain KNN does on all."""
+
 _AMPLE_TRIALS = 100
+_KINDS_ASKED = 3
 _LEVEL = Effect(0.5, 0.3, noise_share=0.2)
 _RETRIEVED = Effect(0.0, 0.02, noise_share=0.2)
 _UNRELATED = Effect(-0.1, 0.18)
@@ -44,6 +48,8 @@ _PICKERS: dict[type[Picker], Effect] = {
     VariedFromSubsets: Effect(-0.03, 0.05),
     RandomRows: Effect(0.0, 0.01),
 }
+_ECHO = Effect(-0.07, 0.0)
+"""Takes back the lead of `learned-pool`, which comes from repeating the classifier's guess."""
 _OWN_PROMPT = Effect(0.0, 0.2)
 _INSTRUCTION = Effect(0.0, 0.1)
 _REWORDED = Effect(0.0, 0.04)
@@ -122,6 +128,25 @@ def effects_of(recipe: Recipe, has_signal: bool, search_gain: float) -> dict[str
     if isinstance(recipe.wording, OtherInstruction):
         effects |= {recipe.wording.name: _INSTRUCTION, unshared: _REWORDED}
     return effects
+
+
+def asking_recipes(ranked: Sequence[Recipe], shots: int) -> list[Recipe]:
+    """The recipes that a cascade may ask with, from all those `ranked` by their own scores.
+
+    They are the best of each leading kind of picker, the best that shows the search's subsets,
+    and plain KNN.
+    """
+    best_of_kind = {type(each.picker): each for each in reversed(ranked)}.values()
+    leading = [each for each in ranked if each in best_of_kind][:_KINDS_ASKED]
+    searched = [each for each in ranked if each.picker.needs_search][:1]
+    plain = [each for each in ranked if each == Recipe(NearestRows.of(shots))]
+    return list(dict.fromkeys([*leading, *searched, *plain]))
+
+
+def asking_effects_of(recipe: Recipe, search_gain: float) -> dict[str, Effect]:
+    """The terms of a recipe's expected score, once its answers are joined with the classifier's."""
+    effects = effects_of(recipe, True, search_gain)
+    return effects | {"echo": _ECHO} if isinstance(recipe.picker, LearnedRows) else effects
 
 
 def search_gain(top_score: float, scored_on: int, mean_score: float) -> float:

@@ -14,6 +14,8 @@ from casebook.schemas.job import Call, Split
 from casebook.schemas.replies import Page
 from casebook.schemas.values import Subset
 
+_TOKENS = ("prompt_tokens", "completion_tokens")
+
 
 class CallKey(NamedTuple):
     """Names a reply by what was asked, and of which model."""
@@ -37,11 +39,13 @@ class CallResult(NamedTuple):
     fault: str | None
     inherited: bool = False
     prompt_tokens: int = 0
+    completion_tokens: int = 0
 
     @classmethod
     def of(cls, call: Call) -> "CallResult":
         fault = call.error.code if call.error else None
-        return cls(call.answer, call.score, fault, call.inherited, call.prompt_tokens)
+        tokens = (call.prompt_tokens, call.completion_tokens)
+        return cls(call.answer, call.score, fault, call.inherited, *tokens)
 
 
 class Measure(NamedTuple):
@@ -81,7 +85,7 @@ def _insert(db: Database) -> Executable:
 
 
 def inherit(
-    connection: Connection, job_id: str, parent_id: str, models: Mapping[Split, str]
+    connection: Connection, job_id: str, parent_id: str, models: Sequence[tuple[Split, str]]
 ) -> None:
     """Copies the replies to requests that this job would send too.
 
@@ -92,7 +96,7 @@ def inherit(
         select(literal(job_id), true(), *calls.c[*names])
         .where(
             calls.c.job_id == parent_id,
-            tuple_(calls.c.split, calls.c.model).in_(list(models.items())),
+            tuple_(calls.c.split, calls.c.model).in_(models),
         )
         .where((calls.c.split != "holdout") | calls.c.error.is_(None) | calls.c.score.is_not(None))
         .order_by(calls.c.id)
@@ -101,7 +105,7 @@ def inherit(
 
 
 def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
-    columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited", "prompt_tokens"]
+    columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited", *_TOKENS]
     oldest_first = select(*columns).where(calls.c.job_id == job_id).order_by(calls.c.id)
     with db.reading() as connection:
         return {
@@ -119,7 +123,7 @@ def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
                 row.score,
                 row.error and row.error["code"],
                 row.inherited,
-                row.prompt_tokens,
+                row.prompt_tokens, row.completion_tokens,
             )
             for row in connection.execute(oldest_first)
         }

@@ -80,7 +80,7 @@ class Inherited:
     result: Result | None = None
     ranker: int | None = None
     """The fold of the earlier job's ranker that is copied."""
-    models: Mapping[Split, str] = field(default_factory=dict)
+    models: Sequence[tuple[Split, str]] = ()
     """For each split, the key of the model whose replies are copied."""
 
 

@@ -179,8 +179,8 @@ class Lease:
             elif not connection.execute(_FENCE, self._held).rowcount:
                 raise LeaseLost
 
-    def checkpoint_race(self, state: dict[str, Any]) -> None:
-        with self._fenced() as connection:
+    def checkpoint_race(self, state: dict[str, Any], progress: Progress) -> None:
+        with self._fenced(progress=progress.model_dump()) as connection:
             self._save(connection, race=state)
 
     def keep_working(self, working: Mapping[int, str]) -> None:

@@ -3,10 +3,17 @@
 import hashlib
 import json
 
-from casebook.schemas.job import JobSpec, Split
+from app.planning.budget import Stage
+from casebook.schemas.job import JobSpec
 from casebook.schemas.llm import Role
 
-ROLE_OF: dict[Split, Role] = {"pool": "teacher_llm", "validation": "llm", "holdout": "target_llm"}
+ROLE_OF: dict[Stage, Role] = {
+    "prepare": "teacher_llm",
+    "search": "llm",
+    "generator": "llm",
+    "cascade": "target_llm",
+    "holdout": "target_llm",
+}
 
 SHAPES_REPLIES = (
     "endpoint",

@@ -77,13 +77,20 @@ class Trials:
 
         It goes to the stage's own model, unless another `role` is given.
         """
-        split = SPLIT_OF[stage]
-        role = role or ROLE_OF[split]
-        model, row = self._model_keys[role], asked.query.number
-        key = CallKey(model, split, asked.rows, row, asked.wording.name, role == "against_llm")
+        role = role or ROLE_OF[stage]
+        key = self._key(stage, role, asked)
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._run(key, stage, role, asked))
         return self._running[key]
+
+    def is_paid(self, stage: Stage, asked: Composed) -> bool:
+        """Whether the model's replies for a trial are all stored."""
+        key = self._key(stage, ROLE_OF[stage], asked)
+        return all(key._replace(sample=n) in self.results for n in range(self._task.samples))
+
+    def _key(self, stage: Stage, role: Role, asked: Composed) -> CallKey:
+        model, row = self._model_keys[role], asked.query.number
+        return CallKey(model, SPLIT_OF[stage], asked.rows, row, asked.wording.name, role == "against_llm")
 
     async def test_endpoint(self, role: Role, stage: Stage) -> None:
         """Pays for one plain call, if the stage can, and ends the slice unless it is answered."""

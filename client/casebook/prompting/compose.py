@@ -6,6 +6,7 @@ from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query, Similarities
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.wordings import Wording
+from casebook.retrieval.opinion import Opinion
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.prompt import Opening, Prompt
 from casebook.schemas.replies import ServedPrompt
@@ -55,6 +56,11 @@ class Composer:
         self._pool = pool
         self._llm = llm
         self._similar = Similarities(pool, query)
+
+    @property
+    def opinion(self) -> Opinion:
+        """The classifier's, which needs the pool's ranker and the input's embedding."""
+        return self._similar.opinion
 
     def compose(self, recipe: Recipe) -> Composed:
         rows = recipe.picker.pick(self._similar)

@@ -52,5 +52,9 @@ class RankedRecipe(RecipeSpec):
     score: float | None = None
     """Its mean in the race, if it was scored. The winner's is too high: quote the holdout."""
     scored_on: int = 0
+    joined_score: float | None = None
+    """On inputs that the classifier is unsure of, with both opinions joined. Null if it was not
+    tried as the cascade's prompt."""
+    joined_on: int = 0
     prompt_tokens: float | None = None
     """The mean length of its prompts: as the endpoint counted it, or else estimated."""

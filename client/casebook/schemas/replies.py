@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from casebook.schemas.job import AnySpec, Totals
+from casebook.schemas.job import AnySpec, Totals, Usage
 from casebook.schemas.prompt import Message
 from casebook.schemas.values import Notice, Value
 
@@ -14,6 +14,7 @@ FixedFormat = Literal["json", "dspy", "langchain", "promptfoo"]
 """The exports that hold one fixed prompt."""
 ExportFormat = Literal[FixedFormat, "bundle"]
 ALIAS_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,99}$"
+Source = Literal["classifier", "model", "both"]
 
 
 class Page(BaseModel, Generic[T]):
@@ -79,14 +80,21 @@ class Prediction(Value):
     answer: str | None
     """Null if no answer could be read from the reply."""
     reply: str | None
+    """Null if no call was made."""
     rows: list[int]
     """The exemplars that the prompt showed."""
+    source: Source = "model"
+    """`both` if the model was asked, and its answer was joined with the classifier's."""
+    confidence: float | None = None
+    """Where the answers are labels: the chance that this one is right."""
     error: Notice | None = None
     """Why this input got no reply, or why its reply could not be read."""
 
 
 class Predictions(Value):
     predictions: list[Prediction]
+    usage: Usage = Usage()
+    """Of this request's calls."""
 
 
 class Alias(Value):

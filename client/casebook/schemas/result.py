@@ -3,9 +3,11 @@
 from typing import Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from casebook.errors import Invalid
 from casebook.schemas.llm import Role
+from casebook.schemas.cascade import CASCADE, CLASSIFIER, Cascade, HeldOutCascade, Join
 from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.task import Average
 from casebook.schemas.values import Interval, Notice, Row, Value
@@ -36,6 +38,8 @@ class Selected(Value):
     """Under `json`: the score of each field, on the rows whose answer has it."""
     prompt_tokens: float | None = None
     """The mean length of its prompts."""
+    cost_per_1000: float | None = None
+    """Of answering 1,000 inputs. Null if the model's price is unknown."""
     failures: dict[str, int] = Field(default_factory=dict)
     """By cause, the rows that scored 0 because their call failed, and would fail again."""
 
@@ -72,6 +76,9 @@ class Classifier(Value):
     """The classifier that was fitted on the pool's labels. It needs no model call."""
 
     score: float
+    gain: float | None = None
+    """Its score minus the chosen prompt's, on the same rows. Null in a job of an earlier release."""
+    gain_interval: Interval | None = None
 
 
 class Earlier(Value):
@@ -120,6 +127,8 @@ class HoldoutScores(Value):
     """Only in an evaluation, if its recipe had a held-out score."""
     classifier: Classifier | None = None
     """Only where the answers are labels."""
+    cascade: HeldOutCascade | None = None
+    """Only if there is one."""
     rows_needed: int | None = None
     """If these rows cannot tell it from the advice's rival: about how many would settle it."""
 
@@ -172,9 +181,17 @@ class Result(Value):
     subsets: list[RankedSubset]
     """The search's best. Empty if the job named a pool generator or `zero-shot`."""
     recipe: RankedRecipe
-    """The one that is served."""
+    """The best prompt by itself."""
     recipes: list[RankedRecipe]
     """Every recipe that was considered, best first."""
+    cascade: Cascade | None = None
+    """What answers new inputs, unless it is null because it is not expected to help."""
+    why_no_cascade: str | None = None
+    """The reason, if it is null."""
+    joins: SkipJsonSchema[dict[str, Join]] = Field(
+        default_factory=dict, exclude_if=lambda joins: not joins
+    )
+    """By recipe, as fitted on the replies of the model that serves. Stored, and not shown."""
     holdout: Holdout | None = None
     models: list[ModelScore] = Field(default_factory=list)
     """In an evaluation with `compare`: the job's own model, then each of the others once."""
@@ -184,9 +201,20 @@ class Result(Value):
     """Pool rows whose label the other rows speak against, most doubtful first."""
 
     def recipe_by_id(self, recipe_id: str | None) -> RankedRecipe:
-        """By default, the one that is served."""
+        """A prompt's recipe: by default the best, and for `cascade` the one that it asks with."""
+        if recipe_id == CLASSIFIER:
+            message = "The recipe `classifier` has no prompt: it answers with no model."
+            raise Invalid("no_prompt", f"{message} Use it for predictions.", "recipe")
+        if recipe_id == CASCADE:
+            recipe_id = self.required_cascade().recipe
         by_id = {each.id: each for each in self.recipes}
         if recipe_id is not None and recipe_id not in by_id:
             message = f"This job has no recipe {recipe_id!r}. It has {', '.join(by_id)}."
             raise Invalid("unknown_recipe", message, "recipe")
         return by_id[recipe_id] if recipe_id else self.recipe
+
+    def required_cascade(self) -> Cascade:
+        if self.cascade is None:
+            why = self.why_no_cascade or "It was not fitted."
+            raise Invalid("no_cascade", f"This job has no cascade. {why}", "recipe")
+        return self.cascade

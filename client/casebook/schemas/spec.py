@@ -46,6 +46,8 @@ class SearchSpec(Value):
     """How a prompt's exemplars are picked for an input. `auto` races all but `mmr`."""
     max_prompt_tokens: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     """No recipe whose mean prompt is longer is chosen."""
+    max_loss: Annotated[float, Field(ge=0, le=1)] = 0.005
+    """The score that the cascade may give up to skip calls."""
     candidates: (
         Annotated[
             list[RowNumbers], Field(min_length=1, max_length=limits.CANDIDATES, fail_fast=True)

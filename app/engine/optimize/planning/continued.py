@@ -6,7 +6,7 @@ from typing import Any
 from app.datasets.inference.task import restates
 from app.engine.calling.model_keys import ROLE_OF, model_key
 from app.engine.optimize.planning.looks import looks_so_far
-from app.engine.optimize.planning.racing import fewest_trials, has_race, race_plan, race_warnings
+from app.engine.optimize.planning.racing import cascade_trials, fewest_trials, has_race, race_plan, race_warnings
 from app.engine.optimize.planning.rates import check_length, estimate_rates
 from app.engine.optimize.planning.subsets import settle_shots
 from app.engine.optimize.running.checkpoint import inherit_race, load_search
@@ -15,7 +15,7 @@ from app.engine.submission.estimates import Estimator, sample_of
 from app.engine.submission.sources import Source
 from app.evaluation.summary import BASELINE_NAMES
 from app.models.endpoints import admitted, with_price, with_shared_output
-from app.planning.budget import affordable, check_budget, share_out
+from app.planning.budget import SPLIT_OF, affordable, check_budget, share_out
 from app.planning.plan import OptimizePlan
 from app.store import checkpoints, jobs
 from app.store.jobs import Inherited
@@ -61,15 +61,16 @@ def plan_continued(
     spec = _spec(by, request, before, parent_id)
     _check_unchanged(request, spec, before, sources)
 
-    keys = {split: model_key(spec, role) for split, role in ROLE_OF.items()}
-    kept = {split for split, role in ROLE_OF.items() if keys[split] == model_key(before, role)}
+    keys = {stage: model_key(spec, role) for stage, role in ROLE_OF.items()}
+    kept = {stage for stage, role in ROLE_OF.items() if keys[stage] == model_key(before, role)}
     working, result = checkpoints.working(db, parent_id), checkpoints.result(db, parent_id)
     if working:
         # The teacher is done, so its replies are the record of that, whatever its settings are now.
-        keys["pool"] = model_key(before, "teacher_llm")
+        keys["prepare"] = model_key(before, "teacher_llm")
         plan = plan.replace(taught_rows=[])
-    inherited, inherited_trials = Inherited(parent_id, working=working, models=keys), 0
-    if "validation" in kept:
+    models = [(SPLIT_OF[stage], key) for stage, key in keys.items()]
+    inherited, inherited_trials = Inherited(parent_id, working=working, models=models), 0
+    if "search" in kept:
         inherited = replace(inherited, race=inherit_race(db, parent_id))
         if saved := load_search(db, parent_id):
             # The parent's budget is dropped from the checkpoint: this job plans its own.
@@ -87,7 +88,7 @@ def plan_continued(
     warnings = [_seen_before(parent_id)] if plan.holdout.rows else []
     if inherited.race is None:
         warnings += race_warnings(spec.search, plan.race, plan.shares)
-    if "validation" not in kept:
+    if "search" not in kept:
         warnings.append(_STARTS_AGAIN)
     return Draft(spec, plan, warnings, {each.id: each for each in sources.values()}, inherited)
 
@@ -170,13 +171,17 @@ def _replanned(
     fewest = fewest_trials(search, race, len(plan.validation.search_rows))
     check_budget(spec.budget, for_holdout, rates.trial * min(fewest, 1) + for_teacher)
     check_length(estimator, search, race)
+    reserved, kept = for_holdout + for_teacher, 0
+    if spec.target_llm:
+        rows, before = len(plan.validation.race_rows), reserved + rates.trial * fewest
+        kept = cascade_trials(spec.task, search, rows, spec.budget, rates, before)
     shares = share_out(
-        affordable(spec.budget, rates.trial, after=for_holdout + for_teacher),
+        affordable(spec.budget, rates.trial, after=reserved + rates.target_trial * kept),
         fewest,
         race.pickers,
         has_race=has_race(search, race),
         skips_screen=bool(search.candidates) or subsets_won,
-    )
+    ).replace(cascade_trials=kept)
     return plan.replace(race=race, rates=rates, shares=shares)
 
 

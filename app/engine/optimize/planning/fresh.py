@@ -7,6 +7,7 @@ from app.engine.optimize.planning.division import Divider, Wanted
 from app.engine.optimize.planning.embedding import plan_embedding
 from app.engine.optimize.planning.own_slots import check_slots
 from app.engine.optimize.planning.racing import (
+    cascade_trials,
     fewest_trials,
     has_race,
     needs_search,
@@ -89,13 +90,17 @@ def plan_fresh(by: Submitter, request: OptimizeRequest) -> Draft[OptimizeSpec, O
         cross_fitted=cross_fitted,
         has_both=needs_search(race) and has_race(search, race),
     )
+    reserved, kept = for_holdout + for_teacher, 0
+    if "target_llm" in llms:
+        rows = len(scored.race_rows)
+        kept = cascade_trials(task, search, rows, budget, rates, reserved + least_search)
     shares = share_out(
-        affordable(budget, rates.trial, after=for_holdout + for_teacher),
+        affordable(budget, rates.trial, after=reserved + rates.target_trial * kept),
         fewest_trials(search, race, len(scored.search_rows)),
         race.pickers,
         has_race=has_race(search, race),
         skips_screen=bool(search.candidates),
-    )
+    ).replace(cascade_trials=kept)
 
     spec = OptimizeSpec(
         dataset=dataset.id,

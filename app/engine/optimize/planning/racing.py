@@ -2,13 +2,15 @@
 
 from typing import get_args
 
-from app.planning.budget import Shares
+from app.cascade.conditions import why_not_planned
+from app.planning.budget import Rates, Shares, trials_for_cascade
 from app.planning.plan import RacePlan
 from app.scoring.settling import with_instruction
 from app.selection.registry import minimum_budget
 from casebook.prompting.wordings import OtherInstruction, OwnMessages, StoredWording
 from casebook.schemas.recipe import GeneratorName
-from casebook.schemas.spec import SearchSpec
+from casebook.schemas.job import Spend
+from casebook.schemas.spec import Budget, SearchSpec
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice
 
@@ -48,6 +50,15 @@ def has_race(search: SearchSpec, race: RacePlan) -> bool:
         return True
     # A searched subset has one size, so its only rival in a list of counts is 0.
     return 0 in race.shot_counts if needs_search(race) else len(race.shot_counts) > 1
+
+
+def cascade_trials(
+    task: Task, search: SearchSpec, rows: int, budget: Budget, rates: Rates, reserved: Spend
+) -> int:
+    """What a job with a `target_llm` keeps for fitting its cascade, on so many validation rows."""
+    if why_not_planned(task, search, rows):
+        return 0
+    return trials_for_cascade(budget, rates.target_trial, reserved)
 
 
 def race_warnings(search: SearchSpec, race: RacePlan, shares: Shares) -> list[Notice]:

@@ -43,6 +43,7 @@ def estimate_rates(
     return Rates(
         trial=trial(llms["llm"], raced),
         holdout_row=holdout_row,
+        target_trial=trial(target, raced),
         taught_row=estimator.call(teacher, zero_shot) + grade if task.rationales else Spend(),
     )
 

@@ -24,6 +24,19 @@ class SavedSearch(Value):
     strategy: dict[str, Any]
 
 
+class SavedCascade(Value):
+    """How far the choice of the cascade's prompt has come."""
+
+    floor: int
+    """The job's spare trials that are not the cascade's to spend."""
+    race_floor: int
+    """The spare trials that its race leaves."""
+    allowance: int
+    race: dict[str, Any] | None = None
+    rows_to_ask: int | None = None
+    """How many rows the chosen prompt is then asked about."""
+
+
 class SavedRace(Value):
     screen_allowance: int | None = None
     allowance: int | None = None
@@ -34,6 +47,7 @@ class SavedRace(Value):
     subsets: dict[str, list[list[int]]] = Field(default_factory=dict)
     """By recipe, the subsets that its scores are of."""
     race: dict[str, Any] | None = None
+    cascade: SavedCascade | None = None
 
 
 def load_search(db: Database, job_id: str) -> SavedSearch | None:
@@ -55,7 +69,7 @@ def inherit_race(db: Database, parent_id: str) -> dict[str, Any] | None:
     if saved.race is None:
         return None
     race = without(saved.race, ())
-    return dict(SavedRace(token_scale=saved.token_scale, subsets=saved.subsets, race=race))
+    return SavedRace(token_scale=saved.token_scale, subsets=saved.subsets, race=race).model_dump()
 
 
 def describe_search(db: Database, job: Job) -> Checkpoint:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar
 
 from app.engine.calling.trials import UNPAID
@@ -12,6 +12,7 @@ from app.engine.optimize.running.setup_check import SetupCheck
 from app.evaluation.advice import LEAST_SCORED
 from app.planning.budget import Stage
 from app.selection.bandit import Bandit, Outcome, Pull
+from app.selection.race import PULL_ROWS
 from app.store.calls import CallResult
 
 ArmT_contra = TypeVar("ArmT_contra", contravariant=True)
@@ -39,6 +40,10 @@ class Driver:
         self._run = run
         self._concurrency = data.concurrency
         self._early = EarlyBaselines(run, data)
+        self.progress = run.job.progress
+        """As last stored. The search and the race each change their part."""
+        self.leader_score: float | None = None
+        """Of the recipe that leads the race."""
 
     async def drive(
         self, bandit: Bandit[ArmT], arms: Arms[ArmT], stage: Stage, allowance: int
@@ -65,6 +70,30 @@ class Driver:
             bandit.tell(outcome)
             await arms.checkpoint(pull, outcome)
             await self.setup_check.look()
+
+    async def drive_while_spare(
+        self,
+        bandit: Bandit[ArmT],
+        arms: Arms[ArmT],
+        stage: Stage,
+        allowance: int,
+        keep: Callable[[int], Awaitable[None]],
+        floor: int = 0,
+    ) -> None:
+        """Drives it again for as long as the stage has more than `floor` trials to spare.
+
+        The search may have left some, and recipes that agree on a row share its call. `keep`
+        stores each allowance before it is spent.
+        """
+        # A last round that leaves most of the endpoint idle is not worth its time.
+        fewest = max(PULL_ROWS, self._concurrency // 4)
+        while True:
+            await keep(allowance)
+            was_paid = await self.drive(bandit, arms, stage, allowance)
+            spare = self._run.ledger.spare_trials(stage) - floor
+            if not was_paid or bandit.spent < allowance or spare < fewest:
+                return
+            allowance = bandit.spent + spare
 
     def _is_winding_down(self, bandit: Bandit[ArmT], allowance: int) -> bool:
         """Whether slots are about to fall idle, in a job that will go on to its holdout.

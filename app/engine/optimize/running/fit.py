@@ -4,11 +4,15 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from app.engine.calling.model_keys import ROLE_OF
 from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.evaluation.splits import folds
+from app.planning.budget import Stage
 from app.pools.fitting import Fitting
 from app.pools.loading import fit_served
+from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.pool import Pool
+from casebook.prompting.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,27 @@ class Fitted:
     """Its pool has a ranker, if the job needs one."""
     race_pools: dict[int, Pool]
     """By row. No row is scored with a pool that holds it, or a ranker that learnt its answer."""
+
+    @property
+    def has_opinions(self) -> bool:
+        """Whether a race was run, with a classifier for each row that had not learnt its answer."""
+        has_rankers = all(pool.ranker for pool in self.race_pools.values())
+        return bool(self.data.spec.task.labels and self.data.plan.shares.race_trials) and has_rankers
+
+    def composer(self, row: int, stage: Stage) -> Composer:
+        """For a validation row, and the model that the stage calls."""
+        spec = self.data.spec
+        llm = spec.llms[spec.playing(ROLE_OF[stage])]
+        return Composer(self.race_pools[row], self.data.validation.query(row), llm)
+
+    def asked(self, recipe: Recipe, row: int, stage: Stage) -> Composed | None:
+        """A recipe's prompt for a validation row, unless that would give the answer away."""
+        asked = self.composer(row, stage).compose(recipe)
+        return asked if self.is_fair(asked) else None
+
+    def is_fair(self, asked: Composed) -> bool:
+        """A searched subset may show the very row that is asked about, or its relative."""
+        return set(asked.rows).isdisjoint(self.data.plan.validation.withheld([asked.query.number]))
 
 
 class BackgroundFit:
@@ -53,8 +78,8 @@ class BackgroundFit:
     def _fit(self, fitting: Fitting) -> Fitted:
         data, plan, rows = self._data, self._run.plan, self._run.plan.validation.race_rows
         needs_ranker = any(picker.needs_ranker for picker in plan.race.pickers)
-        # With labels, the ranker is also the classifier that the holdout reports.
-        if needs_ranker or (data.spec.task.labels and plan.holdout.rows):
+        # With labels, the ranker is also the classifier, which gives each answer's confidence.
+        if needs_ranker or data.spec.task.labels:
             data = replace(data, pool=fitting.ranked())
         by_row = dict.fromkeys(rows, data.pool)
         is_racing = plan.shares.race_trials and self._run.job.phase != "holdout"

@@ -16,6 +16,7 @@ from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.engine.optimize.running.driver import Driver, Started
 from app.engine.optimize.running.findings import Searched
 from app.engine.optimize.running.fit import BackgroundFit
+from app.engine.optimize.running.recipe_arms import RecipeArms
 from app.evaluation.averages import as_score
 from app.planning.budget import Stage
 from app.selection import race_priors
@@ -33,10 +34,9 @@ _CALLS_MEASURED = 16
 
 
 class RecipeRace:
-    def __init__(self, run: OptimizeRun, data: JobData, fit: BackgroundFit, driver: Driver) -> None:
+    def __init__(self, run: OptimizeRun, fit: BackgroundFit, driver: Driver) -> None:
         """Reads the checkpoint, so make it off the event loop."""
         self._run = run
-        self._weighted_score = data.weighted_score
         self._fit = fit
         self._driver = driver
         self._saved = load_race(run.db, run.job.id)
@@ -45,7 +45,6 @@ class RecipeRace:
         self._random = self._baselines["random"].name
         self._recipes: dict[str, Recipe] = {}
         self._tokens: dict[str, float] = {}
-        self._stage: Stage = "search"
         self._race: Race
 
     @property
@@ -60,75 +59,63 @@ class RecipeRace:
         await self._enter([], race_priors.possible_gain(search_trials))
         allowance = self._saved.screen_allowance or self._race.spent + trials
         self._update(screen_allowance=allowance)
-        await self._drive("search", allowance)
+        await self._store()
+        await self._driver.drive(self._race, await self._arms("search"), "search", allowance)
         chance = self._race.chance_to_lead(self._random, race_priors.DOUBT_OF_POSSIBLE_GAIN)
         return race_priors.search_share(chance)
 
-    async def finish(self, searched: Searched) -> list[RankedRecipe]:
-        """Races all the recipes, and ranks them. The first is the winner."""
+    async def finish(self, searched: Searched, *, shares_calls: bool) -> list[RankedRecipe]:
+        """Races all the recipes, and ranks them. The first is the winner.
+
+        If it `shares_calls` with a cascade, it takes half of its own and none that are spare.
+        """
         trials = self._run.plan.shares.race_trials
         if self._saved.allowance is None and searched.subsets:
             self._update(search_gain=self._search_gain(searched))
-        data = await self._enter(searched.rows, None)
-        allowance = self._saved.allowance or self._race.spent + trials
-        while trials:
-            self._update(allowance=allowance)
-            was_paid = await self._drive("generator", allowance)
-            # The search may have left some, and recipes that agree on a row share its call.
-            spare = self._run.ledger.spare_trials("generator")
-            # A last round that leaves most of the endpoint idle is not worth its time.
-            fewest = max(PULL_ROWS, data.concurrency // 4)
-            if not was_paid or self._race.spent < allowance or spare < fewest:
-                break
-            allowance = self._race.spent + spare
+        await self._enter(searched.rows, None)
+        race, arms, keep = self._race, await self._arms("generator"), self._keep_allowance
+        if shares_calls:
+            allowance = self._saved.allowance or race.spent + (trials + 1) // 2
+            await keep(allowance)
+            await self._driver.drive(race, arms, "generator", allowance)
+        elif trials:
+            allowance = self._saved.allowance or race.spent + trials
+            await self._driver.drive_while_spare(race, arms, "generator", allowance, keep)
         return self._ranking()
 
-    async def start(self, pull: Pull[str]) -> Started:
-        """Starts a pull's trials.
-
-        A searched subset gets no trial on a row that it shows, or whose relative it shows.
-        """
-        fitted, run, started = await self._fit.fitted(), self._run, Started()
-        for row in (self._rows[at] for at in pull.rows):
-            query = fitted.data.validation.query(row)
-            asked = compose(self._recipes[pull.arm], fitted.race_pools[row], query, run.spec.llm)
-            is_shown = not set(asked.rows).isdisjoint(run.plan.validation.withheld([row]))
-            started.append(None if is_shown else run.trials.start(self._stage, asked))
-            await asyncio.sleep(0)
-        return started
-
-    def outcome(self, pull: Pull[str], results: Sequence[CallResult | None]) -> Outcome:
-        rows, usual = [self._rows[at] for at in pull.rows], round(self._tokens[pull.arm])
-        by_row = zip(pull.rows, results, strict=True)
-        paid = {row: each for row, each in by_row if each and each != UNPAID}
-        return Outcome(
-            scores=tuple(map(self._weighted_score, rows, results)),
-            failed=tuple(row for row, each in paid.items() if each.score is None),
-            # A call that failed has no count of tokens.
-            tokens=sum(e.prompt_tokens or usual for e in paid.values() if e.score is not None),
+    async def _arms(self, stage: Stage) -> RecipeArms:
+        fitted = await self._fit.fitted()
+        return RecipeArms(
+            self._run,
+            fitted,
+            stage,
+            self._recipes,
+            self._tokens,
+            self._rows,
+            fitted.data.weighted_score,
+            self._store,
         )
 
-    async def checkpoint(self, pull: Pull[str], outcome: Outcome) -> None:
+    async def _keep_allowance(self, allowance: int) -> None:
+        self._update(allowance=allowance)
         await self._store()
-
-    async def _drive(self, stage: Stage, allowance: int) -> bool:
-        self._stage = stage
-        await self._store()
-        return await self._driver.drive(self._race, self, stage, allowance)
 
     async def _store(self) -> None:
         self._update(race=self._race.dump())
-        ledger = self._run.ledger
-        await ledger.write(ledger.lease.checkpoint_race, dict(self._saved))
+        ledger, driver = self._run.ledger, self._driver
+        leader = next(each for each in self._race.standings() if each.name != self._random)
+        if leader.score is not None:
+            driver.leader_score = as_score(leader.score)
+            driver.progress = driver.progress.replace(best_score=driver.leader_score)
+        await ledger.write(ledger.lease.checkpoint_race, self._saved.model_dump(), driver.progress)
 
     def _update(self, **changes: object) -> None:
         self._saved = self._saved.replace(**changes)
 
-    async def _enter(self, subsets: list[list[int]], possible_gain: float | None) -> JobData:
+    async def _enter(self, subsets: list[list[int]], possible_gain: float | None) -> None:
         """Sets the race up. Random examples run only in the screen, with a `possible_gain`."""
         data = (await self._fit.fitted()).data
         self._race = await asyncio.to_thread(self._new_race, data, subsets, possible_gain)
-        return data
 
     def _new_race(
         self, data: JobData, subsets: list[list[int]], possible_gain: float | None

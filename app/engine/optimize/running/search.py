@@ -119,6 +119,10 @@ class SubsetSearch:
             budget=self._budget, trials_told=self._trials_told, strategy=strategy.dump()
         )
         result = result_before_race(run.spec.search, searched) if searched.subsets else None
+        scores = [each for each in (progress.best_score, self._driver.leader_score) if each]
+        self._driver.progress = progress = progress.replace(
+            best_score=max(scores, default=progress.best_score)
+        )
         await run.ledger.write(run.ledger.lease.checkpoint, dict(saved), result, progress, event)
 
     async def _extend_budget(self) -> bool:

@@ -1,0 +1,1 @@
+"""Fits the cascade: how two opinions join, and which inputs need no call. Pure."""
