@@ -59,7 +59,10 @@ def table(name: str, found: dict) -> str:
         asks = result["cascade"]["recipe"] if result["cascade"] else result["why_no_cascade"]
         calls, best = found["job"]["usage"]["calls"], result["recipe"]["id"]
         lines += [f"{calls} calls. Best prompt: {best}. Cascade: {asks}.", ""]
-    lines += ["| Method | Score | Calls | Lead over plain KNN (95% interval) |", "|---|---|---|---|"]
+    lines += [
+        "| Method | Score | Calls | Lead over plain KNN (95% interval) |",
+        "|---|---|---|---|",
+    ]
     knn = [each["right"] for each in found["methods"][KNN]]
     for method, predictions in found["methods"].items():
         scores = [each["right"] for each in predictions]

@@ -9,7 +9,7 @@ import pytest
 from tests.support.mock_llm import MockLlm
 from tests.support.servers import Postgres, Redis
 from tests.support.service import running
-from tests.support.tickets import ALL_ROWS, ROWS, job_body, learner
+from tests.support.tickets import ALL_ROWS, ROWS, cascade_body, job_body, learner, mostly_right
 
 # With torch and the rest loaded, a full collection takes up to a second.
 gc.set_threshold(50_000, 20, 20)
@@ -68,6 +68,19 @@ def finished_job(api, dataset):
     """`job_body`'s job once it has succeeded, for tests that only read it. Its model is gone."""
     with MockLlm(learner) as mock:
         return api.run(job_body(mock, dataset=dataset))
+
+
+@pytest.fixture(scope="session")
+def cascade_llm():
+    """The model of `cascade_job`. It stays up, and a test that changes it must change it back."""
+    with MockLlm(mostly_right) as mock:
+        yield mock
+
+
+@pytest.fixture(scope="session")
+def cascade_job(api, dataset, cascade_llm):
+    """A job that has succeeded with a cascade. `ALL_ROWS[120:]` are new to it."""
+    return api.run(cascade_body(cascade_llm, dataset=dataset))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -46,13 +46,10 @@ def fit_threshold(cases: Cases, said: Said, join: Join, recipe: str, max_loss: f
         threshold=_between(cases.sureness[order], skipped),
         curve=[(round(shares[at], 4), round(scores[at], 4)) for at in reversed(shown)],
     )
-    alone = set(order[:skipped])
-    gain = sum(
-        cases.weights[at]
-        * (float(is_right[at] if at in alone else joined_is_right[at]) - (label == cases.expected[at]))
-        for at, label in said.items()
-    )
-    return Fit(cascade, gain / len(cases))
+    answer_is_right = joined_is_right.astype(float)
+    answer_is_right[order[:skipped]] = is_right[order[:skipped]]
+    mended = [answer_is_right[at] - (label == cases.expected[at]) for at, label in said.items()]
+    return Fit(cascade, float(cases.weights[list(said)] @ mended) / len(cases))
 
 
 def _joined(cases: Cases, said: Said, join: Join, is_right: Doubles) -> tuple[Doubles, Doubles]:
@@ -60,7 +57,7 @@ def _joined(cases: Cases, said: Said, join: Join, is_right: Doubles) -> tuple[Do
     joined_is_right, gains = is_right.copy(), np.zeros(len(cases))
     for at, opinion, terms in left_out_features(cases, said):
         chances = np.exp(normalised(terms @ np.array(join.weights)))
-        joined_is_right[at] = opinion.labels[chances.argmax()] == cases.expected[at]
+        joined_is_right[at] = opinion.labels[int(chances.argmax())] == cases.expected[at]
         gains[at] = chances.max() - chances[opinion.labels.index(cases.opinions[at].label)]
     return joined_is_right, gains
 

@@ -6,7 +6,16 @@ from statistics import NormalDist
 from typing import NamedTuple, TypeVar
 
 from app.evaluation.intervals import Measured, Z, difference, score_interval
-from casebook.schemas.result import Advice, Baseline, Comparison, HoldoutScores, Outcome, Result
+from casebook.schemas.cascade import CASCADE, CLASSIFIER, HeldOutCascade
+from casebook.schemas.result import (
+    Advice,
+    Baseline,
+    Classifier,
+    Comparison,
+    HoldoutScores,
+    Outcome,
+    Result,
+)
 
 Name = TypeVar("Name")
 
@@ -69,7 +78,7 @@ def beats_commonest(score: float, commonest_answer: float | None) -> bool:
 
 
 def held_out_score(result: Result, recipe_id: str) -> Measured | None:
-    """A recipe's score on its job's holdout. Only the winner and the baselines have one."""
+    """A recipe's score on its job's holdout. Most recipes that lost the race have none."""
     if (holdout := result.holdout) is None:
         return None
     if recipe_id == result.recipe.id:
@@ -118,6 +127,10 @@ def _judge(rivals: Mapping[Name, Comparison], rows: int) -> tuple[Outcome, Name]
 
 
 def _baseline_of(holdout: HoldoutScores, recipe_id: str) -> Comparison | None:
+    """A recipe beside the winner, if the holdout scored it."""
+    other = {CASCADE: holdout.cascade, CLASSIFIER: holdout.classifier}.get(recipe_id)
+    if isinstance(other, HeldOutCascade | Classifier) and other.gain_interval:
+        return _compared(other.score, Measured(other.gain or 0, other.gain_interval).negated())
     return next((each for each in holdout.baselines.values() if each.recipe == recipe_id), None)
 
 

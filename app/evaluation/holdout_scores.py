@@ -8,6 +8,7 @@ from statistics import fmean
 from app.evaluation.advice import LEAST_SCORED, advise, beats_commonest, rows_needed
 from app.evaluation.averages import Averager, positions_by_answer
 from app.evaluation.intervals import Measured, difference, z_for
+from casebook.schemas.cascade import HeldOutCascade
 from casebook.schemas.result import (
     Baseline,
     Classifier,
@@ -30,6 +31,10 @@ class RowScores:
     recipe: str | None = None
     is_served: bool = False
     """These two are of a baseline, as in its `Comparison`."""
+    costs: Sequence[float] = ()
+    """Empty if the price is unknown."""
+    called: Sequence[bool] = ()
+    """Of a cascade: whether the model was asked."""
 
     def on(self, rows: Sequence[int]) -> list[float]:
         return [self.scores[row] or 0.0 for row in rows]
@@ -37,6 +42,9 @@ class RowScores:
     def mean_tokens(self, rows: Sequence[int]) -> float | None:
         counted = [self.tokens[row] for row in rows if self.tokens and self.tokens[row]]
         return round(fmean(counted), 1) if counted else None
+
+    def cost_per_1000(self, rows: Sequence[int]) -> float | None:
+        return 1000 * fmean(self.costs[row] for row in rows) if self.costs else None
 
     def failures(self, rows: Sequence[int]) -> dict[str, int]:
         faults = (self.faults[row] for row in rows) if self.faults else ()
@@ -55,10 +63,16 @@ class HeldOutRows:
     groups: Sequence[int] = ()
     """Each one's group, if any two share one."""
     classifier: RowScores | None = None
+    cascade: RowScores | None = None
     fields: dict[str, float] = field(default_factory=dict)
     """The chosen prompt's score on each field of a JSON answer."""
     earlier: Measured | None = None
     """The chosen prompt's score on other rows, in an earlier job."""
+
+    def averager(self, rows: Sequence[int]) -> Averager:
+        groups = [self.groups[row] for row in rows] if self.groups else ()
+        expected = [self.expected[row] for row in rows]
+        return Averager(expected, self.average, z_for(self.looks), groups)
 
 
 def judge_holdout(
@@ -76,8 +90,7 @@ def judge_holdout(
     if not rows:
         return None
     expected, ours = [held_out.expected[row] for row in rows], selected.on(rows)
-    groups = [held_out.groups[row] for row in rows] if held_out.groups else ()
-    averager = Averager(expected, held_out.average, z_for(held_out.looks), groups)
+    averager = held_out.averager(rows)
     score, commonest = averager.score(ours), averager.commonest_answer()
 
     def compared(prompt: RowScores) -> Comparison:
@@ -97,7 +110,7 @@ def judge_holdout(
     if comparisons and len(rows) >= LEAST_SCORED * len(selected.scores):
         is_better = beats_commonest(score.value, commonest)
         advice = advise(comparisons, baselines, len(rows), beats_commonest=is_better)
-    classifier = held_out.classifier
+    classifier, cascade = held_out.classifier, held_out.cascade
     return HoldoutScores(
         rows=len(rows),
         unscored=len(selected.scores) - len(rows),
@@ -109,6 +122,7 @@ def judge_holdout(
             recall=_recall(ours, expected) if held_out.has_labels else {},
             fields=held_out.fields,
             prompt_tokens=selected.mean_tokens(rows),
+            cost_per_1000=selected.cost_per_1000(rows),
             failures=selected.failures(rows),
         ),
         baselines=comparisons,
@@ -116,9 +130,33 @@ def judge_holdout(
         rows_needed=rows_needed(advice, len(rows)) if advice else None,
         commonest_answer=commonest,
         earlier=_earlier(score, held_out.earlier) if held_out.earlier else None,
-        classifier=Classifier(score=averager.score(classifier.on(rows)).value)
-        if classifier
-        else None,
+        classifier=_classifier(compared(classifier)) if classifier else None,
+        cascade=_cascade(cascade, selected, rows, held_out) if cascade else None,
+    )
+
+
+def _classifier(compared: Comparison) -> Classifier:
+    gain = Measured(compared.gain, compared.interval).negated()
+    return Classifier(score=compared.score, gain=gain.value, gain_interval=gain.interval)
+
+
+def _cascade(
+    cascade: RowScores, prompt: RowScores, scored: Sequence[int], held_out: HeldOutRows
+) -> HeldOutCascade | None:
+    """None if many of its calls are missing, since those are the hard rows."""
+    rows = [row for row in scored if cascade.scores[row] is not None]
+    if len(scored) - len(rows) > (1 - LEAST_SCORED) * sum(cascade.called[row] for row in scored):
+        return None
+    averager = held_out.averager(rows)
+    score, gain = averager.score(cascade.on(rows)), averager.gain(cascade.on(rows), prompt.on(rows))
+    return HeldOutCascade(
+        score=score.value,
+        interval=score.interval,
+        call_share=fmean(cascade.called[row] for row in scored),
+        gain=gain.value,
+        gain_interval=gain.interval,
+        prompt_tokens=cascade.mean_tokens(rows),
+        cost_per_1000=cascade.cost_per_1000(rows),
     )
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from app.evaluation.advice import LEAST_SCORED
-from app.evaluation.averages import Averager
 from app.evaluation.holdout_scores import HeldOutRows, RowScores
-from app.evaluation.intervals import Measured, z_for
+from app.evaluation.intervals import Measured
 from casebook.schemas.llm import Role
 from casebook.schemas.result import ModelScore
 from casebook.schemas.values import Notice
@@ -46,12 +45,12 @@ def score_models(models: Sequence[ModelRows], held_out: HeldOutRows) -> list[Mod
 def _score(model: ModelRows, first: ModelRows, held_out: HeldOutRows) -> ModelScore:
     rows, score, gain = model.scored, None, None
     if model.has_score:
-        score = _averager(held_out, rows).score(model.scores.on(rows))
+        score = held_out.averager(rows).score(model.scores.on(rows))
     if score and model is first:
         gain = Measured(0.0, (0.0, 0.0))
     elif score and first.has_score:
         shared = sorted({*rows} & {*first.scored})
-        gain = _averager(held_out, shared).gain(model.scores.on(shared), first.scores.on(shared))
+        gain = held_out.averager(shared).gain(model.scores.on(shared), first.scores.on(shared))
     return ModelScore(
         model=model.model,
         role=model.role,
@@ -65,9 +64,3 @@ def _score(model: ModelRows, first: ModelRows, held_out: HeldOutRows) -> ModelSc
         failures=model.scores.failures(rows),
         error=model.error,
     )
-
-
-def _averager(held_out: HeldOutRows, rows: Sequence[int]) -> Averager:
-    groups = [held_out.groups[row] for row in rows] if held_out.groups else ()
-    expected = [held_out.expected[row] for row in rows]
-    return Averager(expected, held_out.average, z_for(held_out.looks), groups)

@@ -37,12 +37,13 @@ def summarise(holdout: HoldoutScores, rivals: Collection[Baseline]) -> str:
     """For an optimization, whose `rivals` are the free prompts."""
     advice, baselines = holdout.advice, holdout.baselines
     if advice is None:
-        return " ".join([_scored(holdout), *_how_scored(holdout)])
+        return " ".join([_scored(holdout), *_cascade(holdout), *_how_scored(holdout)])
     sentences = [_advice(holdout, advice), *_how_scored(holdout)]
     sentences += _rows_needed(holdout, advice, RIVAL_NAMES[advice.rival])
     zero_shot = baselines.get("zero_shot")
     if zero_shot and zero_shot.interval[0] <= 0 and not zero_shot.is_served:
         sentences.append(f"The cheaper zero-shot prompt ({zero_shot.score:.0%}) {_how(zero_shot)}.")
+    sentences += _cascade(holdout)
     classifier = holdout.classifier
     if (
         classifier
@@ -51,7 +52,7 @@ def summarise(holdout: HoldoutScores, rivals: Collection[Baseline]) -> str:
     ):
         sentences.append(
             f"A classifier fitted on your rows scored {classifier.score:.0%} with no model "
-            "call, so this task may not need a language model."
+            "call, so this task may not need a language model. The recipe `classifier` serves it."
         )
     if missing := [name for key, name in BASELINE_NAMES.items() if key in {*rivals} - {*baselines}]:
         sentences.append(f"Too few calls were answered to compare it with {' or '.join(missing)}.")
@@ -69,7 +70,7 @@ def summarise_evaluation(holdout: HoldoutScores, against: str) -> str:
             f"It is {BESIDE[advice.outcome]} {against} ({theirs.score:.0%}; {_gain(theirs)})."
         )
         sentences += _rows_needed(holdout, advice, against)
-    return " ".join([*sentences, *_how_scored(holdout)])
+    return " ".join([*sentences, *_cascade(holdout), *_how_scored(holdout)])
 
 
 def _scored(holdout: HoldoutScores) -> str:
@@ -78,6 +79,30 @@ def _scored(holdout: HoldoutScores) -> str:
         f"The prompt scored {holdout.selected.score:.0%} on {holdout.rows:,} rows "
         f"(95% interval {low:.0%} to {high:.0%})."
     )
+
+
+def _cascade(holdout: HoldoutScores) -> Iterator[str]:
+    if (cascade := holdout.cascade) is None:
+        return
+    gain, alone = _points("gain", cascade.gain, cascade.gain_interval), holdout.selected
+    yield (
+        f"The cascade, which lets a classifier answer when it is sure, scored {cascade.score:.0%} "
+        f"({gain}) and called the model for {cascade.call_share:.0%} of the inputs."
+    )
+    if cascade.cost_per_1000 is not None and alone.cost_per_1000:
+        ours, theirs = money(cascade.cost_per_1000), money(alone.cost_per_1000)
+        yield f"So 1,000 inputs cost {ours}, against {theirs} with the prompt alone."
+    else:
+        calls = round(1000 * cascade.call_share)
+        tokens = round(calls * (cascade.prompt_tokens or 0))
+        yield f"So 1,000 inputs cost {calls:,} calls, with {tokens:,} prompt tokens."
+    if cascade.gain_interval[1] < 0:
+        yield "That is behind the prompt alone, so name the prompt's `recipe` when you predict."
+
+
+def money(amount: float) -> str:
+    """In the currency of the model's price, which has no name."""
+    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
 
 
 def _change(earlier: Earlier) -> str:

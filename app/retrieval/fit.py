@@ -4,6 +4,8 @@ Nyström's approximation and a sample of rows bound the time and memory, however
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 from zlib import crc32
 
@@ -59,7 +61,7 @@ class Regression:
         self.answers = TfIdf.of(answer_terms, size, _MOST_ANSWER_TERMS)
         shuffled = np.random.default_rng(0).permutation(size)
         self._landmarks = at = _landmarks(shuffled, answers if has_labels else None)
-        self._rows = np.union1d(at, shuffled[: _MOST_ROWS - len(at)])
+        self.fitted_rows = np.union1d(at, shuffled[: _MOST_ROWS - len(at)])
         self._kernel = _kernel_with(self._inputs.matrix[at], vectors[numbers[at]])
 
         among = np.concatenate([design[:, :-1] for _, design in self._designs(at)])
@@ -70,14 +72,14 @@ class Regression:
         self._left[np.diag_indices(len(at))] += _JITTER
         self._left *= _PENALTY
         self._right = np.zeros((len(at) + 1, len(self.answers.vocabulary)))
-        self._add(self._rows, 1, self._left, self._right)
+        self._add(self.fitted_rows, 1, self._left, self._right)
 
     def ranker(self, without: Sequence[int] = ()) -> Ranker:
         """Fit a ranker on the pool `without` those positions. They still count in the IDF."""
         kept = np.setdiff1d(np.arange(len(self._numbers)), without)
         is_kept = np.isin(self._landmarks, kept)
         left, right = self._left.copy("F"), self._right.copy()
-        self._add(np.intersect1d(self._rows, without).astype(np.intp), -1, left, right)
+        self._add(np.intersect1d(self.fitted_rows, without).astype(np.intp), -1, left, right)
         # A landmark that is left out gets the equation "its weight is 0".
         gone = np.flatnonzero(~is_kept)
         left[gone], left[:, gone], right[gone] = 0, 0, 0
@@ -101,12 +103,11 @@ class Regression:
 
         That is (ŷ − h y) / (1 − h), for the leverage h = dᵀ (DᵀD + λK)⁻¹ d of its row d of D.
         """
-        root = linalg.cholesky(self._left)
-        weights = linalg.cho_solve((root, False), self._right).astype(np.float32)
-        root = root.astype(np.float32)
+        root, weights = self._solved
 
         def guess(rows: Positions, design: Floats) -> Floats:
-            is_fitted, leverage = np.isin(rows, self._rows), np.zeros((len(rows), 1), np.float32)
+            is_fitted = np.isin(rows, self.fitted_rows)
+            leverage = np.zeros((len(rows), 1), np.float32)
             whitened = linalg.solve_triangular(root, design[is_fitted].T, "T", check_finite=False)
             leverage[is_fitted, 0] = (whitened**2).sum(axis=0)
             own = leverage * self.answers.matrix[rows].toarray()
@@ -114,6 +115,35 @@ class Regression:
             return left_out
 
         return lambda at: np.concatenate([guess(*chunk) for chunk in self._designs(at)])
+
+    def guesses_without(self, groups: Sequence[Positions]) -> Doubles:
+        """Guesses the answers of some groups of fitted rows, each as if it had not been fitted on.
+
+        For a group that is (I − H)⁻¹ (ŷ − H y), where H holds its rows' leverage on one another.
+        """
+        (root, weights), at = self._solved, np.concatenate(groups)
+        design = np.concatenate([each for _, each in self._designs(at)])
+        whitened = linalg.solve_triangular(root, design.T, "T", check_finite=False).T
+        fitted, given = design @ weights, self.answers.matrix[at].toarray()
+        guesses = np.empty(fitted.shape)
+        for start, stop in pairwise(accumulate(map(len, groups), initial=0)):
+            leverage = (whitened[start:stop] @ whitened[start:stop].T).astype(np.float64)
+            own = leverage @ given[start:stop]
+            # The bias has no penalty, so a group that is the whole pool has a leverage of 1.
+            spared = (1 + _JITTER) * np.eye(stop - start) - leverage
+            guesses[start:stop] = np.linalg.solve(spared, fitted[start:stop] - own)
+        return guesses
+
+    def cosines(self, at: Positions) -> Floats:
+        """Of these rows' embeddings with those of the whole pool, by position."""
+        return (self._vectors[self._numbers[at]] @ self._vectors.T)[:, self._numbers]
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, Floats]:
+        """Cholesky's factor of DᵀD + λK, and the weights."""
+        root = linalg.cholesky(self._left)
+        weights = linalg.cho_solve((root, False), self._right)
+        return root.astype(np.float32), weights.astype(np.float32)
 
     def _add(self, at: Positions, sign: int, left: Doubles, right: Doubles) -> None:
         """Add those rows to DᵀD and DᵀY, or with a `sign` of −1 take them out."""

@@ -1,4 +1,4 @@
-"""Answers for new inputs, from the served prompt. The request pays for them, and not the job."""
+"""Answers for new inputs. The request pays for their calls, and not the job."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,24 +10,29 @@ from app.answering.caller import Attempt, Caller
 from app.models.language_model import CallFailed, Reply
 from app.models.pacing import Pacer
 from app.serving.clients import Client
+from casebook.answering.answerers import Question
 from casebook.errors import Invalid
 from casebook.prompting.compose import Composed
 from casebook.reading.answers import extract_answer
+from casebook.schemas.job import Usage
+from casebook.schemas.llm import FREE
 from casebook.schemas.prompt import Prompt
-from casebook.schemas.replies import Prediction
+from casebook.schemas.replies import Prediction, Predictions
 from casebook.schemas.values import Notice
 
 
-async def predict(client: Client, prompts: Sequence[Composed], samples: int) -> list[Prediction]:
-    """Gets an answer to each prompt.
+async def predict(
+    client: Client, steps: Sequence[Prediction | Question], samples: int
+) -> Predictions:
+    """Asks the model each question among the `steps`.
 
-    Raises CallFailed only if no input got a reply, so that none that was paid for is lost.
+    Raises CallFailed only if no input got an answer or a reply, so that none is lost.
     """
     batch = _Batch(client, samples)
-    predictions = await asyncio.gather(*map(batch.predict, prompts))
-    if batch.failure and all(each.reply is None for each in predictions):
+    predictions = await asyncio.gather(*map(batch.predict, steps))
+    if batch.failure and all(each.error and each.reply is None for each in predictions):
         raise batch.failure
-    return predictions
+    return Predictions(predictions=predictions, usage=batch.usage)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class _Batch:
     def __init__(self, client: Client, samples: int) -> None:
         self.failure: CallFailed | None = None
         """The one that stopped the calls, or else the first."""
+        self.usage = Usage(cost=0.0 if client.llm.price else None)
         self._client = client
         self._samples = samples
         self._stopped: _Stopped | None = None
@@ -63,11 +69,13 @@ class _Batch:
             client.model, client.settings.backoff_seconds, has_worked=True, is_up=client.is_working
         )
 
-    async def predict(self, asked: Composed) -> Prediction:
-        _, won = await voted(asked.task, self._samples, lambda _: self._sample(asked))
-        return Prediction(
-            answer=won.answer, reply=won.reply, rows=list(asked.rows), error=won.error
-        )
+    async def predict(self, step: Prediction | Question) -> Prediction:
+        if isinstance(step, Prediction):
+            return step
+        _, won = await voted(step.asked.task, self._samples, lambda _: self._sample(step.asked))
+        if won.error:
+            return step.failed(won.error, won.reply)
+        return step.answered(won.answer, won.reply)
 
     async def _sample(self, asked: Composed) -> _Sample:
         try:
@@ -95,7 +103,26 @@ class _Batch:
             raise self._stopped
         async with self._pacer.turn():
             pass
-        return await self._client.send(attempt)
+        try:
+            reply = await self._client.send(attempt)
+        except CallFailed as failure:
+            if failure.billed:
+                self._count(failure)
+            raise
+        self._count(reply)
+        return reply
+
+    def _count(self, call: Reply | CallFailed) -> None:
+        used, price = self.usage, self._client.llm.price
+        tokens = call.prompt_tokens, call.completion_tokens
+        cost = (price or FREE).cost(*tokens, call.cached_tokens, call.cache_write_tokens)
+        self.usage = Usage(
+            calls=used.calls + 1,
+            prompt_tokens=used.prompt_tokens + call.prompt_tokens,
+            completion_tokens=used.completion_tokens + call.completion_tokens,
+            cost=(used.cost or 0) + cost if price else None,
+            estimated=used.estimated or call.estimated,
+        )
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

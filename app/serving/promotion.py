@@ -7,7 +7,9 @@ from app.evaluation.advice import Standing, standing_of
 from app.evaluation.summary import BESIDE, rival_names
 from app.store import checkpoints, jobs
 from app.store.database import Database
+from casebook.answering.answerers import by_classifier
 from casebook.errors import Conflict, NotFound
+from casebook.schemas.cascade import CLASSIFIER
 from casebook.schemas.job import FINISHED, Job
 from casebook.schemas.replies import Alias
 from casebook.schemas.result import Result
@@ -27,19 +29,28 @@ def check_promotion(
 ) -> None:
     """Refuses a job that has not succeeded, or a recipe that is behind, unless it is forced."""
     result = checkpoints.required_result(db, job)
-    recipe = result.recipe_by_id(recipe_id)
+    name = _checked(job, result, recipe_id)
     if recipe_id and job.status not in FINISHED:
         message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
         raise Conflict("job_not_finished", message, "recipe")
     if require:
-        _check_required(job, standing_of(result, recipe.id), require)
+        _check_required(job, standing_of(result, name), require)
     if force:
         return
     if job.status != "succeeded":
         message = f"The job is {job.status}, so its prompt has not been tested. {_OR_FORCE}"
         raise Conflict("job_not_succeeded", message, "job")
-    if why := _why_behind(db, tenant, job, result, recipe.id):
+    if why := _why_behind(db, tenant, job, result, name):
         raise Conflict("job_behind", f"{why} {_OR_FORCE}", "job")
+
+
+def _checked(job: Job, result: Result, recipe_id: str | None) -> str:
+    """The name of a recipe that the job can serve: by default, its best prompt."""
+    if recipe_id == CLASSIFIER:
+        by_classifier(job.spec.task)
+    else:
+        result.recipe_by_id(recipe_id)
+    return recipe_id or result.recipe.id
 
 
 def with_warnings(db: Database, tenant: str, alias: Alias) -> Alias:
@@ -56,14 +67,14 @@ def _why_behind(
 
     An evaluation with no advice goes by the job whose recipe it scored.
     """
-    recipe = result.recipe_by_id(recipe_id)
-    if standing := standing_of(result, recipe.id):
+    name = recipe_id or result.recipe.id
+    if standing := standing_of(result, name):
         return _in_words(job, standing) if standing.outcome == "behind" else None
     if job.spec.recipe_from:
         with suppress(NotFound):
             source = jobs.get(db, tenant, job.spec.recipe_from)
             its_result = checkpoints.required_result(db, source)
-            return _why_behind(db, tenant, source, its_result, recipe.id)
+            return _why_behind(db, tenant, source, its_result, name)
     return None
 
 

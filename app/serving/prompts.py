@@ -1,6 +1,6 @@
 """Prompts for new inputs, from a job's result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Literal
@@ -15,8 +15,9 @@ from app.pools.loading import load_pool
 from app.store import aliases, checkpoints, jobs
 from app.store.caches import Cache
 from app.store.database import Database
+from casebook.answering.answerers import Answerer, Question, answerer_for, by_model
 from casebook.errors import CasebookError, Invalid
-from casebook.prompting.compose import Composed, compose
+from casebook.prompting.compose import Composed, Composer, compose
 from casebook.prompting.fields import input_text
 from casebook.prompting.pickers import PICKERS
 from casebook.prompting.pool import Pool
@@ -25,6 +26,7 @@ from casebook.prompting.recipe import Recipe
 from casebook.schemas.job import Job
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.recipe import GeneratorName
+from casebook.schemas.replies import Prediction
 from casebook.schemas.result import Result
 from casebook.schemas.values import Row
 
@@ -66,11 +68,21 @@ class Served:
             raise Invalid("no_subsets", message, "generator")
         return Recipe(picker.of(plan.shots, [subset.rows for subset in result.subsets]))
 
+    def answerer(
+        self, recipe_id: str | None, generator: Choice = None, llm: LlmSpec | None = None
+    ) -> Answerer:
+        """What answers inputs: by default the cascade, unless `llm` is not the job's own model."""
+        spec, plan = self.job.spec, self.inputs.plan.pool
+        is_own = llm is None or llm.is_same_model(spec.target)
+        if generator:
+            return by_model(self.result, spec.task, self.recipe(recipe_id, generator), is_own)
+        name = recipe_id or self.recipe_id
+        return answerer_for(self.result, spec.task, plan.recipe, name, is_own_model=is_own)
+
     def pool(self, recipe: Recipe) -> Pool:
         """All that the recipe needs. For a fixed one, the dataset is not read."""
         if recipe.picker.needs_embeddings:
-            plan, with_ranker = self.inputs.plan.pool, recipe.picker.needs_ranker
-            return load_pool(self.db, self.job, plan, with_ranker=with_ranker)
+            return self._whole_pool(with_ranker=recipe.picker.needs_ranker)
         shown = (zip(each.rows, each.exemplars, strict=True) for each in self.result.subsets)
         return Pool(self.job.spec.task, dict(chain.from_iterable(shown)))
 
@@ -79,13 +91,30 @@ class Served:
 
         Each fits `llm`'s context, if its size is known. None is rendered until it is read.
         """
+        queries, pool = self._queries(inputs, recipe.picker.needs_embeddings), self.pool(recipe)
+        return [compose(recipe, pool, query, llm) for query in queries]
+
+    def start(
+        self, inputs: Sequence[Row], llm: LlmSpec, answerer: Answerer
+    ) -> list[Prediction | Question]:
+        """Answers each input that needs no call, and gives a question for each of the others."""
+        if answerer.recipe and not answerer.needs_classifier:
+            is_embedded, pool = answerer.recipe.picker.needs_embeddings, self.pool(answerer.recipe)
+        else:
+            is_embedded, pool = True, self._whole_pool(with_ranker=True)
+        queries = self._queries(inputs, is_embedded)
+        return [answerer.start(Composer(pool, query, llm)) for query in queries]
+
+    def _whole_pool(self, *, with_ranker: bool) -> Pool:
+        return load_pool(self.db, self.job, self.inputs.plan.pool, with_ranker=with_ranker)
+
+    def _queries(self, inputs: Sequence[Row], is_embedded: bool) -> Iterator[Query]:
         for number, row in enumerate(inputs):
             self._check(number, row)
-        pool, queries = self.pool(recipe), map(Query, inputs)
-        if recipe.picker.needs_embeddings:
-            task, plan = self.job.spec.task, self.inputs.plan.pool
-            queries = map(Query, inputs, embed_rows(self.embedder(), task, plan, inputs))
-        return [compose(recipe, pool, query, llm) for query in queries]
+        if not is_embedded:
+            return map(Query, inputs)
+        task, plan = self.job.spec.task, self.inputs.plan.pool
+        return map(Query, inputs, embed_rows(self.embedder(), task, plan, inputs))
 
     def embedder(self) -> Embedder:
         plan = self.inputs.plan.pool

@@ -1,7 +1,7 @@
 """Stored replies. The unique key on them is what stops a call from being paid for twice."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -123,7 +123,8 @@ def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
                 row.score,
                 row.error and row.error["code"],
                 row.inherited,
-                row.prompt_tokens, row.completion_tokens,
+                row.prompt_tokens,
+                row.completion_tokens,
             )
             for row in connection.execute(oldest_first)
         }

@@ -1,7 +1,7 @@
 """Jobs, as callers create, read, steer and delete them. Workers go through leases.py."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 

@@ -12,6 +12,7 @@ from app.retrieval.fit import Regression
 from app.settings import Settings
 from casebook.prompting.input_readers import OwnText, embed_inputs
 from casebook.schemas.task import TaskSpec
+from tests.support.classifying import classify
 from tests.support.tickets import ALL_ROWS, LABELS
 
 POOL = ALL_ROWS[:60]
@@ -102,8 +103,8 @@ def classified(rows, fitted):
     ranker, right = regression.ranker(), []
     for text, vector, label in list(zip(texts, vectors, labels, strict=True))[fitted:]:
         cosines = vectors[at] @ vector
-        found = ranker.classify(text, cosines), cosines.argmax()
-        right.append([labels[each] == label for each in found])
+        found = classify(ranker, text, cosines, labels), labels[cosines.argmax()]
+        right.append([each == label for each in found])
     return np.mean(right, axis=0)
 
 

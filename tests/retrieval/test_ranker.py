@@ -9,6 +9,7 @@ from app.retrieval.fit import Regression
 from casebook.errors import Conflict
 from casebook.retrieval import ranker as ranker_module
 from casebook.retrieval.ranker import Ranker
+from tests.support.classifying import classify
 
 STORED = Path(__file__).parent / "rankers"
 TOPICS = {
@@ -70,8 +71,8 @@ def test_a_pool_too_large_for_every_row_to_be_a_landmark_still_learns_a_rare_lab
 
     cosines = vectors @ unit_vectors(1, seed=2)[0]
 
-    assert answers[ranker.classify("a parcel", cosines)] == "parcel"
-    assert answers[ranker.classify("lawyer", cosines)] == "legal"
+    assert classify(ranker, "a parcel", cosines, answers) == "parcel"
+    assert classify(ranker, "lawyer", cosines, answers) == "legal"
 
 
 def test_labels_that_the_inputs_say_nothing_of_are_not_guessed():
@@ -106,7 +107,8 @@ def test_no_pool_fails_to_fit(inputs, answers, has_labels):
         for rank in (ranker.hybrid, ranker.learned):
             scores = rank(text, vectors @ vectors[0])
             assert scores.shape == (len(inputs),) and np.isfinite(scores).all()
-        assert 0 <= ranker.classify(text, vectors @ vectors[0]) < len(inputs)
+        if has_labels:
+            assert classify(ranker, text, vectors @ vectors[0], answers) in answers
 
 
 @pytest.mark.parametrize("name", ["1-labels", "1-text"])

@@ -8,6 +8,7 @@ from app.retrieval.fit import Regression
 from app.retrieval.tfidf import TfIdf
 from casebook.retrieval.terms import terms
 from tests.retrieval.test_ranker import TOPICS, topical, unit_vectors
+from tests.support.classifying import classify
 
 SIZE = 90
 INPUTS = topical("Latin", SIZE // 2) * 2
@@ -46,8 +47,9 @@ def test_a_folds_ranker_speaks_of_the_pool_without_the_fold(monkeypatch):
 
     ranker = regression(answers).ranker(fold)
 
-    found = [kept[ranker.classify(INPUTS[n], VECTORS[kept] @ VECTORS[n])] for n in fold]
-    assert np.mean([ANSWERS[n] == ANSWERS[row] for n, row in zip(fold, found, strict=True)]) >= 0.9
+    its_answers = [ANSWERS[n] for n in kept]
+    found = [classify(ranker, INPUTS[n], VECTORS[kept] @ VECTORS[n], its_answers) for n in fold]
+    assert np.mean([ANSWERS[n] == label for n, label in zip(fold, found, strict=True)]) >= 0.9
     assert len(ranker.answers.vocabulary) == ranker.weights.shape[1] == 3
 
 

@@ -47,6 +47,18 @@ def learner(request: Request, base: float = 0.2, step: float = 0.16) -> str:
     return LABELS[LABELS.index(label_of(request)) - 1]
 
 
+def mostly_right(request: Request) -> str:
+    """Right on nine tickets in ten, whatever it is shown."""
+    is_right = chance("mostly", shown(request)[1]) < 0.9
+    return label_of(request) if is_right else LABELS[LABELS.index(label_of(request)) - 1]
+
+
+def cascade_body(llm: MockLlm, /, **changes) -> dict:
+    """A job with the rows and the calls to fit a cascade, on a model like `mostly_right`."""
+    enough = {"validation": None, "holdout": 20, "budget": {"max_calls": 300}}
+    return _changed(job_body(llm, **enough), changes)
+
+
 def job_body(llm: MockLlm, /, **changes) -> dict:
     """A job of 160 calls, whose search has several rounds.
 

@@ -22,12 +22,13 @@ from app.serving.predictions import predict
 from app.serving.sample_prompt import sample_prompt
 from app.serving.target import target_of
 from app.store.database import Database
+from casebook.answering.answerers import Question
 from casebook.bundle import Bundle
 from casebook.prompting.compose import Composed
 from casebook.prompting.turns import check_conversations
 from casebook.schemas import limits
 from casebook.schemas.llm import LlmSpec, Name
-from casebook.schemas.replies import ExportFormat, Predictions, Prompts, ServedPrompt
+from casebook.schemas.replies import ExportFormat, Prediction, Predictions, Prompts, ServedPrompt
 from casebook.schemas.result import Result
 from casebook.schemas.values import Row, Value
 
@@ -43,7 +44,7 @@ class PromptRequest(Value):
     generator: prompts.Choice = None
     """By default the result's own."""
     recipe: Name | None = None
-    """In place of `generator`: the id of one of the result's `recipes`."""
+    """In place of `generator`: an id among the result's `recipes`, `cascade` or `classifier`."""
 
 
 class PredictionRequest(PromptRequest):
@@ -56,7 +57,7 @@ class PredictionRequest(PromptRequest):
 @router.get("/result")
 def read_result(job_id: JobId, context: Ctx, who: Who) -> Result:
     """The best subsets so far and, in the end, the recipes and the advice. 409 before any."""
-    return prompts.load(context.db, who.tenant, job_id).result
+    return prompts.load(context.db, who.tenant, job_id).result.replace(joins={})
 
 
 @router.get(
@@ -149,11 +150,18 @@ async def make_predictions(
     who: Who,
     clients: ModelClients,
 ) -> Predictions:
-    """Send each input's prompt to the model and read its answer. Outside the job's budget."""
+    """An answer for each input: by the cascade if there is one. Outside the job's budget."""
     served = await in_thread_for(job_id, prompts.load, context.db, who.tenant, job_id)
     target = target_of(context, served, body.llm, who.any_host)
-    built = await in_thread_for(job_id, _built, served, body, target.llm)
+    steps = await in_thread_for(job_id, _started, served, body, target.llm)
     client = await clients.get(target)
     async with while_connected(request.receive):
-        found = await predict(client, built, body.samples or served.job.spec.task.samples)
-    return Predictions(predictions=found)
+        return await predict(client, steps, body.samples or served.job.spec.task.samples)
+
+
+def _started(
+    served: prompts.Served, body: PredictionRequest, llm: LlmSpec
+) -> list[Prediction | Question]:
+    answerer = served.answerer(body.recipe, body.generator, llm)
+    check_conversations(served.job.spec.task, body.inputs)
+    return served.start(body.inputs, llm, answerer)

@@ -90,7 +90,8 @@ class Trials:
 
     def _key(self, stage: Stage, role: Role, asked: Composed) -> CallKey:
         model, row = self._model_keys[role], asked.query.number
-        return CallKey(model, SPLIT_OF[stage], asked.rows, row, asked.wording.name, role == "against_llm")
+        is_against = role == "against_llm"
+        return CallKey(model, SPLIT_OF[stage], asked.rows, row, asked.wording.name, is_against)
 
     async def test_endpoint(self, role: Role, stage: Stage) -> None:
         """Pays for one plain call, if the stage can, and ends the slice unless it is answered."""

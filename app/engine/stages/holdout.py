@@ -3,17 +3,18 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from app.engine.calling.trials import UNPAID
+from app.engine.stages.held_out_cascade import costs_of, score_cascade
 from app.engine.stages.job_run import AnyRun
 from app.evaluation.advice import LEAST_SCORED
 from app.evaluation.holdout_scores import HeldOutRows, RowScores, judge_holdout
 from app.pools.loading import EmbeddedRows
 from app.scoring.field_scores import field_scores
 from app.store.calls import CallResult
+from casebook.answering.answerers import ByCascade
 from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.expected import gold
 from casebook.prompting.pool import Pool
@@ -47,10 +48,11 @@ async def score_holdout(
     recipe: Recipe,
     baselines: Mapping[Baseline, Rival],
     summarise: Callable[[HoldoutScores], str],
+    cascade: ByCascade | None = None,
 ) -> Holdout | None:
     """Scores the recipe and its baselines on the holdout. None if no row could be scored."""
     task, rows = run.spec.task, run.plan.holdout.rows
-    asked, ours = [], []
+    asked, ours, guesses, steps = [], [], [], []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
@@ -59,10 +61,16 @@ async def score_holdout(
         ours.append(run.trials.start("holdout", asked[-1]))
         for name, rival in baselines.items():
             theirs[name].append(rival.start(composer))
+        if pool.has_classifier:
+            guesses.append(composer.opinion.label)
+        if cascade:
+            steps.append(cascade.start(composer))
         await run.signal.sleep(0)
 
     expected = [gold(task, each.query.row) for each in asked]
-    classified = await asyncio.to_thread(_classifier_scores, pool, asked, expected)
+    classified = [float(each == label) for each, label in zip(guesses, expected, strict=False)]
+    # Its calls go out last, so that a budget that falls short does not cost the advice.
+    cascaded = await score_cascade(run, steps, expected) if cascade else None
     results = await run.wait_for(ours)
     answered = map(_Answered, asked, results, expected)
     scored = [each for each in answered if each.result.score is not None]
@@ -84,10 +92,12 @@ async def score_holdout(
         looks=run.plan.holdout.looks,
         groups=run.plan.holdout.groups,
         classifier=RowScores(classified) if classified else None,
+        cascade=cascaded,
         fields=_field_scores(task, scored),
         earlier=run.plan.holdout.earlier,
     )
-    scores = judge_holdout(_row_scores(results), rivals, about)
+    selected = replace(_row_scores(results), costs=costs_of(run, results))
+    scores = judge_holdout(selected, rivals, about)
     if (count := scores.rows if scores else 0) < len(rows):
         await run.ledger.warn(
             "holdout_incomplete",
@@ -135,20 +145,3 @@ def _confusions(task: Task, wrong: Sequence[_Answered]) -> list[Confusion]:
         Confusion(expected=expected, answer=answer, rows=count)
         for (expected, answer), count in counts.most_common(_CONFUSIONS_KEPT)
     ]
-
-
-def _classifier_scores(
-    pool: Pool, asked: Sequence[Composed], expected: Sequence[str]
-) -> list[float] | None:
-    ranker = pool.ranker
-    if ranker is None or not ranker.has_labels:
-        return None
-    # The guess reads only the landmarks' cosines, which spares a pass over a large pool.
-    landmarks = pool.vectors[pool.numbers[ranker.landmarks]]
-    cosines, guessed = np.zeros(len(pool.numbers), np.float32), []
-    for each in asked:
-        assert each.query.vector is not None
-        cosines[ranker.landmarks] = landmarks @ each.query.vector
-        guessed.append(ranker.classify(pool.search_text(each.query.row), cosines))
-    like = pool.exemplars(pool.row_numbers(guessed))
-    return [float(gold(pool.task, row) == label) for row, label in zip(like, expected, strict=True)]

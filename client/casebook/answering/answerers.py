@@ -139,15 +139,23 @@ def answerer_for(
     The cascade was fitted for the job's own model, so another gets it only by name.
     """
     if recipe_id == CLASSIFIER:
-        if not task.labels:
-            message = "This job has no classifier, since its answers are not labels."
-            raise Invalid("no_classifier", message, "recipe")
-        return ByClassifier()
+        return by_classifier(task)
     if recipe_id == CASCADE or (recipe_id is None and result.cascade and is_own_model):
-        cascade = result.required_cascade()
-        recipe = recipe_of(result.recipe_by_id(cascade.recipe))
-        return ByCascade(recipe, result.joins[cascade.recipe], cascade)
+        return by_cascade(result, recipe_of)
     return by_model(result, task, recipe_of(result.recipe_by_id(recipe_id)), is_own_model)
+
+
+def by_classifier(task: Task) -> ByClassifier:
+    if not task.labels:
+        message = "This job has no classifier, since its answers are not labels."
+        raise Invalid("no_classifier", message, "recipe")
+    return ByClassifier()
+
+
+def by_cascade(result: Result, recipe_of: Callable[[RecipeSpec], Recipe]) -> ByCascade:
+    cascade = result.required_cascade()
+    recipe = recipe_of(result.recipe_by_id(cascade.recipe))
+    return ByCascade(recipe, result.joins[cascade.recipe], cascade)
 
 
 def by_model(result: Result, task: Task, recipe: Recipe, is_own_model: bool = True) -> ByModel:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from casebook.prompting.expected import gold
 from casebook.prompting.input_readers import InputReader, Opening
 from casebook.prompting.wordings import Wording
 from casebook.retrieval.ranker import Ranker
@@ -36,6 +37,16 @@ class Pool:
     seed: int = 0
     ranker: Ranker | None = None
     reader: InputReader = field(default_factory=Opening)
+
+    @property
+    def has_classifier(self) -> bool:
+        return self.ranker is not None and self.ranker.calibration is not None
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Those that its classifier chooses among, in the classifier's order."""
+        positions = self.ranker.label_positions.tolist() if self.ranker else []
+        return [gold(self.task, row) for row in self.exemplars(self.row_numbers(positions))]
 
     def search_text(self, row: Row) -> str:
         """What the ranker is given of an input."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from casebook.prompting.pool import Pool
+from casebook.retrieval.opinion import Opinion
 from casebook.retrieval.ranker import Ranker
 from casebook.schemas.values import Row, Vectors
 
@@ -41,6 +42,11 @@ class Similarities:
     @cached_property
     def by_likely_answer(self) -> Vectors:
         return self._ranker.learned(self._text, self.by_meaning)
+
+    @cached_property
+    def opinion(self) -> Opinion:
+        pool = self.pool
+        return self._ranker.opinion(self._text, self.by_meaning, pool.labels, pool.task.average)
 
     @cached_property
     def _text(self) -> str:

@@ -49,4 +49,5 @@ class Opinion:
 def normalised(logs: Doubles) -> Doubles:
     """Shifts logs so that their exponentials sum to 1, along the last axis."""
     shifted: Doubles = logs - logs.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted

@@ -5,6 +5,7 @@ A stored ranker must rank alike in every release, so a change here needs a new `
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -12,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from casebook.errors import Conflict
+from casebook.retrieval.calibration import Calibration
+from casebook.retrieval.opinion import Opinion
 from casebook.retrieval.term_index import Floats, TermIndex
 from casebook.retrieval.terms import OPENING_TOKENS, terms
+from casebook.schemas.task import Average
 
-VERSION = 2
+VERSION = 3
 
 # Chosen by cross-validation on the pools of eight tasks. No model call or test row had a part.
 _NARROWNESS = 2.0
@@ -52,6 +56,8 @@ class Ranker:
     """Whether the guess beat chance on rows that it was not fitted on. If not, it is not used."""
     most_tokens: int
     """How many of an input's tokens give terms."""
+    calibration: Calibration | None = None
+    """Only with labels. A ranker of version 1 or 2 has none."""
 
     def hybrid(self, text: str, cosines: Floats) -> Floats:
         return _hybrid(cosines, self._words(text, len(cosines)))
@@ -71,10 +77,20 @@ class Ranker:
             return likeness + _LABEL_WEIGHT * self.answers.times(odds, len(cosines))
         return likeness + _TEXT_WEIGHT * _standardised(self.answers.times(guess, len(cosines)))
 
-    def classify(self, text: str, cosines: Floats) -> int:
-        """The position of a row that has the likeliest label."""
-        label = self._guess(cosines, self._words(text, len(cosines))).argmax()
-        return int(self.answers.positions[self.answers.starts[label]])
+    def opinion(
+        self, text: str, cosines: Floats, labels: Sequence[str], average: Average
+    ) -> Opinion:
+        """Classifies the input. `labels` has those of the rows at `label_positions`."""
+        if self.calibration is None:
+            raise ValueError("this ranker is not a classifier")
+        guess = self._guess(cosines, self._words(text, len(cosines)))
+        log_shares = np.log(np.diff(self.answers.starts) / len(cosines))
+        return self.calibration.opinion(labels, guess, log_shares, cosines, average)
+
+    @property
+    def label_positions(self) -> NDArray[np.int32]:
+        """For each label in the order of the guess, the position of a row that has it."""
+        return self.answers.positions[self.answers.starts[:-1]]
 
     def _words(self, text: str, size: int) -> Floats:
         return self.inputs.cosines(terms(text, self.most_tokens), size)
@@ -85,9 +101,9 @@ class Ranker:
     def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = {"version": VERSION}
         for name, value in vars(self).items():
-            if isinstance(value, TermIndex):
+            if isinstance(value, TermIndex | Calibration):
                 arrays |= {f"{name}.{part}": array for part, array in vars(value).items()}
-            else:
+            elif value is not None:
                 arrays[name] = value
         np.savez(file := io.BytesIO(), **arrays)
         return file.getvalue()
@@ -102,6 +118,8 @@ class Ranker:
         def index(name: str) -> TermIndex:
             return TermIndex(*(arrays[f"{name}.{part.name}"] for part in fields(TermIndex)))
 
+        stored_parts = [f"calibration.{part.name}" for part in fields(Calibration)]
+        calibration = [float(arrays[name]) for name in stored_parts if name in arrays]
         return cls(
             inputs=index("inputs"),
             answers=index("answers"),
@@ -111,6 +129,7 @@ class Ranker:
             has_labels=bool(arrays["has_labels"]),
             has_signal=bool(arrays["has_signal"]),
             most_tokens=OPENING_TOKENS if arrays["version"] == 1 else int(arrays["most_tokens"]),
+            calibration=Calibration(*calibration) if calibration else None,
         )
 
     @property

@@ -98,6 +98,10 @@ class LlmSpec(Value):
         given = self.extra_body
         return {name: given[name] for name in OUTPUT_FIELDS if given.get(name) is not None}
 
+    def is_same_model(self, other: "LlmSpec") -> bool:
+        """Whether both name one model on one server. Their keys and limits may differ."""
+        return all(getattr(self, n) == getattr(other, n) for n in ("endpoint", "base_url", "model"))
+
     def with_output_of(self, other: "LlmSpec") -> Self:
         """With `other`'s tools and schema, unless it states its own, if only as null."""
         taken = other.output_fields

@@ -6,8 +6,8 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from casebook.errors import Invalid
-from casebook.schemas.llm import Role
 from casebook.schemas.cascade import CASCADE, CLASSIFIER, Cascade, HeldOutCascade, Join
+from casebook.schemas.llm import Role
 from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.task import Average
 from casebook.schemas.values import Interval, Notice, Row, Value
@@ -77,7 +77,7 @@ class Classifier(Value):
 
     score: float
     gain: float | None = None
-    """Its score minus the chosen prompt's, on the same rows. Null in a job of an earlier release."""
+    """Its score minus the chosen prompt's, on the same rows. Null in an earlier release's job."""
     gain_interval: Interval | None = None
 
 

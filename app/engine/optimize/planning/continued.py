@@ -6,7 +6,13 @@ from typing import Any
 from app.datasets.inference.task import restates
 from app.engine.calling.model_keys import ROLE_OF, model_key
 from app.engine.optimize.planning.looks import looks_so_far
-from app.engine.optimize.planning.racing import cascade_trials, fewest_trials, has_race, race_plan, race_warnings
+from app.engine.optimize.planning.racing import (
+    cascade_trials,
+    fewest_trials,
+    has_race,
+    race_plan,
+    race_warnings,
+)
 from app.engine.optimize.planning.rates import check_length, estimate_rates
 from app.engine.optimize.planning.subsets import settle_shots
 from app.engine.optimize.running.checkpoint import inherit_race, load_search

@@ -8,8 +8,8 @@ from app.planning.plan import RacePlan
 from app.scoring.settling import with_instruction
 from app.selection.registry import minimum_budget
 from casebook.prompting.wordings import OtherInstruction, OwnMessages, StoredWording
-from casebook.schemas.recipe import GeneratorName
 from casebook.schemas.job import Spend
+from casebook.schemas.recipe import GeneratorName
 from casebook.schemas.spec import Budget, SearchSpec
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice

@@ -1,7 +1,6 @@
 """The free prompts that an optimization's winner is compared with on the holdout."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
@@ -10,14 +9,14 @@ from app.engine.stages.holdout import Rival, score_holdout
 from app.evaluation.summary import summarise
 from app.store import datasets
 from app.store.calls import CallResult
+from casebook.answering.answerers import by_cascade
 from casebook.prompting.compose import Composer, compose
 from casebook.prompting.pickers import NearestRows, NoExamples, RandomRows
 from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query
 from casebook.prompting.recipe import ZERO_SHOT, Recipe
 from casebook.prompting.wordings import OwnMessages
-from casebook.schemas.recipe import RankedRecipe
-from casebook.schemas.result import Baseline, Holdout
+from casebook.schemas.result import Baseline, Holdout, Result
 from casebook.schemas.spec import SearchSpec
 
 
@@ -34,12 +33,10 @@ def baselines_of(search: SearchSpec) -> dict[Baseline, Recipe]:
     return baselines
 
 
-async def score_beside_baselines(
-    run: OptimizeRun, data: JobData, recipes: Sequence[RankedRecipe]
-) -> Holdout | None:
-    """Scores the first of the race's `recipes`, which is its winner."""
+async def score_beside_baselines(run: OptimizeRun, data: JobData, chosen: Result) -> Holdout | None:
+    """Scores the race's winner, and the cascade if there is one."""
     baselines = baselines_of(run.spec.search)
-    raced = {run.plan.pool.recipe(each): each.id for each in recipes}
+    raced = {run.plan.pool.recipe(each): each.id for each in chosen.recipes}
     rivals = {
         name: Rival(partial(_start, run, each), raced.get(each)) for name, each in baselines.items()
     }
@@ -47,9 +44,10 @@ async def score_beside_baselines(
         run,
         data.pool,
         data.holdout,
-        run.plan.pool.recipe(recipes[0]),
+        run.plan.pool.recipe(chosen.recipe),
         rivals,
         partial(summarise, rivals=baselines),
+        by_cascade(chosen, run.plan.pool.recipe) if chosen.cascade else None,
     )
 
 

@@ -71,7 +71,8 @@ class CascadeRace:
         await self._driver.drive_while_spare(
             self._race, arms, self._stage, saved.allowance, self._keep_allowance, saved.race_floor
         )
-        return self._recipes[self._race.standings()[0].name]
+        leader = self._race.standings()[0]
+        return self._recipes[leader.name] if leader.scored_on and leader.can_win else self._winner
 
     async def ask(self, recipe: Recipe) -> Said:
         """Pays for the recipe's replies on the rows that could change the cascade."""
@@ -95,8 +96,8 @@ class CascadeRace:
         return list(ranked.values())
 
     def _with_joined_score(self, standing: Standing) -> RankedRecipe:
-        entry = self._ranked.get(standing.name)
-        entry = entry or self._recipes[standing.name].ranked(prompt_tokens=round(standing.tokens, 1))
+        new = self._recipes[standing.name].ranked(prompt_tokens=round(standing.tokens, 1))
+        entry = self._ranked.get(standing.name, new)
         score = standing.score and as_score(standing.score)
         return entry.replace(joined_score=score, joined_on=standing.scored_on)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from casebook.prompting.pickers import PICKERS, TopSubset
 from casebook.prompting.recipe import Recipe
+from casebook.schemas.cascade import Cascade, Join
 from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.result import ExemplarEffect, Holdout, RankedSubset, Result
 from casebook.schemas.spec import SearchSpec
@@ -22,18 +23,31 @@ class Searched:
         return [subset.rows for subset in self.subsets]
 
 
+@dataclass(frozen=True)
+class Raced:
+    """What the race found."""
+
+    recipes: list[RankedRecipe]
+    """The first is the best prompt by itself."""
+    joins: dict[str, Join] = field(default_factory=dict)
+    cascade: Cascade | None = None
+    why_no_cascade: str | None = None
+
+
 def result_of(
     searched: Searched,
-    recipes: list[RankedRecipe],
+    raced: Raced,
     holdout: Holdout | None = None,
     suspect_rows: Sequence[int] = (),
 ) -> Result:
-    """Builds a job's result. The first of the `recipes` is served."""
     return Result(
         subsets=searched.subsets,
         effects=searched.effects,
-        recipe=recipes[0],
-        recipes=recipes,
+        recipe=raced.recipes[0],
+        recipes=raced.recipes,
+        cascade=raced.cascade,
+        why_no_cascade=raced.why_no_cascade,
+        joins=raced.joins,
         holdout=holdout,
         suspect_rows=list(suspect_rows),
     )
@@ -42,4 +56,5 @@ def result_of(
 def result_before_race(search: SearchSpec, searched: Searched) -> Result:
     """Serves the generator that the caller named, or else the top subset."""
     picker = TopSubset if search.generator == "auto" else PICKERS[search.generator]
-    return result_of(searched, [Recipe(picker.of(search.subset_size, searched.rows)).ranked()])
+    recipe = Recipe(picker.of(search.subset_size, searched.rows)).ranked()
+    return result_of(searched, Raced([recipe], why_no_cascade="The race has not ended."))

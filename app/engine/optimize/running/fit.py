@@ -25,8 +25,8 @@ class Fitted:
     @property
     def has_opinions(self) -> bool:
         """Whether a race was run, with a classifier for each row that had not learnt its answer."""
-        has_rankers = all(pool.ranker for pool in self.race_pools.values())
-        return bool(self.data.spec.task.labels and self.data.plan.shares.race_trials) and has_rankers
+        has_classifiers = all(pool.has_classifier for pool in self.race_pools.values())
+        return has_classifiers and self.data.plan.shares.race_trials > 0
 
     def composer(self, row: int, stage: Stage) -> Composer:
         """For a validation row, and the model that the stage calls."""

@@ -2,11 +2,12 @@
 
 import asyncio
 
+from app.engine.optimize.running.answering import fit_answering, why_no_cascade, with_holdout_joins
 from app.engine.optimize.running.baselines import check_target, score_beside_baselines
 from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.engine.optimize.running.data_hints import warn_about_data
 from app.engine.optimize.running.driver import Driver
-from app.engine.optimize.running.findings import Searched, result_before_race, result_of
+from app.engine.optimize.running.findings import Raced, Searched, result_before_race, result_of
 from app.engine.optimize.running.fit import BackgroundFit
 from app.engine.optimize.running.race import RecipeRace
 from app.engine.optimize.running.search import SubsetSearch
@@ -15,7 +16,6 @@ from app.engine.stages.embed import embed_datasets
 from app.planning.budget import SearchShare
 from app.selection.strategy import StopReason
 from app.store import checkpoints
-from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.result import Result
 
 
@@ -25,14 +25,15 @@ async def run(run: OptimizeRun) -> Result:
     data = await asyncio.to_thread(JobData.load, run.db, run.job, run.spec, run.plan)
     fit = BackgroundFit(run, data)
     if run.job.phase == "holdout":
-        searched, recipes = await _stored_findings(run)
+        searched, raced = await _stored_findings(run)
     else:
-        searched, recipes = await _choose(run, data, fit)
-    data, winner = (await fit.fitted()).data, run.plan.pool.recipe(recipes[0])
-    holdout = await score_beside_baselines(run, data, recipes)
+        searched, raced = await _choose(run, data, fit)
+    data, winner = (await fit.fitted()).data, run.plan.pool.recipe(raced.recipes[0])
+    holdout = await score_beside_baselines(run, data, result_of(searched, raced))
+    raced = await with_holdout_joins(run, data, raced)
     suspect_rows = await fit.fit_served()
     await warn_about_data(run, data.pool, winner, holdout, suspect_rows)
-    return result_of(searched, recipes, holdout, suspect_rows)
+    return result_of(searched, raced, holdout, suspect_rows)
 
 
 async def _prepare(run: OptimizeRun) -> None:
@@ -46,12 +47,10 @@ async def _prepare(run: OptimizeRun) -> None:
         await run.trials.test_endpoint("target_llm", "prepare")
 
 
-async def _choose(
-    run: OptimizeRun, data: JobData, fit: BackgroundFit
-) -> tuple[Searched, list[RankedRecipe]]:
+async def _choose(run: OptimizeRun, data: JobData, fit: BackgroundFit) -> tuple[Searched, Raced]:
     """Runs the search, if the job has one, and then the race."""
     ledger, shares, driver = run.ledger, run.plan.shares, Driver(run, data)
-    race = await asyncio.to_thread(RecipeRace, run, data, fit, driver)
+    race = await asyncio.to_thread(RecipeRace, run, fit, driver)
     searched, stop_reason = Searched(), run.job.stop_reason
     if run.job.phase == "generator":
         searched, _ = await _stored_findings(run)
@@ -61,11 +60,14 @@ async def _choose(
         if shares.race_trials:
             so_far = result_before_race(run.spec.search, searched)
             await ledger.write(ledger.lease.enter, "generator", so_far, stop_reason=stop_reason)
-    recipes = await race.finish(searched)
+    fitted = await fit.fitted()
+    shares_calls = not (run.spec.target_llm or why_no_cascade(run, fitted.data))
+    ranked = await race.finish(searched, shares_calls=shares_calls)
+    raced = await fit_answering(run, fitted, driver, ranked)
     await driver.setup_check.conclude()
-    chosen = result_of(searched, recipes)
+    chosen = result_of(searched, raced)
     await ledger.write(ledger.lease.enter, "holdout", chosen, stop_reason=stop_reason)
-    return searched, recipes
+    return searched, raced
 
 
 async def _search(
@@ -84,6 +86,7 @@ async def _search(
     return search.conclude()
 
 
-async def _stored_findings(run: OptimizeRun) -> tuple[Searched, list[RankedRecipe]]:
+async def _stored_findings(run: OptimizeRun) -> tuple[Searched, Raced]:
     stored = await asyncio.to_thread(checkpoints.required_result, run.db, run.job)
-    return Searched(stored.subsets, stored.effects), stored.recipes
+    raced = Raced(stored.recipes, stored.joins, stored.cascade, stored.why_no_cascade)
+    return Searched(stored.subsets, stored.effects), raced

@@ -9,20 +9,17 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from app.engine.calling.stop_signal import Stop
-from app.engine.calling.trials import UNPAID
 from app.engine.optimize.running.baselines import baselines_of
 from app.engine.optimize.running.checkpoint import load_race
 from app.engine.optimize.running.data import JobData, OptimizeRun
-from app.engine.optimize.running.driver import Driver, Started
+from app.engine.optimize.running.driver import Driver
 from app.engine.optimize.running.findings import Searched
 from app.engine.optimize.running.fit import BackgroundFit
 from app.engine.optimize.running.recipe_arms import RecipeArms
 from app.evaluation.averages import as_score
 from app.planning.budget import Stage
 from app.selection import race_priors
-from app.selection.bandit import Outcome, Pull
-from app.selection.race import PULL_ROWS, Race, RecipePrior, without
-from app.store.calls import CallResult
+from app.selection.race import Race, RecipePrior, without
 from casebook.prompting.compose import compose
 from casebook.prompting.own_prompt import needs_only_inputs
 from casebook.prompting.recipe import Recipe

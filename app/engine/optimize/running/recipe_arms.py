@@ -32,7 +32,7 @@ class RecipeArms:
         started = Started()
         for at in pull.rows:
             asked = self.fitted.asked(self.recipes[pull.arm], self.rows[at], self.stage)
-            started.append(asked and self.run.trials.start(self.stage, asked))
+            started.append(self.run.trials.start(self.stage, asked) if asked else None)
             await asyncio.sleep(0)
         return started
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from app.cascade.cases import Cases, Said
@@ -47,10 +48,9 @@ class Replies:
         called = {key.row for key in results if key.split == split}
         positions = [at for at, row in enumerate(self.rows) if row in called]
         prompts = await asyncio.to_thread(self.prompts, recipes, positions)
+        is_paid = partial(self.run.trials.is_paid, self.stage)
         return {
-            name: await self.ask(
-                {at: each for at, each in asked.items() if self.run.trials.is_paid(self.stage, each)}
-            )
+            name: await self.ask({at: each for at, each in asked.items() if is_paid(each)})
             for name, asked in prompts.items()
         }
 
