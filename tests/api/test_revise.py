@@ -104,7 +104,7 @@ def test_it_is_revised_again_and_a_label_with_no_rows_goes(shared_service, api, 
 def test_a_label_that_the_caller_stated_stays(api, llm):
     first = api.run(least_job(llm, task={"labels": LABELS}))
 
-    job = revise(api, first, [row for row in OLD if row["label"] != "bug"])
+    job = revise(api, first, [row for row in ROWS if row["label"] == "bug"])
 
     assert job["spec"]["task"]["labels"] == LABELS
 
@@ -132,6 +132,39 @@ def test_an_aliass_own_recipe_is_kept(api, finished_job):
     assert [each["id"] for each in kept["recipes"]] == [each["id"] for each in result["recipes"]]
     assert ok(api.put("/v1/aliases/revised", json={"job": job["id"]}))["recipe"] == other
     ok(api.delete("/v1/aliases/revised"))
+
+
+@pytest.mark.parametrize("new_rows", [1, 3])
+def test_a_cascade_keeps_its_weights_and_asks_about_a_new_label(
+    shared_service, api, cascade_job, cascade_llm, monkeypatch, new_rows
+):
+    monkeypatch.setattr(cascade_llm, "behaviour", lambda request: "refund")
+    rows = [*(row for row in ROWS if row["label"] != "bug"), *REFUNDS[:new_rows]]
+
+    job = revise(api, cascade_job, rows)
+
+    db = shared_service.context.db
+    before, after = (checkpoints.result(db, each["id"]) for each in (cascade_job, job))
+    assert after.cascade == before.cascade.replace(new_labels=["refund"])
+    old, new = (each.joins[each.cascade.recipe] for each in (before, after))
+    assert new.weights == old.weights
+    assert "bug" in old.said
+    assert "bug" not in str(after.joins)
+    inputs = [{"text": "I want my money back for the broken lamp."}, *ALL_ROWS[120:140]]
+    served = ok(api.post(f"/v1/jobs/{job['id']}/predictions", json={"inputs": inputs}))
+    refund, *others = served["predictions"]
+    assert (refund["source"], refund["answer"]) == ("both", "refund")
+    assert "classifier" in {each["source"] for each in others}
+
+
+def test_an_alias_for_the_classifier_stays_one(api, cascade_job):
+    moved = {"job": cascade_job["id"], "recipe": "classifier", "force": True}
+    ok(api.put("/v1/aliases/free", json=moved))
+
+    job = api.run({"revise": "free", "dataset": ROWS[1:]})
+
+    assert ok(api.put("/v1/aliases/free", json={"job": job["id"]}))["recipe"] == "classifier"
+    ok(api.delete("/v1/aliases/free"))
 
 
 def test_generated_working_stays_only_for_unchanged_rows(shared_service, api, llm):

@@ -8,10 +8,16 @@ from app.datasets.inference.task import infer_task
 from app.engine.revise.labels import labels_to_keep, with_labels_of
 from app.engine.revise.matching import match_rows
 from app.engine.revise.pool import reader_for
+from app.engine.revise.recipes import relabelled, renumbered
+from app.planning.plan import PoolPlan
 from casebook.errors import Invalid
 from casebook.prompting.input_readers import OwnText
+from casebook.prompting.pickers import NearestRows, NearestSubset, TopSubset
+from casebook.prompting.recipe import Recipe
 from casebook.prompting.render import full_instruction
 from casebook.retrieval.shared_text import phrases
+from casebook.schemas.cascade import Cascade, Join
+from casebook.schemas.result import Result
 from casebook.schemas.task import TaskSpec
 from tests.support.corrections import REFUNDS
 from tests.support.corrections import relabelled as with_other_label
@@ -19,6 +25,7 @@ from tests.support.tickets import LABELS, ROWS
 
 TASK = infer_task(TaskSpec(), ROWS)
 NO_BUGS = [row for row in ROWS if row["label"] != "bug"]
+POOL = PoolPlan(dataset="", outside=[], embedding_model="", seed=0, shots=2, wordings=[])
 
 
 def revised_task(old, new, **stated):
@@ -95,3 +102,36 @@ def test_a_shared_phrase_goes_with_the_last_row_that_has_it():
 
     assert revised.shared == sorted(phrases(kept).tolist()) != reader.shared
     assert revised.passages(TASK, rows[-1]) == reader.passages(TASK, rows[-1])
+
+
+def result_with_cascade():
+    subsets = [[0, 1], [2, 3], [4, 5]]
+    pickers = NearestRows.of(2), TopSubset.of(2, subsets), NearestSubset.of(2, subsets)
+    recipes = [Recipe(picker).ranked(0.9, 10) for picker in pickers]
+    join = Join(weights=(1, 3, 2), said=["a", "b", "a"], right=["b", "c", "c"], counts=[1, 2, 3])
+    return Result(
+        subsets=[],
+        recipe=recipes[0],
+        recipes=recipes,
+        cascade=Cascade(
+            recipe="knn-top-3", call_share=0.2, score=0.9, threshold=0.8, new_labels=["b", "d"]
+        ),
+        joins={each.id: join for each in recipes},
+    )
+
+
+def test_a_recipe_keeps_its_id_and_no_score_and_goes_with_its_last_row():
+    result = renumbered(result_with_cascade(), POOL, {3: 0, 4: 7, 5: 6})
+
+    assert [(each.id, each.subsets, each.score) for each in result.recipes] == [
+        ("knn-pool-2", [], None),
+        ("knn-top-3", [[0], [7, 6]], None),
+    ]
+    assert list(result.joins) == ["knn-pool-2", "knn-top-3"]
+
+
+def test_a_cascade_keeps_its_weights_and_nothing_of_a_label_that_is_gone():
+    result = relabelled(result_with_cascade(), ["a", "c", "d", "e"], new=["e"])
+
+    assert (result.cascade.threshold, result.cascade.new_labels) == (0.8, ["d", "e"])
+    assert result.joins["best"] == Join(weights=(1, 3, 2), said=["a"], right=["c"], counts=[3])

@@ -6,11 +6,12 @@ from app.datasets.checks.rows import inspect_rows
 from app.datasets.inference.output_shape import with_structure
 from app.datasets.sampling import sample
 from app.datasets.values import listed
-from app.engine.revise.labels import labels_of, labels_to_keep, with_labels_of
+from app.engine.revise.labels import labels_in, labels_of, labels_to_keep, with_labels_of
 from app.engine.revise.matching import match_rows
 from app.engine.revise.pool import kept_working, reader_for, revise_pool
 from app.engine.revise.recipes import (
     preferring,
+    relabelled,
     renumbered,
     served_recipes,
     subset_warnings,
@@ -63,7 +64,9 @@ def plan(by: Submitter, request: ReviseRequest) -> Draft[ReviseSpec, RevisePlan]
         wordings=[_reworded(wording, task, old_task) for wording in old_pool.wordings],
         stated_labels=[label for label in labels_of(task) if label in stated],
     )
-    revised = renumbered(result, planned, pool.moved)
+    fitted_on = Mapped(old_rows.__getitem__, old_pool.served("succeeded").rows(len(old_rows)))
+    unfitted = labels_in(task, usable) - labels_in(old_task, fitted_on)
+    revised = relabelled(renumbered(result, planned, pool.moved), task.labels, unfitted)
     changes = Changes(
         added=len(matches.added),
         fixed=len(matches.fixed),

@@ -4,18 +4,21 @@ from collections.abc import Collection, Mapping, Sequence
 
 from app.planning.plan import PoolPlan
 from casebook.errors import Invalid
+from casebook.schemas.cascade import CASCADE, CLASSIFIER, Join
 from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.result import Result
 from casebook.schemas.values import Notice
 
 
 def served_recipes(result: Result) -> list[RankedRecipe]:
-    """Those that answer by default."""
-    return [result.recipe]
+    """Those that answer by default: the best prompt, and the one that the cascade asks with."""
+    return [result.recipe, *([result.recipe_by_id(CASCADE)] if result.cascade else [])]
 
 
 def preferring(result: Result, recipe_id: str | None) -> Result:
     """The result, with the prompt that an alias names as its own."""
+    if recipe_id in (None, CASCADE, CLASSIFIER):
+        return result
     return result.replace(recipe=result.recipe_by_id(recipe_id))
 
 
@@ -47,7 +50,19 @@ def renumbered(result: Result, pool: PoolPlan, moved: Mapping[int, int]) -> Resu
         subsets=[each.replace(rank=rank, exemplars=[]) for rank, each in enumerate(top, 1)],
         recipe=recipes[result.recipe.id],
         recipes=list(recipes.values()),
+        cascade=result.cascade,
+        why_no_cascade=result.why_no_cascade,
+        joins={name: join for name, join in result.joins.items() if name in recipes},
     )
+
+
+def relabelled(result: Result, labels: Sequence[str], new: Collection[str]) -> Result:
+    """The result for these `labels`. The `new` ones had no rows when its cascade was fitted."""
+    if cascade := result.cascade:
+        unfitted = {*cascade.new_labels, *new}
+        cascade = cascade.replace(new_labels=[label for label in labels if label in unfitted])
+    joins = {name: _with_only(join, set(labels)) for name, join in result.joins.items()}
+    return result.replace(cascade=cascade, joins=joins)
 
 
 def subset_warnings(result: Result, moved: Collection[int], fixed: Collection[int]) -> list[Notice]:
@@ -67,3 +82,12 @@ def subset_warnings(result: Result, moved: Collection[int], fixed: Collection[in
         return []
     said.append("No other row takes the place of one that is gone: that takes a new search.")
     return [Notice(code="subset_changed", message=" ".join(said))]
+
+
+def _with_only(join: Join, labels: set[str]) -> Join:
+    kept = [at for at in range(len(join.counts)) if {join.said[at], join.right[at]} <= labels]
+    return join.replace(
+        said=[join.said[at] for at in kept],
+        right=[join.right[at] for at in kept],
+        counts=[join.counts[at] for at in kept],
+    )
