@@ -10,7 +10,7 @@ from casebook.retrieval.opinion import Doubles, normalised
 from casebook.schemas.cascade import Cascade, Join
 
 _NEIGHBOURS = 20
-"""A row that was not asked about goes by this many that were, of about its sureness."""
+"""What a call gains on a row is judged by this many asked rows of about its sureness."""
 _PRIOR_MISTAKES, _PRIOR_MENDED = 2, 0.5
 """Before any reply, a call is taken to mend half of the classifier's mistakes. That belief counts
 as much as replies on two mistakes, so that a few lucky rows do not skip every call."""
@@ -65,10 +65,9 @@ def _joined(cases: Cases, said: Said, join: Join, is_right: Doubles) -> tuple[Do
 def _for_every_row(cases: Cases, seen: Doubles, asked: list[int]) -> Doubles:
     """What a call gains on each row, from what it was `seen` to gain on those `asked` about."""
     doubt, known = np.maximum(1 - cases.sureness, 1e-9), np.array(asked)
-    gains = seen.copy()
-    for at in sorted(set(range(len(cases))) - set(asked)):
-        near = known[np.argsort(np.abs(np.log(doubt[known] / doubt[at])))[:_NEIGHBOURS]]
-        gains[at] = doubt[at] * np.clip(seen[near].sum() / doubt[near].sum(), 0, 1)
+    near = known[np.abs(np.log(doubt[known] / doubt[:, None])).argsort()[:, :_NEIGHBOURS]]
+    mended, mistakes = ((cases.weights * each)[near].sum(axis=1) for each in (seen, doubt))
+    gains = doubt * np.clip(mended / mistakes, 0, 1)
     prior = _PRIOR_MISTAKES / (_PRIOR_MISTAKES + doubt[known].sum())
     believed: Doubles = (1 - prior) * gains + prior * _PRIOR_MENDED * doubt
     return believed
