@@ -4,27 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
+from casebook.answering.samples import Voter, winner
 from casebook.prompting.compose import Composed
-from casebook.reading.answers import vote
 from casebook.reading.cut_replies import has_answered
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 
-
-class Sample(Protocol):
-    """One call's outcome."""
-
-    @property
-    def answer(self) -> str | None: ...
-
-    @property
-    def fault(self) -> str | None:
-        """Why it has no say in the vote."""
-
-
-SampleT = TypeVar("SampleT", bound=Sample)
+SampleT = TypeVar("SampleT", bound=Voter)
 T = TypeVar("T")
 
 
@@ -45,9 +33,8 @@ async def voted(
         if isinstance(outcome, BaseException):
             raise outcome
         samples.append(outcome)
-    answered = [number for number, each in enumerate(samples) if each.fault is None]
-    winner = answered[vote(task, [samples[n].answer for n in answered])] if answered else 0
-    return winner, samples[winner]
+    won = winner(task, samples)
+    return won, samples[won]
 
 
 async def read_reply(task: Task, read: Callable[[], T]) -> T:

@@ -12,8 +12,8 @@ import numpy as np
 
 from app.models.revisions import current_revision, is_folder
 from app.settings import Settings
-from casebook.bundle import EmbeddingModel
 from casebook.errors import Conflict, Unavailable
+from casebook.manifest import EmbeddingModel
 from casebook.schemas.values import Vectors
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

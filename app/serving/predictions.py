@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from app.answering.answers import prompt_to_read, read_reply, voted
@@ -11,14 +10,12 @@ from app.models.language_model import CallFailed, Reply
 from app.models.pacing import Pacer
 from app.serving.clients import Client
 from casebook.answering.answerers import Question
-from casebook.errors import Invalid
+from casebook.answering.samples import Sample, read_sample
 from casebook.prompting.compose import Composed
-from casebook.reading.answers import extract_answer
 from casebook.schemas.job import Usage
 from casebook.schemas.llm import FREE
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.replies import Prediction, Predictions
-from casebook.schemas.values import Notice
 
 
 async def predict(
@@ -33,17 +30,6 @@ async def predict(
     if batch.failure and all(each.error and each.reply is None for each in predictions):
         raise batch.failure
     return Predictions(predictions=predictions, usage=batch.usage)
-
-
-@dataclass(frozen=True)
-class _Sample:
-    reply: str | None = None
-    answer: str | None = None
-    error: Notice | None = None
-
-    @property
-    def fault(self) -> str | None:
-        return self.error.code if self.error else None
 
 
 class _Stopped(Exception):
@@ -73,21 +59,15 @@ class _Batch:
         if isinstance(step, Prediction):
             return step
         _, won = await voted(step.asked.task, self._samples, lambda _: self._sample(step.asked))
-        if won.error:
-            return step.failed(won.error, won.reply)
-        return step.answered(won.answer, won.reply)
+        return won.prediction(step)
 
-    async def _sample(self, asked: Composed) -> _Sample:
+    async def _sample(self, asked: Composed) -> Sample:
         try:
             reply = (await self._call(asked)).text
         except CallFailed as failure:
             self.failure = self.failure or failure
-            return _Sample(error=failure.notice)
-        try:
-            read = partial(extract_answer, asked.task, reply, asked.query.row)
-            return _Sample(reply, await read_reply(asked.task, read))
-        except Invalid as error:
-            return _Sample(reply, error=Notice(code=error.code, message=error.message))
+            return Sample(error=failure.notice)
+        return await read_reply(asked.task, partial(read_sample, asked, reply))
 
     async def _call(self, asked: Composed) -> Reply:
         temperature = self._client.llm.temperature_for(self._samples)

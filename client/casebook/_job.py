@@ -43,6 +43,14 @@ def parsed(kind: type[Model], document: object) -> Model:
     return kind.model_validate(document, extra="ignore")
 
 
+class PredictionList(list[Prediction]):
+    """A prediction for each input, in order, and the `usage` of the calls that they took."""
+
+    def __init__(self, reply: Predictions) -> None:
+        super().__init__(reply.predictions)
+        self.usage = reply.usage
+
+
 class JobStopped(CasebookError):
     """The job was paused or cancelled, or failed. What it paid for is kept."""
 
@@ -151,12 +159,15 @@ class Job(shown.Job):
         generator: str | None = None,
         llm: Mapping[str, Any] | None = None,
         samples: int | None = None,
-    ) -> list[Prediction]:
-        """The model's answers for up to 256 inputs. The calls are outside the job's budget."""
+    ) -> PredictionList:
+        """Answers for up to 256 inputs, by the cascade if there is one.
+
+        Each has its `source` and, for labels, its `confidence`. Calls are outside the job's budget.
+        """
         options = {"recipe": recipe, "generator": generator, "llm": llm, "samples": samples}
         body = {"inputs": self._rows(inputs), **options}
         reply = self._transport.post_paid(self._path("/predictions"), body)
-        return parsed(Predictions, reply).predictions
+        return PredictionList(parsed(Predictions, reply))
 
     def export(
         self,

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from casebook.bundle import EmbeddingModel
 from casebook.errors import Unavailable
+from casebook.manifest import EmbeddingModel
 from casebook.schemas.values import Vectors
 
 _CONVERTED = "sentence-transformers/"
@@ -70,7 +70,7 @@ class OnnxEmbedder:
         except ImportError as error:
             raise Unavailable(
                 "missing_extra",
-                "This recipe picks examples by meaning, which needs the extra `embed`. "
+                "This bundle compares inputs by meaning, which needs the extra `embed`. "
                 "Install the client again as casebook-client[embed].",
             ) from error
         place = str(source or model.name.replace(_CONVERTED, "Xenova/"))

@@ -1,65 +1,77 @@
-"""Prompts from a bundle, with no service."""
+"""Prompts and answers from a bundle, with no service."""
 
 import os
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from casebook._onnx import load_embedder
+from casebook._embedder import EmbedderSource, InputEmbedder
+from casebook.answering.samples import Sample, read_sample, winner
 from casebook.bundle import Bundle, damaged
 from casebook.errors import Invalid
 from casebook.prompting.apis import api_of
-from casebook.prompting.compose import Composed, compose
+from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.expected import gold, working
 from casebook.prompting.fields import input_text, input_values, row_from_text
-from casebook.prompting.input_readers import embed_inputs
 from casebook.prompting.query import Query
 from casebook.prompting.render import shown_reply
 from casebook.prompting.turns import check_conversations
+from casebook.reading.reply_text import reply_text, stops_for, storable
 from casebook.schemas.prompt import Message
-from casebook.schemas.replies import ServedPrompt
-from casebook.schemas.values import Row, Vectors
+from casebook.schemas.replies import Prediction, ServedPrompt
+from casebook.schemas.values import Row
 
 Input = Mapping[str, Any] | str
 """The task's input fields. Where there is only one, its text will do."""
-Embed = Callable[[str], ArrayLike]
-
-_SAME_WEIGHTS = 0.995
-"""The least cosine between a stored embedding and the one from a build that we chose."""
-_SAME_MODEL = 0.95
-"""The same for the caller's own embedder. A quantised build passes."""
+Ask = Callable[[list[Message]], str]
+"""Sends messages to the model, and gives the text of its reply."""
 
 
 class Prompter:
-    """Gives the prompts that the job's `/prompts` route gives. Threads can share one."""
+    """Gives what the job's `/prompts` and `/predictions` routes give. Threads can share one."""
 
-    def __init__(self, bundle: Bundle, embed: Embed | None) -> None:
+    def __init__(self, bundle: Bundle, embedder: InputEmbedder | None) -> None:
         """Use `Prompter.load`."""
-        self._manifest, self._pool, self._embed = bundle.manifest, bundle.pool, embed
-        self._recipe = bundle.manifest.to_recipe()
+        self._manifest, self._pool, self._embedder = bundle.manifest, bundle.pool, embedder
+        self._recipe, self._answerer = bundle.manifest.to_recipe(), bundle.manifest.to_answerer()
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], embedder: str | os.PathLike[str] | Embed | None = None
-    ) -> Self:
+    def load(cls, path: str | os.PathLike[str], embedder: EmbedderSource = None) -> Self:
         """Open a file that was exported with `format="bundle"`.
 
         A recipe that uses embeddings downloads its model's ONNX build, once. `embedder` names
         another place for it, a folder or a repository, or is a function from a text to a vector.
+        Beside a fixed prompt, only the first `answer` loads it.
         """
-        bundle, embed = Bundle.read(path), None
-        if model := bundle.manifest.embedding:
-            embed = embedder if callable(embedder) else load_embedder(model, embedder)
-        prompter = cls(bundle, embed)
-        prompter._try_out(path, _SAME_MODEL if embedder else _SAME_WEIGHTS)
+        bundle = Bundle.read(path)
+        model = bundle.manifest.embedding
+        prompter = cls(bundle, InputEmbedder(model, bundle.pool, embedder) if model else None)
+        try:
+            prompter._try_out()
+        except Exception as error:
+            raise damaged(path, error) from error
+        recipe = prompter._recipe
+        if prompter._embedder and (recipe is None or recipe.picker.needs_embeddings):
+            prompter._embedder.load()
         return prompter
 
     @property
     def input_fields(self) -> list[str]:
         return list(self._manifest.task.input_fields)
+
+    def answer(self, input: Input, ask: Ask) -> Prediction:
+        """The input's answer. `ask` is called only if the model is needed, once for each sample.
+
+        Whatever `ask` raises is passed on, and no answer is guessed in its place.
+        """
+        answerer, recipe = self._answerer, self._answerer.recipe
+        embeds = answerer.needs_classifier or bool(recipe and recipe.picker.needs_embeddings)
+        started = answerer.start(self._composer(input, embeds=embeds))
+        if isinstance(started, Prediction):
+            return started
+        task = started.asked.task
+        samples = [self._sample(started.asked, ask) for _ in range(task.samples)]
+        return samples[winner(task, samples)].prediction(started)
 
     def messages(self, input: Input) -> list[Message]:
         """The input's prompt, as messages for a chat model."""
@@ -95,42 +107,42 @@ class Prompter:
         ]
 
     def _compose(self, input: Input) -> Composed:
+        if (recipe := self._recipe) is None:
+            raise Invalid(
+                "no_prompt",
+                "This bundle holds the classifier alone, which has no prompt. Use `answer`, or "
+                "export another recipe.",
+            )
+        return self._composer(input, embeds=recipe.picker.needs_embeddings).compose(recipe)
+
+    def _composer(self, input: Input, *, embeds: bool) -> Composer:
         task = self._manifest.task
         row: Row = (
             row_from_text(task, input, "the input") if isinstance(input, str) else dict(input)
         )
         check_conversations(task, [row])
-        query = Query(row, self._vector(row))
-        return compose(self._recipe, self._pool, query, self._manifest.llm)
+        vector = self._embedder.vector(row) if embeds and self._embedder else None
+        return Composer(self._pool, Query(row, vector), self._manifest.llm)
 
-    def _vector(self, row: Row) -> Vectors | None:
-        if (embed := self._embed) is None or (model := self._manifest.embedding) is None:
-            return None
+    def _sample(self, asked: Composed, ask: Ask) -> Sample:
+        llm, prompt = self._manifest.llm, asked.prompt
+        as_text = [Message(role="user", content=prompt.text)]
+        # A copy, since the examples' messages are shared among prompts and `ask` may change them.
+        output: object = ask(as_text if llm.is_base_model else deepcopy(list(prompt.messages)))
+        if not isinstance(output, str):
+            raise TypeError(f"`ask` must return the model's text, and not {type(output).__name__}.")
+        return read_sample(asked, storable(reply_text(output, stops_for(prompt, llm))))
 
-        def unit(text: str) -> Vectors:
-            vector = np.asarray(embed(model.prompt + text), np.float32).ravel()
-            return vector / np.float32(np.linalg.norm(vector) or 1)
-
-        passages = self._pool.reader.passages(self._manifest.task, row)
-        vector: Vectors = embed_inputs([passages], lambda texts: np.stack([*map(unit, texts)]))[0]
-        return vector
-
-    def _try_out(self, path: str | os.PathLike[str], least_cosine: float) -> None:
-        """Tries one of the bundle's rows, so that a fault shows now and not as worse prompts."""
+    def _try_out(self) -> None:
+        """Tries one of the bundle's rows, so that a fault shows now and not as worse answers."""
         if not len(self._pool.numbers):
             return
-        number, model = int(self._pool.numbers[0]), self._manifest.embedding
-        row = self._pool.rows[number]
-        try:
-            query = Query(row, self._pool.vectors[number] if model else None)
-            compose(self._recipe, self._pool, query).served()
-        except Exception as error:
-            raise damaged(path, error) from error
-        if model and (ours := self._vector(row)) is not None:
-            stored = self._pool.vectors[number]
-            if ours.shape != stored.shape or not ours @ stored >= least_cosine:
-                message = (
-                    f"The embedder does not give the embeddings of {model.name}, which the bundle "
-                    "was made with. As `embedder`, give that model's ONNX build, or a function."
-                )
-                raise Invalid("wrong_embedding_model", message)
+        number = int(self._pool.numbers[0])
+        vector = self._pool.vectors[number] if self._embedder else None
+        composer = Composer(self._pool, Query(self._pool.rows[number], vector))
+        for recipe in self._manifest.recipes:
+            composer.compose(recipe).served()
+        labels = self._manifest.task.labels
+        if self._answerer.needs_classifier and not {*composer.opinion.labels} <= {*labels}:
+            raise ValueError("the classifier has a label that the task lacks")
+        self._answerer.start(composer)

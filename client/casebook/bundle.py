@@ -1,11 +1,11 @@
-"""The bundle: one recipe, whole, in a zip file of JSON and plain arrays. It is a stored format.
+"""The bundle: a prompt and a way to answer, in a zip of JSON and plain arrays. A stored format.
 
-| Member        | Holds                                                            |
-|---------------|------------------------------------------------------------------|
-| `bundle.json` | The `Manifest`                                                   |
-| `rows.jsonl`  | On each line a row's number and its fields, by ascending number  |
-| `vectors.f32` | Their embeddings, as little-endian floats. Not of a fixed recipe |
-| `ranker.npz`  | The fitted ranker, if the recipe uses one                        |
+| Member        | Holds                                                                  |
+|---------------|------------------------------------------------------------------------|
+| `bundle.json` | The `Manifest`                                                         |
+| `rows.jsonl`  | On each line a row's number and its fields, by ascending number        |
+| `vectors.f32` | Their embeddings, as little-endian floats. Not of a fixed prompt alone |
+| `ranker.npz`  | The fitted ranker and classifier, if a prompt or an answer uses them   |
 """
 
 import io
@@ -16,57 +16,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import IO, Any, Literal, Self
+from typing import IO, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from casebook.errors import Invalid, TooLarge
-from casebook.prompting.dialect import Dialect
-from casebook.prompting.input_readers import Opening, StoredReader
+from casebook.manifest import VERSION, Manifest
 from casebook.prompting.pool import Pool
-from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
-from casebook.prompting.wordings import StoredWording
 from casebook.released.bundles import manifest_from_1
 from casebook.retrieval.ranker import Ranker
 from casebook.schemas import limits
-from casebook.schemas.llm import LlmSpec
-from casebook.schemas.recipe import RecipeSpec
 from casebook.schemas.task import Task
-from casebook.schemas.values import Row, Value
+from casebook.schemas.values import Row
 
-VERSION = 2
 _ROWS_AT_ONCE = 4096
-
-
-class EmbeddingModel(Value):
-    name: str
-    revision: str | None = None
-    """The hub's commit, or a digest of the model's folder."""
-    prompt: str = ""
-    """Goes before every text."""
-    pooling: str
-    max_tokens: int
-
-
-class Manifest(Value):
-    format: Literal["casebook-bundle"] = "casebook-bundle"
-    version: int = VERSION
-    job: str
-    task: Task
-    recipe: RecipeSpec
-    wording: StoredWording | None
-    """What the recipe's `wording` stands for."""
-    llm: LlmSpec
-    """Only what shapes a request: no address, key or header."""
-    dialect: Dialect
-    embedding: EmbeddingModel | None
-    reader: StoredReader = Opening()
-
-    def to_recipe(self) -> Recipe:
-        return Recipe.from_spec(self.recipe, [self.wording] if self.wording else [])
 
 
 @dataclass(frozen=True)
@@ -76,8 +43,7 @@ class Bundle:
 
     def write(self, file: IO[bytes]) -> None:
         manifest, pool = self.manifest, self.pool
-        picker = manifest.to_recipe().picker
-        numbers = picker.rows_in(pool)
+        numbers = self._needed_rows()
         document = manifest.model_dump_json(indent=2).encode()
         if len(document) > limits.BUNDLE_MANIFEST_BYTES:
             most = limits.BUNDLE_MANIFEST_BYTES // limits.MB
@@ -103,9 +69,14 @@ class Bundle:
                         out.write(
                             pool.vectors[numbers[at : at + _ROWS_AT_ONCE]].astype("<f4").tobytes()
                         )
-            if pool.ranker and picker.needs_ranker:
+            if pool.ranker and manifest.needs_ranker:
                 with member("ranker.npz", zipfile.ZIP_STORED) as out:
                     out.write(pool.ranker.to_bytes())
+
+    def _needed_rows(self) -> list[int]:
+        if self.manifest.needs_ranker:
+            return list(self.pool.numbers.tolist())
+        return sorted({*chain(*(each.picker.rows_in(self.pool) for each in self.manifest.recipes))})
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
@@ -133,7 +104,7 @@ def damaged(path: str | os.PathLike[str], error: Exception) -> Invalid:
     cause = f"{type(error).__name__}: {error}"
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
-        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        cause = f"{'.'.join(map(str, fault['loc'])) or 'bundle.json'}: {fault['msg']}"
     message = f"{path} is damaged, or is not a bundle ({cause}). Export it again, as `bundle`."
     return Invalid("damaged_bundle", message)
 
@@ -211,7 +182,8 @@ def _document(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[st
 
 
 def _pool(archive: zipfile.ZipFile, manifest: Manifest, rows: _Rows, file_bytes: int) -> Pool:
-    if missing := {*chain(*manifest.recipe.subsets)}.difference(rows):
+    subsets = (subset for each in manifest.recipes for subset in each.picker.subsets)
+    if missing := {*chain(*subsets)}.difference(rows):
         raise ValueError(f"row {min(missing)} is missing")
     numbers, most = np.array(list(rows), np.intp), limits.BUNDLE_ARRAY_GROWTH * file_bytes
     pool = Pool(manifest.task, rows, numbers, reader=manifest.reader)
@@ -219,11 +191,19 @@ def _pool(archive: zipfile.ZipFile, manifest: Manifest, rows: _Rows, file_bytes:
         content = _read(archive, "vectors.f32", min(most, 4 * limits.DIMENSIONS * len(rows)))
         stored = np.frombuffer(content, "<f4").reshape(len(rows), -1)
         pool = replace(pool, vectors=np.zeros((numbers[-1] + 1, stored.shape[1]), np.float32))
-        pool.vectors[numbers] = stored
-    if manifest.to_recipe().picker.needs_ranker:
+        pool.vectors[numbers] = _numbers(stored, "vectors.f32")
+    if manifest.needs_ranker:
         content = _read(archive, "ranker.npz", most)
         with zipfile.ZipFile(io.BytesIO(content)) as arrays:
             if any(each.compress_type != zipfile.ZIP_STORED for each in arrays.infolist()):
                 raise ValueError("ranker.npz holds packed arrays")
+        for array in np.load(io.BytesIO(content), allow_pickle=False).values():
+            _numbers(array, "ranker.npz")
         pool = replace(pool, ranker=Ranker.from_bytes(content))
     return pool
+
+
+def _numbers(array: NDArray[Any], member: str) -> NDArray[Any]:
+    if np.isnan(array).any():
+        raise ValueError(f"{member} holds NaN")
+    return array

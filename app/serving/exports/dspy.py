@@ -49,7 +49,7 @@ def dspy_state(export: FixedPrompt) -> dict[str, Any]:
             "signature": f"{', '.join(inputs)} -> {', '.join(outputs)}",
             "variables": dict(zip(task.input_fields, inputs, strict=True)),
             "layout": _LAYOUT,
-            "omission": None,
+            "omission": export.omission,
             **({"usage": note} if note else {}),
             **({"extra_body": extra_body} if extra_body else {}),
         },

@@ -29,7 +29,7 @@ def langchain_prompt(export: FixedPrompt) -> dict[str, Any]:
     slots = {field: f"{{{name}}}" for field, name in names.items()}
     # Pairs, since LangChain reads any object with a key "lc" as one of its own.
     pairs = [list(pair) for pair in names.items()]
-    metadata: dict[str, object] = {"variables": pairs, "omission": None}
+    metadata: dict[str, object] = {"variables": pairs, "omission": export.omission}
     if note := usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None):
         metadata["usage"] = note
     if extra_body:

@@ -24,7 +24,7 @@ def plain_document(export: FixedPrompt) -> dict[str, Any]:
     note = usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None)
     return {
         "version": 1,
-        "omission": None,
+        "omission": export.omission,
         **({"usage": note} if note else {}),
         "task": task.model_dump(mode="json"),
         "prompt": {

@@ -31,7 +31,8 @@ def promptfoo_prompt(export: FixedPrompt) -> list[Any]:
     messages: list[Any] = with_texts(
         export.with_slots().messages, lambda text: template(text, escaped, slots)
     )
-    if note := usage(task, with_turns=_TURNS, with_fields=_config(extra_body)):
+    notes = [export.omission, usage(task, with_turns=_TURNS, with_fields=_config(extra_body))]
+    if note := " ".join(filter(None, notes)):
         # A comment, because any other key would be sent to the model.
         messages[0]["content"] = f"{{# {note} #}}{messages[0]['content']}"
     return messages

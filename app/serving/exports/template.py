@@ -43,6 +43,8 @@ class FixedPrompt:
     result: Result
     extra_body: dict[str, Any]
     """The tools and the schema that go with the prompt."""
+    omission: str | None = None
+    """What the recipe has beside its prompt, which the export leaves out."""
 
     def with_slots(self) -> Prompt:
         """The prompt for an input of slots. In `text`, a conversation's stands for a transcript."""
