@@ -10,7 +10,10 @@ install: .venv/.runtime
 
 demo: install
 	$(BIN)/casebook run examples/tickets.csv --job examples/tickets.json \
-		--try "I was charged twice for my March invoice."
+		--predict "I was charged twice for my March invoice." \
+		--predict "My parcel has not moved since Monday." \
+		--predict "It would be nice if the login page stopped crashing." \
+		--predict "Do you know a good recipe for lentil soup?"
 
 lint: .venv/.test
 	$(BIN)/ruff check

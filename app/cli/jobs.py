@@ -9,7 +9,7 @@ from typing import Annotated, Literal, cast
 
 import typer
 
-from app.cli import result_views, views
+from app.cli import result_views, served_view, views
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
 from app.cli.inputs import input_row
@@ -43,12 +43,13 @@ def show(job_id: JobName, url: Url = None, as_json: AsJson = False) -> None:
     with connect(url) as client:
         job = client.job(job_id)
         result = result_of(job)
+        found = result_views.result(job, result, url) if result and not as_json else None
     if as_json:
         say_json(job.model_dump(mode="json") | {"result": result})
         return
     say("\n".join([views.state(job), *map(views.warning, job.warnings)]))
-    if result:
-        say(f"\n{result_views.result(job, result)}")
+    if found:
+        say(f"\n{found}")
 
 
 def cancel(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
@@ -90,7 +91,7 @@ def resume(
         job = client.job(job_id)
         if new_key or role:
             changes |= new_key_for(job, role)
-        conclude(follow(client, partial(job.resume, metric=scorer, **changes)), as_json)
+        conclude(follow(client, partial(job.resume, metric=scorer, **changes)), as_json, url=url)
 
 
 def promote(
@@ -124,7 +125,7 @@ def prompt(
     with connect(url) as client:
         job = client.job(job_id)
         [built] = job.prompts([input_row(job.spec.task, text)])
-    say_json(built) if as_json else say(views.prompt(job.spec, built))
+    say_json(built) if as_json else say(served_view.prompt(job.spec, built))
 
 
 def export(

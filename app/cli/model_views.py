@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
 
-from app.cli.terminal import money, one_line, table
+from app.cli.terminal import one_line, table
+from app.evaluation.summary import money
 from casebook.schemas.result import ModelScore
 
 _HEADING = ["Model", "Score", "Gain, in points (95% interval)", "Cost of 1,000", "Median latency"]

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from textwrap import indent
 
 from app.cli import model_views
+from app.cli.cascade_view import cascade_sections
+from app.cli.served_view import how_to_use, what_is_sent
 from app.cli.terminal import one_line, table
+from app.evaluation.advised import default_recipe
 from app.evaluation.summary import BASELINE_NAMES, rival_names
-from casebook.prompting.lookup import as_text, field_value, has_field
-from casebook.schemas.job import AnySpec, EvaluateSpec, Job, JobSpec, OptimizeSpec, ReviseSpec
+from casebook import Job
+from casebook.schemas.job import AnySpec, EvaluateSpec, JobSpec, OptimizeSpec, ReviseSpec
 from casebook.schemas.result import Holdout, Result
 from casebook.schemas.task import Task
-from casebook.schemas.values import Row
 
 _RECIPES_SHOWN = 8
 _SUSPECTS_SHOWN = 30
@@ -44,12 +46,19 @@ class _OptimizationView:
 
     def sections(self, job: Job, result: Result) -> list[str]:
         scores = _holdout(result.holdout, self.spec) if result.holdout else [_no_advice(result)]
-        examples = _fixed_examples(job, result)
-        return [*scores, self._served(result), _race(result), examples, _suspects(result)]
+        return [
+            *scores,
+            *cascade_sections(result),
+            self._served(result),
+            what_is_sent(job, result),
+            _race(result),
+            _suspects(result),
+        ]
 
     def _served(self, result: Result) -> str:
-        recipe = result.recipe
-        served = f"Each input is shown {recipe.description} (recipe `{recipe.id}`)."
+        recipe = result.recipe_by_id(default_recipe(result))
+        who = "Each input that goes to the model" if result.cascade else "Each input"
+        served = f"{who} is shown {recipe.description} (recipe `{recipe.id}`)."
         if number := recipe.wording.partition("instruction-")[2]:
             served += f" That is: {one_line(self.spec.search.instructions[int(number) - 1])}"
         return served
@@ -85,8 +94,13 @@ def view_for(spec: AnySpec) -> _EvaluationView | _OptimizationView | _RevisionVi
     return _EvaluationView(spec) if isinstance(spec, EvaluateSpec) else _OptimizationView(spec)
 
 
-def result(job: Job, found: Result) -> str:
-    return "\n\n".join(filter(None, view_for(job.spec).sections(job, found)))
+def result(job: Job, found: Result, url: str | None = None) -> str:
+    """`url` is the command's `--url`, which the commands that it offers need too."""
+    view = view_for(job.spec)
+    sections = view.sections(job, found)
+    if job.status == "succeeded" and isinstance(view, _OptimizationView):
+        sections.append(how_to_use(job, found, url))
+    return "\n\n".join(filter(None, sections))
 
 
 def _task(task: Task) -> str:
@@ -136,38 +150,6 @@ def _race(result: Result) -> str:
     ]
     heading = ["In the race", "Score", "Rows", "Tokens"]
     return indent(table([heading, *rows[:_RECIPES_SHOWN]]), "  ") if rows else ""
-
-
-def _fixed_examples(job: Job, result: Result) -> str:
-    """Lists the top subset, under a heading that says whether it is what is served."""
-    if not result.subsets:
-        return ""
-    match result.recipe.generator:
-        case "best" if job.status == "succeeded":
-            heading = "The chosen examples"
-        case "best":
-            heading = "The best examples so far"
-        case "zero-shot":
-            heading = "No examples are served. The best fixed ones"
-        case "current":
-            heading = "The best fixed examples of the dataset"
-        case other:
-            heading = f"The generator `{other}` picks examples for each input. The best fixed ones"
-    best = result.subsets[0]
-    examples = [
-        _example(job.spec.task, number, row)
-        for number, row in zip(best.rows, best.exemplars, strict=True)
-    ]
-    return f"{heading}:\n\n" + "\n".join(examples)
-
-
-def _example(task: Task, number: int, row: Row) -> str:
-    shown = [*task.input_fields, task.rationale_field, task.answer_field]
-    names = [name for name in shown if name and has_field(row, name)]
-    lines = "\n".join(
-        f"{one_line(name)}: {one_line(as_text(field_value(row, name)))}" for name in names
-    )
-    return f"  Row {number}\n{indent(lines, '    ')}"
 
 
 def _suspects(result: Result) -> str:

@@ -42,6 +42,7 @@ _PLACES = {
     "current": "search.current",
     "other_instruction": "search.instructions",
     "exclude": "search.exclude",
+    "max_loss": "search.max_loss",
     "max_calls": "budget.max_calls",
     "validation": "validation",
     "holdout": "holdout",
@@ -92,12 +93,18 @@ def run(
         list[str] | None, flag("TEXT", "Another instruction to race. Repeatable.")
     ] = None,
     exclude: Annotated[str | None, flag("N,N,…", "Rows that may not be examples.")] = None,
+    max_loss: Annotated[
+        float | None, flag("SHARE", "The score to give up to skip calls. By default 0.005.")
+    ] = None,
     max_calls: Annotated[int | None, flag("N", "A hard cap on model calls.")] = None,
     validation: Annotated[str | None, flag("N|FILE", "The rows to search on.")] = None,
     holdout: Annotated[str | None, flag("N|FILE", "The rows behind the advice.")] = None,
     estimate: Annotated[bool, typer.Option("--estimate", help="Stop after the estimate.")] = False,
     tries: Annotated[
         list[str] | None, flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
+    ] = None,
+    predict: Annotated[
+        list[str] | None, flag("TEXT", "Then answer this input, outside the cap. Repeatable.")
     ] = None,
     encoding: Encoding = None,
     url: Url = None,
@@ -133,7 +140,8 @@ def run(
             return
         note(views.estimate(planned))
         rows = [input_row(planned.spec.task, text) for text in tries or ()]
-        conclude(follow(client, draft.run, planned.warnings), as_json, rows)
+        to_answer = [input_row(planned.spec.task, text) for text in predict or ()]
+        conclude(follow(client, draft.run, planned.warnings), as_json, rows, to_answer, url)
 
 
 def _row_numbers(listed: str) -> list[int]:

@@ -33,10 +33,6 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def money(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
-
-
 def one_line(text: str) -> str:
     """Shortens text to a line. It keeps the end, where a worked solution has its answer."""
     line, half = " ".join(text.split()), _LINE_WIDTH // 2

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from app.cli.result_views import view_for
-from app.cli.terminal import money, one_line, table
+from app.cli.terminal import one_line, table
 from app.engine.scheduling.next_steps import resume_command
-from casebook.prompting.tool_turns import said_in
-from casebook.schemas.job import Job, JobSpec
+from app.evaluation.summary import money
+from casebook.schemas.job import Job
 from casebook.schemas.llm import COMPARED, LlmSpec
-from casebook.schemas.replies import Alias, Estimate, ServedPrompt
+from casebook.schemas.replies import Alias, Estimate, Prediction
 from casebook.schemas.values import Notice
 from casebook.steps import step_of
 
@@ -90,10 +90,17 @@ def promotion(alias: Alias, before: Alias | None) -> str:
     return "\n".join(lines)
 
 
-def prompt(spec: JobSpec, prompt: ServedPrompt) -> str:
-    if spec.served_task.format == "text":
-        return prompt.text
-    return "\n".join(f"{turn['role']}: {said_in(turn)}" for turn in prompt.messages)
+def predictions(inputs: Sequence[str], found: Sequence[Prediction]) -> str:
+    rows = [
+        [
+            one_line(text),
+            one_line(each.error.message if each.error else each.answer or "(none could be read)"),
+            "" if each.confidence is None else f"{each.confidence:.0%}",
+            each.source,
+        ]
+        for text, each in zip(inputs, found, strict=True)
+    ]
+    return table([["INPUT", "ANSWER", "CONFIDENCE", "SOURCE"], *rows])
 
 
 def jobs(listed: Sequence[Job]) -> str:

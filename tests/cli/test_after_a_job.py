@@ -118,9 +118,10 @@ def test_a_result_with_no_subsets_is_shown_without_examples(job, shared_service)
         read = client.job(job["id"])
         shown = result_views.result(read, read.result.model_copy(update={"subsets": []}))
         bare = read.result.model_copy(update={"subsets": [], "holdout": None})
+        unscored = result_views.result(read, bare)
 
     assert "(recipe `knn-pool-" in shown and "Row " not in shown
-    assert result_views.result(read, bare).startswith("There is no advice.")
+    assert unscored.startswith("There is no advice.")
 
 
 def test_the_embedded_service_sends_a_webhook_before_it_leaves(

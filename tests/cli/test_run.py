@@ -21,8 +21,7 @@ def test_a_file_and_a_model_are_all_that_a_first_job_needs(casebook, api, llm, t
 
     assert done.code == 0, done.err
     result = api.result(done.out.split()[1].rstrip(":"))
-    for exemplar in result["subsets"][0]["exemplars"]:
-        assert f"text: {exemplar['text']}\n    label: {exemplar['label']}" in done.out
+    assert f"(recipe `{result['recipe']['id']}`)" in done.out
     assert result["holdout"]["summary"] in done.out
     assert done.out.endswith("user: Refund me\n")
     # So small a file gets 4 calls for each row, beside the 32 for its holdout.
@@ -214,6 +213,7 @@ def test_text_stays_text(casebook, llm, tmp_path):
     rows = [{"text": f"{odd} {number}", "label": "ab"[number % 2]} for number in range(30)]
     llm.behaviour = lambda request: "a"
     flags = "--base-url", llm.url, "--model", odd, "--holdout", 0, "--max-calls", 20
+    flags += "--generator", "best", "--predict", odd
 
     done = casebook("run", write(tmp_path / "rows.json", rows), *flags, "--try", odd)
     shown = casebook("show", done.out.split()[1].rstrip(":"), "--json")
