@@ -19,7 +19,7 @@ from app.cli.terminal import note
 from app.evaluation.advice import LEAST_SCORED, TOLERATED_LOSS
 from casebook import Job
 from casebook.errors import Invalid
-from casebook.schemas.result import Holdout
+from casebook.schemas.result import Result
 from casebook.scorer import check_not_hosted
 
 _CHECK_FAILED = 3
@@ -30,7 +30,9 @@ def evaluate(
     file: Annotated[
         str, typer.Argument(help="New rows with their answers: a file or a dataset's id.")
     ],
-    min_score: Annotated[float | None, flag("0-1", "Exit with 3 if the score is lower.")] = None,
+    min_score: Annotated[
+        float | None, flag("0-1", "Exit with 3 if it, or its cascade, scores less.")
+    ] = None,
     against: Annotated[
         str | None, flag("JOB", "Exit with 3 if it is worse than this job or alias.")
     ] = None,
@@ -80,7 +82,7 @@ def evaluate(
         result = ended.job.result
         is_checked = min_score is not None or against
         if is_checked or not any(each.score is not None for each in result.models):
-            _check(result.holdout, planned.rows["holdout"], min_score, against)
+            _check(result, planned.rows["holdout"], min_score, against)
 
 
 def _llms(
@@ -106,18 +108,24 @@ def _given(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _check(
-    holdout: Holdout | None, rows: int, min_score: float | None, against: str | None
-) -> None:
+def _check(result: Result, rows: int, min_score: float | None, against: str | None) -> None:
+    holdout = result.holdout
     scored = holdout.rows if holdout else 0
     if holdout is None or scored < LEAST_SCORED * rows:
         message = f"Only {scored} of the {rows} rows could be scored, which is too few to judge by."
         raise Invalid("holdout_incomplete", message)
     if against and holdout.advice is None:
         raise Invalid("holdout_incomplete", f"Too few rows could be scored with {against}.")
-    score, failures = holdout.selected.score, []
-    if min_score is not None and score < min_score:
-        failures.append(f"the score, {score:.4g}, is under --min-score {min_score:g}")
+    scores = {"the score": holdout.selected.score}
+    if holdout.cascade:
+        scores["the cascade's score"] = holdout.cascade.score
+    elif result.cascade and min_score is not None:
+        raise Invalid("holdout_incomplete", "Too few of the cascade's calls were answered.")
+    failures = [
+        f"{name}, {score:.4g}, is under --min-score {min_score:g}"
+        for name, score in scores.items()
+        if min_score is not None and score < min_score
+    ]
     advice = holdout.advice
     if advice and advice.outcome == "behind":
         failures.append("it is behind the job in --against")

@@ -50,8 +50,8 @@ def _gain(model: ModelScore) -> str:
 
 def _fault(model: ModelScore) -> str | None:
     if model.error:
-        return f"failed after {model.rows:,} rows. {model.error.message}"
+        return f"failed, with {model.rows:,} rows scored. {model.error.message}"
     if model.score is None:
-        return f"has no score, as an outage left only {model.rows:,} rows with one."
+        return f"has no score: an outage or the budget left only {model.rows:,} rows scored."
     causes = ", ".join(f"{count:,} {cause}" for cause, count in model.failures.items())
     return f"scored 0 where its call failed: {causes}." if causes else None

@@ -124,14 +124,19 @@ def _holdout(holdout: Holdout, spec: JobSpec) -> list[str]:
     selected = holdout.selected
     rows = [
         ["Held out", "Score", "Tokens", "Our gain, in points (95% interval)"],
-        ["the chosen prompt", f"{selected.score:.0%}", _tokens(selected.prompt_tokens), ""],
+        [
+            f"the {selected.recipe or 'chosen prompt'}",
+            f"{selected.score:.0%}",
+            _tokens(selected.prompt_tokens),
+            "",
+        ],
     ]
     for key, name in rival_names(spec, BASELINE_NAMES).items():
         if baseline := holdout.baselines.get(key):
             gain, low, high = (100 * x for x in (baseline.gain, *baseline.interval))
             gained = f"{gain:+.0f} ({low:+.1f} to {high:+.1f})"
             rows.append([name, f"{baseline.score:.0%}", _tokens(baseline.prompt_tokens), gained])
-    if holdout.classifier:
+    if holdout.classifier and not selected.recipe:
         rows.append(["a classifier, with no model", f"{holdout.classifier.score:.0%}", "0", ""])
     return [holdout.summary, indent(table(rows), "  "), _field_scores(selected.fields)]
 

@@ -23,9 +23,10 @@ _SEARCH_ENDED = {
 def estimate(estimate: Estimate) -> str:
     spec = estimate.spec
     calls = {name: spend.calls for name, spend in estimate.phases.items()}
+    compared = [llm for role, llm in spec.llms.items() if role in COMPARED and llm != spec.llm]
     lines = [
         ["Model", _model(spec.llm)],
-        *(["Beside", _model(llm)] for role, llm in spec.llms.items() if role in COMPARED),
+        *(["Beside", name] for name in dict.fromkeys(map(_model, compared))),
         ["Task", view_for(spec).task()],
         ["Instruction", one_line(spec.task.instruction)],
         ["Rows", _counts(estimate.rows)],

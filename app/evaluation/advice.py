@@ -81,7 +81,7 @@ def held_out_score(result: Result, recipe_id: str) -> Measured | None:
     """A recipe's score on its job's holdout. Most recipes that lost the race have none."""
     if (holdout := result.holdout) is None:
         return None
-    if recipe_id == result.recipe.id:
+    if recipe_id == (holdout.selected.recipe or result.recipe.id):
         return Measured(holdout.selected.score, holdout.selected.interval)
     own = _baseline_of(holdout, recipe_id)
     return Measured(own.score, score_interval(own.score, holdout.rows)) if own else None
@@ -92,7 +92,7 @@ def standing_of(result: Result, recipe_id: str) -> Standing | None:
     holdout = result.holdout
     if holdout is None or holdout.advice is None:
         return None
-    if recipe_id == result.recipe.id:
+    if recipe_id == (holdout.selected.recipe or result.recipe.id):
         return Standing(holdout.advice.outcome, holdout.advice.rival, holdout.advice.gain)
     if (own := _baseline_of(holdout, recipe_id)) is None:
         return None

@@ -74,9 +74,9 @@ def summarise_evaluation(holdout: HoldoutScores, against: str) -> str:
 
 
 def _scored(holdout: HoldoutScores) -> str:
-    low, high = holdout.selected.interval
+    name, (low, high) = holdout.selected.recipe or "prompt", holdout.selected.interval
     return (
-        f"The prompt scored {holdout.selected.score:.0%} on {holdout.rows:,} rows "
+        f"The {name} scored {holdout.selected.score:.0%} on {holdout.rows:,} rows "
         f"(95% interval {low:.0%} to {high:.0%})."
     )
 

@@ -15,6 +15,7 @@ from casebook.prompting.input_readers import Opening, StoredReader
 from casebook.prompting.pickers import PICKERS, Picker
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.wordings import StoredWording
+from casebook.schemas.cascade import Cascade, Join
 from casebook.schemas.job import Spend, Split, Status
 from casebook.schemas.recipe import GeneratorName, RecipeSpec
 from casebook.schemas.result import Result
@@ -158,12 +159,20 @@ class OptimizePlan(Plan):
         return allocate(budget, self.rates, self.shares, taught, held_out)
 
 
+class CascadePlan(Value):
+    """A cascade to score. The result serves it only if it was fitted for the same model."""
+
+    cascade: Cascade
+    join: Join
+
+
 class EvaluatePlan(Plan):
     kind: Literal["evaluate"] = "evaluate"
     holdout_row: Spend
     """The estimated spend on each row."""
     against_recipe: str | None
     """The id of the recipe to score, of the job that this one is against."""
+    cascade: CascadePlan | None = None
 
     def allocate(self, budget: Budget) -> Allocation:
         return {"holdout": Work(self.holdout_row, len(self.holdout.rows))}

@@ -6,7 +6,7 @@ from casebook import Client
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.models import NEW, by_name, named, requests_to, score_of
 from tests.support.service import calls_of, codes, ok, refusal, running
-from tests.support.tickets import label_of, least_job, shown
+from tests.support.tickets import ALL_ROWS, label_of, least_job, shown
 
 ROWS = len(NEW)
 PRICE = {"input": 2, "output": 10}
@@ -106,6 +106,18 @@ def test_retired_and_broken_models_leave_the_others_their_scores(api, llm, body)
     assert "model_failed" in codes(done)
     assert requests_to(llm)["retired"] <= 2
     assert done["usage"]["calls"] == 2 * ROWS + requests_to(llm)["broken"] <= 2 * ROWS + 5
+
+
+def test_a_model_that_refuses_every_prompt_is_given_up(api, llm, body):
+    filtered = Response(None, finish_reason="content_filter")
+    llm.behaviour = answering("poor", lambda request: filtered)
+    rows = ALL_ROWS[120:240]
+
+    done = api.run(body | {"holdout": rows, "compare": [named(llm, "poor", concurrency=1)]})
+
+    own, poor = api.result(done["id"])["models"]
+    assert (own["error"], poor["score"], poor["error"]["code"]) == (None, None, "nothing_scored")
+    assert requests_to(llm)["poor"] == 100 < own["rows"]
 
 
 def test_the_jobs_own_model_may_be_gone(api, llm, body):

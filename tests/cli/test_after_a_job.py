@@ -8,7 +8,7 @@ from casebook import Client, Prompter
 from tests.support import models
 from tests.support.mock_llm import MockLlm, error
 from tests.support.receiver import Receiver
-from tests.support.tickets import ALL_ROWS, job_body, label_of, learner, shown
+from tests.support.tickets import ALL_ROWS, LABELS, job_body, label_of, learner, shown
 
 pytestmark = pytest.mark.usefixtures("served")
 
@@ -167,3 +167,14 @@ def test_eval_shows_its_table_while_a_model_waits_for_its_key(casebook, api, job
 
     assert (paused.code, f"{models.score_of('poor'):.1%}" in paused.out) == (1, True)
     assert (resumed.code, resumed.out.splitlines()[-1].split()[:2]) == (0, ["good", "100.0%"])
+
+
+def test_min_score_applies_to_the_cascade_too(casebook, api, cascade_job, cascade_llm, monkeypatch):
+    monkeypatch.setattr(cascade_llm, "behaviour", lambda request: LABELS[0])
+    # The model is right on each of these, and the classifier, where it is sure, is not.
+    rows = api.upload([row | {"label": LABELS[0]} for row in models.NEW])
+
+    done = casebook("eval", cascade_job["id"], rows, "--min-score", 0.9)
+
+    assert (done.code, "The prompt scored 100%" in done.out) == (3, True)
+    assert "Failed: the cascade's score" in done.err

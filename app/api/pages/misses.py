@@ -38,7 +38,7 @@ def find_misses(db: Database, job: Job, result: Result, window: Window) -> Misse
         count, wording = len(holdout.mistakes), result.recipe.wording
         asked = sorted(holdout.mistakes, key=lambda mistake: mistake.row)[part]
         made = (calls.of_prompt(db, job.id, "holdout", m.subset, wording, m.row) for m in asked)
-        wrong = [_deciding(task, of_row) for of_row in made]
+        wrong = [_deciding(task, of_row) for of_row in made if of_row]
     elif not result.subsets:
         return Misses(0, False, [])
     else:

@@ -4,7 +4,7 @@ They take turns, so that on a shared server none is slowed by another's calls.
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -104,11 +104,15 @@ def _own_failure(
     reason = signal.reason
     if reason is None:
         return None
-    if isinstance(reason, Stop | Outage):
-        why = reason.why
-        never_answered = why.code == NOTHING_SCORED and not any(each.answer for each in results)
-        if never_answered or (isinstance(why, JobError) and why.role == role):
-            return reason
+    if not isinstance(reason, Stop | Outage):
+        raise reason
+    if isinstance(reason.why, JobError) and reason.why.role == role:
+        return reason
+    faults = Counter(each.fault for each in results if each.fault and each != UNPAID)
+    if reason.why.code == NOTHING_SCORED and faults and not any(each.answer for each in results):
+        [(fault, _)] = faults.most_common(1)
+        message = f"None of its first {faults.total()} calls gave an answer. Most met `{fault}`."
+        return Stop("failed", Notice(code=NOTHING_SCORED, message=message))
     raise reason
 
 

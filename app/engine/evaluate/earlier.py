@@ -13,9 +13,11 @@ from app.evaluation.intervals import Measured
 from app.planning.plan import PoolPlan
 from app.store import aliases, checkpoints, jobs
 from app.store.jobs import JobInputs
+from casebook.answering.answerers import by_classifier
 from casebook.errors import CasebookError, Invalid
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
+from casebook.schemas.cascade import CLASSIFIER
 from casebook.schemas.job import JobSpec, Spend, Status
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.requests import EvaluateRequest
@@ -30,9 +32,11 @@ class EarlierJob:
     """With its secrets."""
     inputs: JobInputs
     result: Result
-    """It serves the recipe that is to be scored, and has no holdout."""
+    """Its recipe is the prompt that is to be scored, if one is. It has no scores."""
+    named: str | None
+    """The recipe that the request or the alias named, which may be `cascade` or `classifier`."""
     score: Measured | None
-    """That recipe's, on the job's own holdout."""
+    """The scored recipe's, on the job's own holdout."""
     dataset: Source
     status: Status
 
@@ -57,15 +61,23 @@ class EarlierJob:
         except CasebookError as error:
             error.param = param
             raise
-        result = found.replace(
-            recipe=found.recipe_by_id(recipe_id or of_alias), holdout=None, models=[]
-        )
+        named = recipe_id or (job.spec.alias_recipe if name == job.id else of_alias)
+        result = found.replace(holdout=None, models=[])
+        if named == CLASSIFIER:
+            by_classifier(job.spec.task)
+        else:
+            result = result.replace(recipe=found.recipe_by_id(named))
         spec = by.unsealed(job.spec, inputs.secrets, request.llms)
         if request.task and request.task.group_field == "":
             spec = spec.replace(task=spec.task.replace(group_field=""))
         dataset = by.source("dataset", inputs.plan.pool.dataset)
-        score = held_out_score(found, result.recipe.id)
-        return cls(job.id, spec, inputs, result, score, dataset, job.status)
+        score = held_out_score(found, CLASSIFIER if named == CLASSIFIER else result.recipe.id)
+        return cls(job.id, spec, inputs, result, named, score, dataset, job.status)
+
+    @property
+    def scored_id(self) -> str:
+        """The id of the prompt that is scored, or else `classifier`."""
+        return CLASSIFIER if self.named == CLASSIFIER else self.result.recipe.id
 
     @property
     def recipe(self) -> Recipe:
@@ -80,9 +92,14 @@ class EarlierJob:
     def pool(self) -> list[int]:
         return self.served.rows(len(self.dataset.rows))
 
-    def trial(self, llm: LlmSpec, judge: LlmSpec | None, queries: Sequence[Row]) -> Spend:
-        """The estimated spend on scoring its recipe on a row like the `queries`."""
-        task, recipe = self.spec.task, self.recipe
+    def trial(
+        self, llm: LlmSpec, judge: LlmSpec | None, queries: Sequence[Row], recipe_id: str
+    ) -> Spend:
+        """The estimated spend on scoring one of its recipes on a row like the `queries`."""
+        if recipe_id == CLASSIFIER:
+            return Spend()
+        task = self.spec.task
+        recipe = self.inputs.plan.pool.recipe(self.result.recipe_by_id(recipe_id))
         estimator = Estimator(
             task, self.dataset.rows, self.pool, queries, self.inputs.plan.pool.seed
         )

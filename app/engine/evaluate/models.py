@@ -49,7 +49,7 @@ def choose_models(
     except CasebookError as error:
         if not request.compare:
             raise
-        assign("llm", given[COMPARED[0]], ours, "target_llm")
+        assign("llm", target := given[COMPARED[0]], ours, "target_llm")
         chosen.warnings.append(_replaced(ours.spec.target, llms["llm"], error))
     for role in COMPARED[: len(request.compare)]:
         llms[role] = with_output_of(given[role], ours.spec.target, settings)
@@ -60,8 +60,8 @@ def choose_models(
         assign("judge_llm", given.get("judge_llm"), ours, "judge_llm")
     if theirs:
         # A recipe against itself can only be meant to compare two models.
-        is_itself = (theirs.id, theirs.result.recipe) == (ours.id, ours.result.recipe)
-        shared = None if is_itself else target
+        is_itself = (theirs.id, theirs.scored_id) == (ours.id, ours.scored_id)
+        shared = None if is_itself else given.get("target_llm")
         assign("against_llm", given.get("against_llm", shared), theirs, "target_llm")
     return chosen
 

@@ -1,6 +1,7 @@
 """Plans an evaluation."""
 
 from app.datasets.sampling import sample
+from app.engine.evaluate.cascades import scored_cascade, served_result
 from app.engine.evaluate.comparing import scored_roles
 from app.engine.evaluate.earlier import EarlierJob, check_same_task
 from app.engine.evaluate.models import choose_models
@@ -14,6 +15,7 @@ from app.scoring.settling import with_spellings, with_units
 from app.store import checkpoints
 from app.store.jobs import Inherited
 from casebook.errors import Invalid
+from casebook.schemas.cascade import CLASSIFIER
 from casebook.schemas.job import EvaluateSpec, Spend
 from casebook.schemas.requests import EvaluateRequest
 
@@ -23,6 +25,9 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         raise Invalid("invalid_field", "`against_llm` goes with `against`.", "against_llm")
     ours = EarlierJob.open(by, request, request.evaluate, "evaluate", request.recipe)
     theirs = EarlierJob.open(by, request, request.against, "against") if request.against else None
+    if request.compare and ours.named == CLASSIFIER:
+        message = "The recipe `classifier` calls no model. To compare models, name a prompt."
+        raise Invalid("invalid_field", message, "compare")
     if theirs:
         check_same_task(ours, theirs)
     source = by.source("holdout", request.holdout)
@@ -41,11 +46,17 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         budget=request.budget,
         evaluate=ours.id,
         against=theirs.id if theirs else None,
+        recipe=ours.named,
     ).with_llms(llms)
     queries, judge = sample_of(source.rows, rows), llms.get("judge_llm")
-    each_row = sum((ours.trial(llms[role], judge, queries) for role in scored_roles(spec)), Spend())
+    cascade, each_row = scored_cascade(ours, spec.llm), Spend()
+    for role in scored_roles(spec):
+        each_row += ours.trial(llms[role], judge, queries, ours.scored_id)
+    if cascade and cascade.cascade.recipe != ours.scored_id:
+        # At worst the classifier is sure of none of these rows.
+        each_row += ours.trial(spec.llm, judge, queries, cascade.cascade.recipe)
     if theirs:
-        each_row += theirs.trial(llms["against_llm"], judge, queries)
+        each_row += theirs.trial(llms["against_llm"], judge, queries, theirs.scored_id)
     check_budget(request.budget, each_row * len(rows), Spend())
     return Draft(
         spec,
@@ -53,14 +64,15 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
             pool=ours.served.beside(source.id, unscored),
             holdout=holdout.replace(earlier=ours.score),
             holdout_row=each_row,
-            against_recipe=theirs.result.recipe.id if theirs else None,
+            against_recipe=theirs.scored_id if theirs else None,
+            cascade=cascade,
         ),
         warnings + models.warnings,
         {each.id: each for each in (ours.dataset, source)},
         Inherited(
             ours.id,
             working=checkpoints.working(by.context.db, ours.id),
-            result=ours.result,
+            result=served_result(ours, spec.llm),
             ranker=served_fold(ours.inputs.plan.pool, ours.status),
         ),
         models.dialects,

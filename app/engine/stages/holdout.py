@@ -26,7 +26,7 @@ _CONFUSIONS_KEPT = 10
 _ROWS_A_CRASH_MAY_COST = 10
 
 Start = Callable[[Composer], asyncio.Task[CallResult]]
-"""Starts a baseline's trial on a holdout row."""
+"""Starts a trial on a holdout row."""
 
 
 class Rival(NamedTuple):
@@ -49,8 +49,12 @@ async def score_holdout(
     baselines: Mapping[Baseline, Rival],
     summarise: Callable[[HoldoutScores], str],
     cascade: ByCascade | None = None,
+    answer: Start | None = None,
 ) -> Holdout | None:
-    """Scores the recipe and its baselines on the holdout. None if no row could be scored."""
+    """Scores the recipe and its baselines on the holdout. None if no row could be scored.
+
+    `answer` takes the place of the recipe's own trials.
+    """
     task, rows = run.spec.task, run.plan.holdout.rows
     asked, ours, guesses, steps = [], [], [], []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
@@ -58,7 +62,7 @@ async def score_holdout(
     for row in rows:
         composer = Composer(pool, held_out.query(row), run.spec.target)
         asked.append(composer.compose(recipe))
-        ours.append(run.trials.start("holdout", asked[-1]))
+        ours.append(answer(composer) if answer else run.trials.start("holdout", asked[-1]))
         for name, rival in baselines.items():
             theirs[name].append(rival.start(composer))
         if pool.has_classifier:

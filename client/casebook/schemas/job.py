@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
+from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.llm import COMPARED, ROLES, LlmSpec, Role, by_role
 from casebook.schemas.result import Advice
 from casebook.schemas.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
@@ -132,6 +133,8 @@ class EvaluateSpec(JobSpec):
     against: str | None = None
     against_llm: LlmSpec | None = None
     compare: list[LlmSpec] = Field(default_factory=list)
+    recipe: str | None = None
+    """The one that the request or the alias named, if any."""
 
     def with_llms(self, llms: Mapping[Role, LlmSpec]) -> Self:
         every = self.llms | dict(llms)
@@ -145,6 +148,12 @@ class EvaluateSpec(JobSpec):
     @property
     def recipe_from(self) -> str:
         return self.evaluate
+
+    @property
+    def alias_recipe(self) -> str | None:
+        # A prompt that was named is the result's own recipe, and another model has no cascade.
+        is_kept = self.recipe == CLASSIFIER or (self.recipe == CASCADE and not self.target_llm)
+        return self.recipe if is_kept else None
 
 
 class Changes(Value):

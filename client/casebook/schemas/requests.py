@@ -93,7 +93,7 @@ class EvaluateRequest(_JobRequest):
     webhook: WebhookSpec | None = None
     task: EvaluationTaskSpec | None = None
     recipe: Name | None = None
-    """The id of the recipe to score. By default the alias's, or else the job's choice."""
+    """A recipe's id, `cascade` or `classifier`. By default the alias's, or the job's choice."""
     compare: list[LlmSpec] = Field(default_factory=list, max_length=limits.COMPARED_MODELS)
     """More models to score on the same rows, with the same prompt. See `result.models`."""
 

@@ -29,6 +29,9 @@ class RankedSubset(Value):
 
 
 class Selected(Value):
+    recipe: Literal["classifier"] | None = None
+    """Null if these are the scores of the result's `recipe`, as in all but an evaluation of the
+    classifier."""
     score: float
     interval: Interval
     """Wilson's 95% interval, with continuity correction."""

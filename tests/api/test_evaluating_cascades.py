@@ -1,0 +1,121 @@
+"""An evaluation of a job that has a cascade, and of its classifier."""
+
+from statistics import fmean
+
+import pytest
+
+from tests.support.corrections import relabelled
+from tests.support.service import ok, refusal
+from tests.support.tickets import ALL_ROWS, ROWS, mostly_right
+
+NEW = ALL_ROWS[200:220]
+
+
+@pytest.fixture(scope="module")
+def body(api, cascade_job):
+    return {"evaluate": cascade_job["id"], "holdout": api.upload(NEW)}
+
+
+def predictions(api, job_id, **fields):
+    return ok(api.post(f"/v1/jobs/{job_id}/predictions", json={"inputs": NEW, **fields}))[
+        "predictions"
+    ]
+
+
+def score(found):
+    return fmean(each["answer"] == row["label"] for each, row in zip(found, NEW, strict=True))
+
+
+def other_prompt(result):
+    return next(r["id"] for r in result["recipes"] if r["id"] != result["cascade"]["recipe"])
+
+
+def test_the_cascade_is_scored_as_it_is_served(api, body):
+    served, first = predictions(api, body["evaluate"]), api.result(body["evaluate"])
+    prompts = len({first["recipe"]["id"], first["cascade"]["recipe"]})
+
+    planned, done = ok(api.post("/v1/jobs/estimate", json=body)), api.run(body)
+
+    cascade = api.result(done["id"])["holdout"]["cascade"]
+    assert cascade["score"] == pytest.approx(score(served))
+    assert cascade["call_share"] == pytest.approx(fmean(e["source"] == "both" for e in served))
+    assert done["usage"]["calls"] <= planned["calls"] == prompts * len(NEW)
+    assert predictions(api, done["id"]) == served
+
+
+def test_a_cascade_that_asks_with_the_scored_prompt_costs_nothing_more(api, body):
+    done = api.run(body | {"recipe": "cascade", "budget": {"max_calls": len(NEW)}})
+
+    result = api.result(done["id"])
+    assert result["recipe"]["id"] == result["cascade"]["recipe"]
+    assert (done["usage"]["calls"], bool(result["holdout"]["cascade"])) == (len(NEW), True)
+
+
+def test_a_named_prompt_is_scored_and_served_alone(api, body):
+    done = api.run(body | {"recipe": other_prompt(api.result(body["evaluate"]))})
+
+    result = api.result(done["id"])
+    assert (result["holdout"]["cascade"], result["cascade"]) == (None, None)
+    assert {each["source"] for each in predictions(api, done["id"])} == {"model"}
+
+
+@pytest.mark.parametrize("recipe", [None, "cascade"])
+def test_nothing_fitted_for_one_model_is_served_on_another(api, body, llm, recipe):
+    llm.behaviour, other = mostly_right, {"base_url": llm.url, "model": "other"}
+
+    done = api.run(body | {"target_llm": other, "recipe": recipe})
+
+    result = api.result(done["id"])
+    assert (bool(result["holdout"]["cascade"]), result["cascade"]) == (bool(recipe), None)
+    assert "another model" in result["why_no_cascade"]
+    unfitted = predictions(api, body["evaluate"], llm=other, recipe=result["recipe"]["id"])
+    assert predictions(api, done["id"]) == unfitted
+    assert (
+        ok(api.put("/v1/aliases/moved", json={"job": done["id"], "force": True}))["recipe"] is None
+    )
+    ok(api.delete("/v1/aliases/moved"))
+
+
+def test_the_classifier_is_scored_with_no_call(api, body, cascade_llm):
+    job, sent = body["evaluate"], len(cascade_llm.requests)
+    ok(api.put("/v1/aliases/free", json={"job": job, "recipe": "classifier", "force": True}))
+    body, right = body | {"evaluate": "free"}, score(predictions(api, "free"))
+
+    planned, done = ok(api.post("/v1/jobs/estimate", json=body)), api.run(body)
+
+    holdout = api.result(done["id"])["holdout"]
+    assert (planned["calls"], done["usage"]["calls"], len(cascade_llm.requests)) == (0, 0, sent)
+    assert (holdout["selected"]["score"], holdout["cascade"]) == (pytest.approx(right), None)
+    assert holdout["earlier"]["score"] == api.result(job)["holdout"]["classifier"]["score"]
+    assert holdout["summary"].startswith("The classifier scored")
+    assert holdout["wrong"] == round(len(NEW) * (1 - right))
+    for page in "report", "report/mistakes":
+        assert api.get(f"/v1/jobs/{done['id']}/{page}").is_success
+    compare = [{"base_url": cascade_llm.url, "model": "other"}]
+    assert (
+        refusal(api.post("/v1/jobs", json=body | {"compare": compare}), 422)["param"] == "compare"
+    )
+
+    ahead = api.run(body | {"evaluate": job, "against": "free", "recipe": "zero-shot"})
+    behind = api.run(body | {"against": ahead["id"]})
+
+    assert api.result(ahead["id"])["holdout"]["baselines"]["current"]["score"] == pytest.approx(
+        right
+    )
+    assert ahead["advice"]["gain"] == pytest.approx(-behind["advice"]["gain"])
+    assert ahead["usage"]["calls"] == behind["usage"]["calls"] == len(NEW)
+    unscored = {"job": behind["id"], "recipe": api.result(job)["recipe"]["id"], "require": "level"}
+    assert refusal(api.put("/v1/aliases/free", json=unscored), 409)["code"] == "no_advice"
+    promoted = ok(api.put("/v1/aliases/free", json={"job": behind["id"], "force": True}))
+    assert promoted["recipe"] == "classifier"
+    ok(api.delete("/v1/aliases/free"))
+
+
+def test_a_revised_job_has_advice_once_it_is_evaluated_against_the_old(api, body):
+    revised = api.run({"revise": body["evaluate"], "dataset": [relabelled(ROWS[0]), *ROWS[1:]]})
+
+    done = api.run(body | {"evaluate": revised["id"], "against": body["evaluate"]})
+
+    assert (revised["advice"], done["advice"]["rival"]) == (None, "current")
+    cascade = api.result(done["id"])["holdout"]["cascade"]
+    assert cascade["score"] == pytest.approx(score(predictions(api, revised["id"])))
