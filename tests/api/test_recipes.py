@@ -39,7 +39,10 @@ def test_where_retrieval_wins_it_is_served_and_the_search_gets_little(api, whole
     result, path = api.result(job["id"]), f"/v1/jobs/{job['id']}"
     assert result["recipe"]["generator"] == "learned-pool"
     assert result["recipe"] == result["recipes"][0]
-    assert all(each["scored_on"] and each["prompt_tokens"] for each in result["recipes"])
+    *raced, for_cascade = result["recipes"]
+    assert all(each["scored_on"] and each["prompt_tokens"] for each in raced)
+    assert (for_cascade["id"], for_cascade["scored_on"]) == ("knn-pool-10", 0)
+    assert for_cascade["joined_on"]
     assert api.searched_calls(job["id"]) <= 100
     assert job["usage"]["calls"] == len(llm.requests) <= 1000
     assert repeats(llm) == 0
@@ -250,7 +253,8 @@ def test_the_race_keeps_its_share_when_the_screen_runs_out_of_money(api, dataset
         return simulated.indifferent(request)
 
     llm.behaviour = pausing
-    job_id = api.submit(default_job(llm, dataset, 400, holdout=0))
+    # With labels, a cascade would take a part, and leave what it has no use for.
+    job_id = api.submit(default_job(llm, dataset, 400, holdout=0, task={"labels": []}))
     api.wait(job_id, "paused")
     ok(api.post(f"/v1/jobs/{job_id}/resume", json={"budget": {"max_calls": 170}}))
 

@@ -17,14 +17,17 @@ def test_a_default_job_finds_helpful_examples_and_proves_it(api, llm):
     assert "behind" not in outcomes and outcomes.count("ahead") >= 3
 
 
-def test_a_job_finds_the_same_on_postgres(api, finished_job, postgres, tmp_path, llm):
-    with running(database_url=postgres.new_database(), home=tmp_path) as service:
-        job = service.api.run(job_body(llm))
+def test_a_job_finds_the_same_on_postgres(postgres, tmp_path, llm):
+    """Both services are new: a vector that was made in another batch differs in its last digits."""
+    found = []
+    for name, url in (("sqlite", None), ("postgres", postgres.new_database())):
+        llm.requests.clear()
+        with running(database_url=url, home=tmp_path / name) as service:
+            api, job = service.api, service.api.run(job_body(llm))
+            found.append((api.result(job["id"]), api.decisions(job["id"]), job["usage"]))
+            calls = api.every(f"/v1/jobs/{job['id']}/calls", limit=70)
 
-        assert service.api.result(job["id"]) == api.result(finished_job["id"])
-        assert service.api.decisions(job["id"]) == api.decisions(finished_job["id"])
-        calls = service.api.every(f"/v1/jobs/{job['id']}/calls", limit=70)
-    assert job["usage"] == finished_job["usage"]
+    assert found[0] == found[1]
     assert len(calls) == len(llm.requests) == job["usage"]["calls"]
     assert sum(call["prompt_tokens"] for call in calls) == job["usage"]["prompt_tokens"]
 
@@ -46,7 +49,7 @@ def default_job(api, llm, dataset, seed):
     holdout = result["holdout"]
     assert holdout["rows"] == 100
     assert set(holdout["baselines"]) == {"zero_shot", "random", "knn_pool"}
-    assert len(result["recipes"]) == 11
+    assert sum(each["scored_on"] > 0 for each in result["recipes"]) == 11
 
     calls = api.every(f"/v1/jobs/{job['id']}/calls", limit=300)
     assert len(calls) == job["usage"]["calls"]

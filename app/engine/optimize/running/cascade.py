@@ -116,17 +116,20 @@ class CascadeRace:
         """Half of the trials go to the race, once a prompt's calls on the holdout are set aside."""
         spare, kept = self._spare(), self._run.plan.shares.cascade_trials
         own = min(spare, kept) if self._stage == "cascade" else spare
-        free = own - len(self._run.plan.holdout.rows)
+        free = own - self._for_holdout(race_priors.MORE_NEIGHBOURS)
         racing = free // 2 if free >= _WORTH_A_RACE else 0
         return SavedCascade(floor=spare - own, race_floor=spare - racing, allowance=racing)
 
     def _affordable(self, recipe: Recipe) -> int:
         """How many more rows the recipe may be asked about. A longer prompt counts for more."""
-        holdout_pays = recipe in (self._winner, *baselines_of(self._run.spec.search).values())
-        for_holdout = 0 if holdout_pays else len(self._run.plan.holdout.rows)
         raced = sum(e.scored_on * (self._length(e.name) - 1) for e in self._race.standings())
         left = (self._spare() - self._saved.floor - raced) / self._length(recipe.name)
-        return max(int(left) - for_holdout, 0)
+        return max(int(left) - self._for_holdout(recipe), 0)
+
+    def _for_holdout(self, recipe: Recipe) -> int:
+        """The trials to keep for it. The holdout's own pay for one prompt beside the baselines."""
+        others = {recipe, self._winner} - {*baselines_of(self._run.spec.search).values()}
+        return len(self._run.plan.holdout.rows) if len(others) > 1 else 0
 
     def _length(self, name: str) -> float:
         """Of a recipe's prompts, over the length that the budget was planned for. At least 1."""

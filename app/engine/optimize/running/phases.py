@@ -18,6 +18,9 @@ from app.selection.strategy import StopReason
 from app.store import checkpoints
 from casebook.schemas.result import Result
 
+_MOST_BESIDE_CASCADE = 2 / 3
+"""Of the search's full budget."""
+
 
 async def run(run: OptimizeRun) -> Result:
     if run.job.phase == "prepare":
@@ -56,14 +59,12 @@ async def _choose(run: OptimizeRun, data: JobData, fit: BackgroundFit) -> tuple[
         searched, _ = await _stored_findings(run)
     else:
         if shares.search:
-            searched, stop_reason = await _search(run, data, shares.search, driver, race)
+            searched, stop_reason = await _search(run, data, shares.search, driver, race, fit)
         if shares.race_trials:
             so_far = result_before_race(run.spec.search, searched)
             await ledger.write(ledger.lease.enter, "generator", so_far, stop_reason=stop_reason)
-    fitted = await fit.fitted()
-    shares_calls = not (run.spec.target_llm or why_no_cascade(run, fitted.data))
-    ranked = await race.finish(searched, shares_calls=shares_calls)
-    raced = await fit_answering(run, fitted, driver, ranked)
+    ranked = await race.finish(searched, shares_calls=await _shares_calls(run, fit))
+    raced = await fit_answering(run, await fit.fitted(), driver, ranked)
     await driver.setup_check.conclude()
     chosen = result_of(searched, raced)
     await ledger.write(ledger.lease.enter, "holdout", chosen, stop_reason=stop_reason)
@@ -71,7 +72,12 @@ async def _choose(run: OptimizeRun, data: JobData, fit: BackgroundFit) -> tuple[
 
 
 async def _search(
-    run: OptimizeRun, data: JobData, share: SearchShare, driver: Driver, race: RecipeRace
+    run: OptimizeRun,
+    data: JobData,
+    share: SearchShare,
+    driver: Driver,
+    race: RecipeRace,
+    fit: BackgroundFit,
 ) -> tuple[Searched, StopReason]:
     """The search opens, and gets more of its budget the likelier it is to win the race."""
     if run.job.phase == "prepare":
@@ -81,9 +87,16 @@ async def _search(
         await search.spend(share.opening_trials)
     if share.opening_trials and share.screen_trials:
         part = await race.screen(share.screen_trials, search.most_trials)
+        if await _shares_calls(run, fit):
+            part = min(part, _MOST_BESIDE_CASCADE)
         more = round(part * max(search.most_trials - share.opening_trials, 0))
         await search.spend(None if part == 1 else share.opening_trials + more)
     return search.conclude()
+
+
+async def _shares_calls(run: OptimizeRun, fit: BackgroundFit) -> bool:
+    """Whether a cascade will be fitted with calls that the search and the race leave."""
+    return not (run.spec.target_llm or why_no_cascade(run, (await fit.fitted()).data))
 
 
 async def _stored_findings(run: OptimizeRun) -> tuple[Searched, Raced]:
