@@ -19,7 +19,6 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from langchain_community.vectorstores import FAISS
 from langchain_core.embeddings import Embeddings
 from langchain_core.example_selectors import SemanticSimilarityExampleSelector
 from langchain_core.vectorstores import InMemoryVectorStore
@@ -77,6 +76,9 @@ def export(rows: list[dict], inputs: list[dict], folder: Path) -> dict[str, Path
 
 
 def compare(rows: list[dict], inputs: list[dict], bundles: dict[str, Path]) -> None:
+    # Only this part needs it, so `--only-answers` runs without it.
+    from langchain_community.vectorstores import FAISS
+
     model = SameModel(SentenceTransformer(Settings().embedding_model))
     known = Known(model, [row["text"] for row in rows])
     ways = {f"`Prompter`, `{name}`": Prompter.load(path).messages for name, path in bundles.items()}
