@@ -28,10 +28,13 @@ class TermIndex:
         known = at < len(self.vocabulary)
         known[known] = self.vocabulary[at[known]] == distinct[known]
         values = (1 + np.log(counts[known])) * self.idf[at[known]]
+        firsts = self.starts[at[known]]
+        lengths = self.starts[at[known] + 1] - firsts
+        # Every term's span, one after another.
+        spans = np.arange(lengths.sum()) + np.repeat(firsts - (lengths.cumsum() - lengths), lengths)
+        unit = (values / (np.linalg.norm(values) or 1)).astype(np.float32)
         total = np.zeros(size, np.float32)
-        for term, value in zip(at[known], values / (np.linalg.norm(values) or 1), strict=True):
-            span = slice(self.starts[term], self.starts[term + 1])
-            total[self.positions[span]] += np.float32(value) * self.weights[span]
+        np.add.at(total, self.positions[spans], np.repeat(unit, lengths) * self.weights[spans])
         return total
 
     def times(self, values: Floats, size: int) -> Floats:
