@@ -1,158 +1,115 @@
-"""Real jobs on a real model, scored on rows that they never saw, beside plain KNN and DSPy.
+"""Real jobs on a real model: the cascade, the best prompt, plain KNN and the classifier.
 
-    python -m benchmarks.live knn    --data DIR --sources DIR...
-    python -m benchmarks.live run    --data DIR --sources DIR... --calls 200 --holdout 0
-    python -m benchmarks.live dspy   --data DIR --sources DIR...
-    python -m benchmarks.live report --data DIR --plot docs/img/live.png
+    python -m benchmarks.live --base-url URL --model NAME --data DIR hwu64.jsonl trec.jsonl
 
-live_tasks.py says which files the sources hold. Replies and scores are kept in the data folder,
-so a run can be stopped, and a rerun is free. OMP_NUM_THREADS=1 suits one process to a core.
+A file is JSON Lines of `text` and `label`. A job gets its first 700 rows, and each method is scored
+through /predictions on the next 200. Replies and scores are kept in the data folder, so a run can
+be stopped, and a rerun is free.
 """
 
 import argparse
 import json
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
 import httpx
 
-from app.settings import Settings
-from benchmarks import live_jobs, live_report, live_tasks
-from benchmarks.live_model import StoredModel, serving
-from benchmarks.live_runs import DSPY, KNN, Key, Run, read_all
-from benchmarks.live_tasks import LiveTask
+from app.evaluation.intervals import gain_interval
 from benchmarks.rig import service
+from benchmarks.stored_replies import stored_replies
+from tests.support.service import ok
 
-DSPY_TASKS = ("trec", "tweet_irony", "sst2", "geoquery")
-DSPY_METHODS = ("knn", "random-search", "mipro")
+JOB_ROWS, TEST_ROWS, CALLS = 700, 200, 400
+KNN = "Plain KNN"
+INSTRUCTIONS = {
+    "hwu64": "Classify the request to a home assistant by its intent.",
+    "trec": "Classify the question by the kind of answer that it asks for.",
+}
 
 
-class Bench(ExitStack):
-    """Does the runs that the data folder lacks."""
+def measure(api: httpx.Client, llm: dict, file: Path, only_knn: bool) -> dict:
+    """What the job found, and each method's predictions with whether they are right."""
+    rows = [json.loads(line) for line in file.read_bytes().splitlines()]
+    known, test = rows[:JOB_ROWS], rows[JOB_ROWS : JOB_ROWS + TEST_ROWS]
+    body = {
+        "dataset": known,
+        "task": {"instruction": INSTRUCTIONS.get(file.stem)},
+        "llm": llm,
+        "holdout": 0,
+        "budget": {"max_calls": CALLS},
+    }
+    knn, _ = _finished(api, body | {"search": {"generator": "knn-pool"}})
+    found = {"methods": {KNN: _predictions(api, knn, test, None)}}
+    if only_knn:
+        return found
+    job, result = _finished(api, body)
+    methods = {
+        "Classifier": "classifier",
+        "Cascade": "cascade" if result["cascade"] else None,
+        "Best prompt": result["recipe"]["id"],
+    }
+    for name, recipe in methods.items():
+        found["methods"][name] = _predictions(api, job, test, recipe)
+    return found | {"job": job, "result": result}
 
-    def __init__(self, args: argparse.Namespace) -> None:
-        super().__init__()
-        self._args = args
-        model = StoredModel(args.model, args.precision, args.data / "replies.sqlite")
-        self._model = self.enter_context(closing(model))
-        self._llm = self.enter_context(serving(model))
 
-    @cached_property
-    def _api(self) -> httpx.Client:
-        return self.enter_context(service(celery=False)).api
-
-    def complete(self, task: LiveTask, method: str, seed: int) -> None:
-        key = Key(self._model.name, self._model.precision, task.name, method, seed)
-        if self._is_done(task, key):
-            return
-        started, computed = time.process_time(), self._model.computed
-        for run in self._runs(task, key):
-            run.save(self._args.data)
-        computed = self._model.computed - computed
-        pace = f", {(time.process_time() - started) / computed:.2f} CPU s each" if computed else ""
-        print(
-            f"{task.name}, {method}, seed {seed}: {fmean(run.scores):.3f} on {len(run.scores)} "
-            f"rows, for {run.calls} calls. {computed} new replies{pace}",
-            flush=True,
+def table(name: str, found: dict) -> str:
+    lines = [f"### {name}", ""]
+    if result := found.get("result"):
+        asks = result["cascade"]["recipe"] if result["cascade"] else result["why_no_cascade"]
+        calls, best = found["job"]["usage"]["calls"], result["recipe"]["id"]
+        lines += [f"{calls} calls. Best prompt: {best}. Cascade: {asks}.", ""]
+    lines += [
+        "| Method | Score | Calls | Lead over plain KNN (95% interval) |",
+        "|---|---|---|---|",
+    ]
+    knn = [each["right"] for each in found["methods"][KNN]]
+    for method, predictions in found["methods"].items():
+        scores = [each["right"] for each in predictions]
+        calls = fmean(each["reply"] is not None for each in predictions)
+        low, high = gain_interval(scores, knn)
+        lead = f"{100 * (fmean(scores) - fmean(knn)):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+        lines.append(
+            f"| {method} | {fmean(scores):.1%} | {calls:.0%} | {'' if method == KNN else lead} |"
         )
-
-    def _is_done(self, task: LiveTask, key: Key) -> bool:
-        args = self._args
-        if args.again or not key.path(args.data).exists():
-            return False
-        run = Run.read(key.path(args.data))
-        wanted = live_jobs.recipes_to_score(run, args.top, args.recipes)
-        return len(run.scores) >= len(task.test) and run.entrants.keys() >= set(wanted)
-
-    def _runs(self, task: LiveTask, key: Key) -> Iterator[Run]:
-        args = self._args
-        if args.command == "dspy":
-            from benchmarks import beside_dspy  # only the benchmarks extra installs DSPy
-
-            return iter([beside_dspy.run(self._model, task, key, args.calls)])
-        if args.command == "knn":
-            settings = live_jobs.plain_knn(task)
-        else:
-            search = args.search | {"seed": key.seed}
-            settings = {"budget": {"max_calls": args.calls}, "search": search}
-            settings |= {} if args.holdout is None else {"holdout": args.holdout}
-        options = {"top": args.top, "named": args.recipes, "stop_early": args.stop_early}
-        return live_jobs.run_job(self._api, self._llm, task, key, settings, **options)
+    return "\n".join([*lines, ""])
 
 
-def _methods(args: argparse.Namespace) -> list[str]:
-    if args.command == "knn":
-        return [KNN]
-    if args.command == "dspy":
-        return [f"{DSPY}{method}-{args.calls}" for method in args.methods]
-    holdout = "" if args.holdout is None else f"-holdout{args.holdout}"
-    return [f"{args.name}-{args.calls}{holdout}"]
+def _finished(api: httpx.Client, body: dict) -> tuple[dict, dict]:
+    job = ok(api.post("/v1/jobs", json=body))
+    while job["status"] in ("queued", "running"):
+        job = ok(api.get(f"/v1/jobs/{job['id']}", params={"wait": 60}, timeout=None))
+    if job["status"] != "succeeded":
+        raise RuntimeError(f"The job is {job['status']}: {job['error']}")
+    return job, ok(api.get(f"/v1/jobs/{job['id']}/result"))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.set_defaults(seeds=[0], top=0, recipes=[], stop_early=False)
-    commands = parser.add_subparsers(dest="command", required=True)
-    knn = commands.add_parser("knn", help="the yardstick: five nearest of all the job's rows")
-    run = commands.add_parser("run", help="a job with default settings")
-    dspy = commands.add_parser("dspy", help="DSPy's methods")
-    report = commands.add_parser("report", help="Markdown tables of all the stored runs")
-
-    settings, every_task = Settings(), list(live_tasks.SETUPS)
-    for each in (knn, run, dspy, report):
-        each.add_argument("--data", type=Path, required=True, help="for replies and scores")
-    for each in (knn, run, dspy):
-        each.add_argument("--sources", type=Path, nargs="+", required=True)
-        tasks = DSPY_TASKS if each is dspy else every_task
-        each.add_argument("--tasks", nargs="+", choices=every_task, default=tasks)
-        each.add_argument("--model", default=settings.local_model)
-        each.add_argument(
-            "--precision", choices=("float32", "bfloat16"), default=settings.local_precision
-        )
-        each.add_argument("--rows", type=int, help="score only the first so many test rows")
-        each.add_argument("--again", action="store_true", help="replace stored runs")
-    for each, calls in ((run, 1000), (dspy, 400)):
-        each.add_argument("--calls", type=int, default=calls)
-        each.add_argument("--seeds", type=int, nargs="+", default=[0])
-    run.add_argument("--holdout", type=int)
-    run.add_argument("--stop-early", action="store_true", help="save the holdout's calls")
-    run.add_argument("--search", type=json.loads, default={}, help="the job's `search`, as JSON")
-    run.add_argument("--name", default="auto", help="keeps runs with another --search apart")
-    run.add_argument(
-        "--top",
-        type=int,
-        nargs="?",
-        default=0,
-        const=sys.maxsize,
-        help="also score the race's best so many recipes, or all",
-    )
-    run.add_argument("--recipes", nargs="+", default=[], help="and these, by id or generator")
-    dspy.add_argument("--methods", nargs="+", choices=DSPY_METHODS, default=DSPY_METHODS)
-    report.add_argument("--plot", type=Path)
-    return parser
+def _predictions(api: httpx.Client, job: dict, test: list[dict], recipe: str | None) -> list[dict]:
+    body = {"inputs": [{"text": row["text"]} for row in test], "recipe": recipe}
+    found = ok(api.post(f"/v1/jobs/{job['id']}/predictions", json=body, timeout=None))
+    # A failed call is not a wrong answer.
+    if failed := [each["error"] for each in found["predictions"] if each["error"]]:
+        raise RuntimeError(f"{len(failed)} test rows got no answer: {failed[0]}")
+    pairs = zip(found["predictions"], test, strict=True)
+    return [each | {"right": float(each["answer"] == row["label"])} for each, row in pairs]
 
 
 def main(arguments: list[str] | None = None) -> None:
-    args = _parser().parse_args(arguments)
-    if args.command == "report":
-        runs = read_all(args.data)
-        print(live_report.tables(runs))
-        if args.plot:
-            live_report.plot(runs, args.plot)
-        return
-    tasks = [live_tasks.load(name, args.sources, args.rows) for name in args.tasks]
-    with Bench(args) as bench:
-        for seed in args.seeds:
-            for task in tasks:
-                for method in _methods(args):
-                    bench.complete(task, method, seed)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--base-url", required=True, help="of an OpenAI-compatible server")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--data", type=Path, required=True, help="for replies and scores")
+    parser.add_argument("--only-knn", action="store_true", help="score only the yardstick")
+    args = parser.parse_args(arguments)
+    with stored_replies(args.base_url, args.data / "replies") as url, service(celery=False) as rig:
+        llm = {"base_url": url, "model": args.model, "concurrency": 2, "timeout": 3600}
+        for file in args.files:
+            found = measure(rig.api, llm, file, args.only_knn)
+            (args.data / f"{file.stem}.json").write_text(json.dumps(found))
+            print(table(file.stem, found), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -37,6 +36,7 @@ KILLS = 3
 LEASE_SECONDS = 5
 SMALL_JOB = {"validation": 10, "holdout": 5, "budget": {"max_calls": 60}}
 POLLS_A_SECOND = 20
+IDLE_SECONDS = 10
 SIZES = [(1_000, 10_000), (10_000, 10_000), (1_000, 100_000)]
 """Calls and pool rows."""
 
@@ -80,15 +80,7 @@ def drain(cluster: Cluster, model: Model, workers: list[Process], calls: int) ->
     return max(count for count, _ in seen), float(max(age for _, age in seen))
 
 
-class Crowd(NamedTuple):
-    seconds: float
-    succeeded: int
-    busy: float
-    """The cores' percentage."""
-    table_row: str
-
-
-def crowd(worker_count: int, job_count: int, idle_seconds: float = 10) -> Crowd:
+def crowd(worker_count: int, job_count: int) -> str:
     settings = {"lease_seconds": LEASE_SECONDS, "allowed_llm_hosts": "127.0.0.1"}
     with (
         service(celery=True, **settings) as cluster,
@@ -117,18 +109,17 @@ def crowd(worker_count: int, job_count: int, idle_seconds: float = 10) -> Crowd:
 
         done.unlink()
         idle = poller.submit(*polling)
-        time.sleep(idle_seconds)
+        time.sleep(IDLE_SECONDS)
         done.touch()
         succeeded = sum(api.job(job_id)["status"] == "succeeded" for api, job_id in submitted)
         with cluster.context.db.reading() as connection:
             stored = connection.exec_driver_sql("SELECT count(*) FROM calls").scalar_one()
-        row = (
+        return (
             f"| {worker_count} | {succeeded} "
             f"| {seconds:.0f} s | {stored / seconds:.0f} | {busy:.0f}% "
             f"| {len(model.requests) - stored} of {len(model.requests):,} "
             f"| {percentiles(idle.result())} | {under_load} | {connections} | {oldest:.2f} s |"
         )
-        return Crowd(seconds, succeeded, busy, row)
 
 
 def pool_bytes(rows: int) -> int:
@@ -173,7 +164,7 @@ def main() -> None:
             *("Poll, idle", "Poll, loaded", "Connections", "Oldest transaction"),
         )
         for workers in arguments.workers:
-            print(crowd(workers, arguments.jobs).table_row, flush=True)
+            print(crowd(workers, arguments.jobs), flush=True)
     if "growth" in arguments.parts:
         print_heading(
             "Calls", "Pool", "Time a call", "Processor a call", "Peak memory", "Without the pool"

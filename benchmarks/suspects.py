@@ -1,19 +1,19 @@
 """How well `suspect_rows` finds swapped labels, in real jobs on a mock model.
 
-    python -m benchmarks.suspects --sources DIR...
+    python -m benchmarks.suspects trec.jsonl hwu64.jsonl
 
-live_tasks.py says which files the sources hold.
+A file is JSON Lines of `text` and `label`, of which a job gets the first 700 rows.
 """
 
 import argparse
+import json
 import random
 from pathlib import Path
 
-from benchmarks import live_tasks
 from benchmarks.rig import service
 from tests.support.mock_llm import MockLlm
 
-SWAPPED_SHARE = 0.1
+JOB_ROWS, SWAPPED_SHARE = 700, 0.1
 
 
 def swap(rows: list[dict], share: float, seed: int) -> tuple[list[dict], set[int]]:
@@ -28,28 +28,28 @@ def swap(rows: list[dict], share: float, seed: int) -> tuple[list[dict], set[int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=Path, nargs="+", required=True)
-    parser.add_argument("--tasks", nargs="+", default=["trec", "banking77"])
+    parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     print("| Task | Rows | Precision | Recall | Listed with none swapped |\n" + "|---" * 5 + "|")
     with service(celery=False) as cluster, MockLlm(lambda request: "?") as llm:
 
-        def suspects(task: live_tasks.LiveTask, rows: list[dict]) -> set[int]:
-            body = {"dataset": rows, "task": task.spec, "holdout": 0, "budget": {"max_calls": 20}}
-            body |= {"llm": {"base_url": llm.url, "model": "mock"}, "search": {"generator": "best"}}
-            return set(cluster.api.result(cluster.api.run(body)["id"])["suspect_rows"])
+        def suspects(rows: list[dict]) -> set[int]:
+            body = {"dataset": rows, "llm": {"base_url": llm.url, "model": "mock"}, "holdout": 0}
+            job = cluster.api.run(body | {"search": {"generator": "knn-pool"}})
+            return set(cluster.api.result(job["id"])["suspect_rows"])
 
-        for task in (live_tasks.load(name, args.sources) for name in args.tasks):
+        for file in args.files:
+            rows = [json.loads(line) for line in file.read_bytes().splitlines()[:JOB_ROWS]]
             listed = found = wrong = 0
             for seed in range(args.seeds):
-                noisy, swapped = swap(task.rows, SWAPPED_SHARE, seed)
-                its = suspects(task, noisy)
+                noisy, swapped = swap(rows, SWAPPED_SHARE, seed)
+                its = suspects(noisy)
                 listed, found = listed + len(its), found + len(its & swapped)
                 wrong += len(swapped)
             print(
-                f"| {task.name} | {len(task.rows):,} | {found / max(listed, 1):.2f} "
-                f"| {found / wrong:.2f} | {len(suspects(task, task.rows))} |",
+                f"| {file.stem} | {len(rows):,} | {found / max(listed, 1):.2f} "
+                f"| {found / wrong:.2f} | {len(suspects(rows))} |",
                 flush=True,
             )
 

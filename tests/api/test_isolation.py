@@ -1,4 +1,4 @@
-"""One caller must not hurt the rest. benchmarks/neighbours.py measures how little it does."""
+"""One caller must not hurt the rest."""
 
 import io
 import json
