@@ -105,7 +105,8 @@ def result(job: Job, found: Result, url: str | None = None) -> str:
 
 def _task(task: Task) -> str:
     labels = f", {len(task.labels)} labels" if task.labels else ""
-    return f"{', '.join(task.input_fields)} -> {task.answer_field} ({task.metric}{labels})"
+    context = f" (with {', '.join(task.context_fields)})" if task.context_fields else ""
+    return f"{', '.join(task.input_fields)}{context} -> {task.answer_field} ({task.metric}{labels})"
 
 
 def _no_advice(result: Result) -> str:

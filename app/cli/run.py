@@ -30,6 +30,7 @@ _PLACES = {
     "context_tokens": "llm.context_tokens",
     "instruction": "task.instruction",
     "input_field": "task.input_fields",
+    "context_field": "task.context_fields",
     "answer_field": "task.answer_field",
     "rationale_field": "task.rationale_field",
     "group_field": "task.group_field",
@@ -72,6 +73,9 @@ def run(
     context_tokens: Annotated[int | None, flag("N", "The model's context size.")] = None,
     instruction: Annotated[str | None, flag("TEXT", "What the model is told to do.")] = None,
     input_field: Annotated[list[str] | None, flag("NAME", "An input. Repeatable.")] = None,
+    context_field: Annotated[
+        list[str] | None, flag("NAME", "Shown with the input, never in an example. Repeatable.")
+    ] = None,
     answer_field: Annotated[str | None, flag("NAME", "The right answer.")] = None,
     rationale_field: Annotated[str | None, flag("NAME", "A worked solution.")] = None,
     group_field: Annotated[

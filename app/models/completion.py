@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.models.language_model import Reply
-from casebook.prompting.dialect import content_text
+from casebook.prompting.conversation import content_text
 from casebook.reading.reply_text import (
     THINK_CLOSE,
     THINK_OPEN,

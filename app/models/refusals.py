@@ -124,7 +124,7 @@ class Refusal:
     @property
     def minds_system_role(self) -> bool:
         # A chat template that raises comes back as a 500.
-        return self.status in (400, 422, 500) and bool(_NO_SYSTEM_ROLE.search(self._said))
+        return self.status in (400, 422, 500) and refuses_system_role(self._said)
 
     @property
     def minds_user_after_tool(self) -> bool:
@@ -229,3 +229,7 @@ def read_retry_after(headers: Mapping[str, str]) -> float | None:
         if math.isfinite(seconds):
             return max(seconds, 0.0)
     return None
+
+
+def refuses_system_role(said: str) -> bool:
+    return bool(_NO_SYSTEM_ROLE.search(said))

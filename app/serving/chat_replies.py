@@ -1,12 +1,48 @@
-"""Replies in OpenAI's shapes, for models that do not send them themselves."""
+"""Replies in OpenAI's shapes, for answers that do not come in them, and our own headers."""
 
 import json
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
+from urllib.parse import quote
 
 from app.models.language_model import Reply
 from casebook.prompting.dialect import Body
+from casebook.schemas.replies import Source
+
+_ONLY_FOR_CHAT = {
+    "tools": [],
+    "functions": [],
+    "n": 1,
+    "logprobs": False,
+    "response_format": {"type": "text"},
+}
+"""Fields that change a reply's shape, each with the value that does not."""
+_MOST_UNUSED, _LONGEST_NAME = 20, 100
+
+
+def shaping_fields(options: Body) -> list[str]:
+    """The caller's parameters that ask for more than one plain text, as only a chat model gives."""
+    return [name for name, plain in _ONLY_FOR_CHAT.items() if options.get(name, plain) != plain]
+
+
+def unused_options(options: Body, used: Sequence[str] = ()) -> list[str]:
+    """The parameters that have no effect where the request itself is not passed on."""
+    heeded = {"stream", "stream_options", *_ONLY_FOR_CHAT, *used}
+    return [name for name in options if name not in heeded]
+
+
+def reply_headers(
+    job_id: str, rows: Sequence[int], source: Source, unused: Sequence[str]
+) -> dict[str, str]:
+    headers = {
+        "X-Casebook-Job": job_id,
+        "X-Casebook-Rows": ",".join(map(str, rows)),
+        "X-Casebook-Source": source,
+    }
+    names = [quote(name, errors="replace")[:_LONGEST_NAME] for name in unused[:_MOST_UNUSED]]
+    return headers | ({"X-Casebook-Unused": ",".join(names)} if names else {})
 
 
 def stopped_at(reply: Reply, stop: str | list[str] | None) -> Reply:

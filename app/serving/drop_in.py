@@ -1,10 +1,10 @@
 """Answers a chat request with a result's prompt, on the result's model.
 
-Nothing that may pass is retried here: OpenAI's clients do that themselves.
+A request that is passed on is not retried here: OpenAI's clients do that themselves.
 """
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,71 +12,119 @@ from typing import Self
 
 import httpx
 
+from app.datasets.inference.leaks import overlap
 from app.models.language_model import CallFailed, Fault, Reply
 from app.models.openai import OpenAIModel
+from app.models.refusals import refuses_system_role
 from app.models.retry import with_retries
 from app.serving import prompts
 from app.serving.chat import ChatRequest
-from app.serving.chat_replies import as_completion, as_events, stopped_at
+from app.serving.chat_replies import (
+    as_completion,
+    as_events,
+    reply_headers,
+    shaping_fields,
+    stopped_at,
+    unused_options,
+)
 from app.serving.clients import Client
+from app.serving.labelling import Labelling, why_model_is_needed
 from app.serving.target import Target, target_of
-from app.store import aliases
 from app.store.context import Context
 from casebook.errors import Invalid
-from casebook.prompting.dialect import CAP_FIELDS, EFFORT, Body
+from casebook.prompting.compose import Composed
+from casebook.prompting.conversation import check_turns
+from casebook.prompting.dialect import CAP_FIELDS, EFFORT, SYSTEM_ROLE, Body, fold_system
+from casebook.prompting.query import Query
+from casebook.prompting.wordings import TASK_INSTRUCTION
+from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.llm import LlmSpec, is_structured
 from casebook.schemas.prompt import STRUCTURED_TOKENS, Prompt
-from casebook.schemas.values import Subset
+from casebook.schemas.values import Row
 
 _OF_SETTINGS = (400, 422, 500)
 """The statuses with which servers refuse a field or the system role."""
-_ONLY_FOR_CHAT = {
-    "tools": [],
-    "functions": [],
-    "n": 1,
-    "logprobs": False,
-    "response_format": {"type": "text"},
-}
-"""Fields that change a reply's shape, each with the value that does not."""
+_OF_PLAIN_MODELS = ("temperature", "stop", *CAP_FIELDS)
+"""The parameters that `local` and a base model take."""
+
+
+def prepare(
+    context: Context, tenant: str, any_host: bool, request: ChatRequest
+) -> "Exchange | Labelling":
+    """Works out how the request is answered.
+
+    Reads the database and may embed, so call it off the event loop.
+    """
+    served = prompts.load(context.db, tenant, request.model)
+    target, task = target_of(context, served, None, any_host), served.job.spec.task
+    query = request.query(task)
+    unused = [name for name in query if not any(overlap(name, f) for f in task.given_fields)]
+    if served.recipe_id in (CASCADE, CLASSIFIER):
+        answerer = served.answerer(None)
+        wording = answerer.recipe.wording if answerer.recipe else TASK_INSTRUCTION
+        instructions = [*TASK_INSTRUCTION.instructions(task), *wording.instructions(task)]
+        if (brought := why_model_is_needed(request, instructions)) is None:
+            [step] = served.start([query], target.llm, answerer)
+            unused += unused_options(request.options)
+            return Labelling(request, target, step, task.samples, unused)
+        if answerer.recipe is None:
+            message = (
+                f"The request has {brought}, but {request.model!r} serves the recipe `classifier`, "
+                "which reads the input alone and gives one label. Remove that, or serve `cascade` "
+                "or a prompt."
+            )
+            raise Invalid("needs_model", message, "model")
+    return Exchange.of(context, served, target, request, query, unused)
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """A request that goes to the model, whose own reply the caller gets."""
+
     request: ChatRequest
     target: Target
+    asked: Composed
     prompt: Prompt
-    rows: Subset
-    """The exemplars that it shows."""
+    """`asked`, rendered."""
     options: Body
     """The caller's parameters, but for those that the operator has fixed."""
     later_turns: list[Body]
+    unused: list[str]
+    """The names of the fields and parameters that the model does not get."""
 
     @classmethod
-    def prepare(cls, context: Context, tenant: str, any_host: bool, request: ChatRequest) -> Self:
-        """Builds the model's request.
-
-        Reads the database and may embed, so call it off the event loop.
-        """
-        job_id, recipe_id = aliases.resolve(context.db, tenant, request.model)
-        served = prompts.load(context.db, tenant, job_id)
-        target = target_of(context, served, None, any_host)
+    def of(
+        cls,
+        context: Context,
+        served: prompts.Served,
+        target: Target,
+        request: ChatRequest,
+        query: Row,
+        unused: list[str],
+    ) -> Self:
         named = context.settings.endpoints.get(target.llm.endpoint or "")
         options = request.options | (named.extra_body if named else {})
-
         cap = request.cap or target.llm.max_output_tokens
         capped = target.llm.model_copy(update={"max_output_tokens": cap})
-        task = served.job.spec.task
-        query, later_turns = request.query(task), request.later_turns(task)
-        (built,) = served.prompts([query], capped, served.recipe(recipe_id))
-        if capped.is_base_model or not (named or capped).base_url:
+        task, recipe = served.job.spec.task, served.recipe(None)
+        later_turns = request.later_turns(task)
+        caller = request.around_input(task, recipe.wording.instructions(task))
+        if is_plain := capped.is_base_model or not (named or capped).base_url:
             _check_plain(request, later_turns)
             target = replace(target, llm=capped)
-        return cls(request, target, built.prompt, built.rows, options, later_turns)
+            unused = unused + unused_options(request.options, _OF_PLAIN_MODELS)
+        if caller.earlier and (is_plain or task.format == "text"):
+            check_turns(request.turns, "messages")  # an image cannot be written as text
+        [asked] = served.prompts([query], capped, recipe, caller)
+        return cls(request, target, asked, asked.prompt, options, later_turns, unused)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return reply_headers(self.target.job_id, self.asked.rows, "model", self.unused)
 
     async def reply(self, client: Client) -> AsyncGenerator[str]:
         """The body for the caller: a stream event by event, anything else in one piece."""
-        model = client.model
-        with_usage = (self.request.stream_options or {}).get("include_usage", False)
+        model, with_usage = client.model, self.request.wants_usage
         if isinstance(model, OpenAIModel) and not client.llm.is_base_model:
             async with self._forwarded(client, model) as response:
                 if "event-stream" in response.headers["Content-Type"]:
@@ -85,7 +133,8 @@ class Exchange:
                     return
                 whole = "".join([piece async for piece in model.relay(response)])
         else:
-            reply = stopped_at(await self._complete(client), self.request.stop)
+            temperature = self.request.temperature
+            reply = stopped_at(await _complete(client, self.prompt, temperature), self.request.stop)
             whole = json.dumps(as_completion(reply, client.llm.model or self.request.model))
         if self.request.stream:
             whole = as_events(json.loads(whole, strict=False), with_usage)
@@ -97,24 +146,33 @@ class Exchange:
         prompt = None if is_capped or _needs_own_cap(self.request.options) else self.prompt
         async with AsyncExitStack() as stack:
 
-            async def send() -> httpx.Response:
+            async def send(body: Callable[[OpenAIModel], Body]) -> httpx.Response:
                 async with AsyncExitStack() as attempt:
                     await attempt.enter_async_context(client.within_limits())
-                    sent = await attempt.enter_async_context(
-                        model.forward(self._body(model), prompt)
-                    )
+                    sent = await attempt.enter_async_context(model.forward(body(model), prompt))
                     stack.push_async_exit(attempt.pop_all())
                     return sent
 
             try:
-                response = await with_retries(send, 0, [Fault.ADAPTED])
+                response = await with_retries(partial(send, self._body), 0, [Fault.ADAPTED])
             except CallFailed as failure:
-                if client.knows_dialect or failure.status not in _OF_SETTINGS:
+                if failure.status not in _OF_SETTINGS:
                     raise
-                # A call with none of the caller's parameters, so that they teach it nothing wrong.
-                await self._complete(client, as_in_job=True)
-                response = await send()
+                own = replace(self.asked, query=Query(self.asked.query.row)).prompt
+                # A job that sent no system message has not learnt whether its server takes one.
+                is_role_new = _has_system(self.prompt) and not _has_system(own)
+                minds_role = is_role_new and refuses_system_role(failure.message)
+                if client.knows_dialect and not minds_role:
+                    raise
+                if not client.knows_dialect:
+                    # With nothing of the caller's but the input, so that it learns nothing wrong.
+                    await _complete(client, own)
+                response = await send(self._without_system_role if minds_role else self._body)
             yield response
+
+    def _without_system_role(self, model: OpenAIModel) -> Body:
+        body = self._body(model)
+        return body | {"messages": fold_system(body["messages"])}
 
     def _body(self, model: OpenAIModel) -> Body:
         body = model.body_for(self.prompt, self.target.llm.temperature_for(1))
@@ -124,12 +182,16 @@ class Exchange:
             dropped += _unfit_for(self.request.options, self.target.llm)
         return body | dict.fromkeys(dropped) | self.options
 
-    async def _complete(self, client: Client, as_in_job: bool = False) -> Reply:
-        temperature = self.request.temperature
-        if temperature is None or as_in_job:
-            temperature = client.llm.temperature_for(1)
-        attempt = partial(client.model.complete, self.prompt, temperature)
-        return await with_retries(partial(client.send, attempt), 0, [Fault.ADAPTED])
+
+async def _complete(client: Client, prompt: Prompt, temperature: float | None = None) -> Reply:
+    if temperature is None:
+        temperature = client.llm.temperature_for(1)
+    attempt = partial(client.model.complete, prompt, temperature)
+    return await with_retries(partial(client.send, attempt), 0, [Fault.ADAPTED])
+
+
+def _has_system(prompt: Prompt) -> bool:
+    return prompt.messages[0]["role"] == SYSTEM_ROLE
 
 
 def _needs_own_cap(options: Body) -> bool:
@@ -150,10 +212,8 @@ def _unfit_for(options: Body, llm: LlmSpec) -> list[str]:
 def _check_plain(request: ChatRequest, later_turns: list[Body]) -> None:
     """Refuse what a model that only continues a prompt would silently get wrong."""
     why = "This result's model is `local` or a base model, which takes no"
-    options = request.options
-    for name, harmless in _ONLY_FOR_CHAT.items():
-        if options.get(name, harmless) != harmless:
-            raise Invalid("unsupported_parameter", f"{why} `{name}`. Remove it.", name)
+    for name in shaping_fields(request.options):
+        raise Invalid("unsupported_parameter", f"{why} `{name}`. Remove it.", name)
     if later_turns:
         message = f"{why} turns after the last user message. Remove them."
         raise Invalid("unsupported_parameter", message, "messages")

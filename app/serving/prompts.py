@@ -17,6 +17,7 @@ from app.store.caches import Cache
 from app.store.database import Database
 from casebook.answering.answerers import Answerer, Question, answerer_for, by_model
 from casebook.errors import CasebookError, Invalid
+from casebook.prompting.caller_messages import NO_MESSAGES, CallerMessages
 from casebook.prompting.compose import Composed, Composer, compose
 from casebook.prompting.fields import input_text
 from casebook.prompting.pickers import PICKERS
@@ -86,13 +87,19 @@ class Served:
         shown = (zip(each.rows, each.exemplars, strict=True) for each in self.result.subsets)
         return Pool(self.job.spec.task, dict(chain.from_iterable(shown)))
 
-    def prompts(self, inputs: Sequence[Row], llm: LlmSpec, recipe: Recipe) -> list[Composed]:
+    def prompts(
+        self,
+        inputs: Sequence[Row],
+        llm: LlmSpec,
+        recipe: Recipe,
+        caller: CallerMessages = NO_MESSAGES,
+    ) -> list[Composed]:
         """Composes a prompt for each input.
 
         Each fits `llm`'s context, if its size is known. None is rendered until it is read.
         """
         queries, pool = self._queries(inputs, recipe.picker.needs_embeddings), self.pool(recipe)
-        return [compose(recipe, pool, query, llm) for query in queries]
+        return [compose(recipe, pool, replace(query, caller=caller), llm) for query in queries]
 
     def start(
         self, inputs: Sequence[Row], llm: LlmSpec, answerer: Answerer

@@ -12,7 +12,8 @@ from app.models.events import data_of
 from app.models.language_model import CallFailed, Fault
 from app.serving.chat_replies import as_events
 from app.serving.responses import ResponsesRequest
-from casebook.prompting.dialect import Body, content_text
+from casebook.prompting.conversation import content_text
+from casebook.prompting.dialect import Body
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 

@@ -35,7 +35,9 @@ class ResponsesRequest(BaseModel):
     """A text, or text messages, function calls and their outputs. They are read as
     `/v1/chat/completions` reads them."""
     instructions: str | None = None
-    """A system message. The job's instruction replaces it, unless the task is a `conversation`."""
+    """A system message, which follows the job's instruction."""
+    context_fields: dict[str, Any] | None = None
+    """The value of each of the task's `context_fields`, by its name."""
     stream: bool | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None

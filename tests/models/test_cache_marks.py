@@ -3,7 +3,7 @@
 import pytest
 
 from casebook.prompting.compose import compose
-from casebook.prompting.dialect import content_text
+from casebook.prompting.conversation import content_text
 from casebook.prompting.pickers import NoExamples, RandomRows, TopSubset
 from casebook.prompting.pool import Pool
 from casebook.prompting.query import Query

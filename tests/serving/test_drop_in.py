@@ -46,7 +46,7 @@ def test_the_model_gets_the_request_that_the_job_scored(api, client, dataset, ll
     assert sent.headers["authorization"] == f"Bearer {KEY}"
 
 
-def test_the_jobs_prompt_replaces_the_callers_own(api, client, job, upstream):
+def test_the_callers_messages_join_the_jobs_prompt(api, client, job, upstream):
     halves = QUERY["text"][:9], QUERY["text"][9:]
     messages = [
         {"role": "system", "content": "My old instruction"},
@@ -59,8 +59,11 @@ def test_the_jobs_prompt_replaces_the_callers_own(api, client, job, upstream):
     reply = client.chat.completions.with_raw_response.create(model=job, messages=messages)
 
     prompt = prompt_of(api, job)
-    assert upstream.requests[0].body["messages"] == prompt["messages"]
-    assert reply.headers["x-casebook-job"] == job
+    instruction, *examples, asked = prompt["messages"]
+    system = f"{instruction['content']}\n\nMy old instruction\n\nOne more rule"
+    sent = [{"role": "system", "content": system}, *examples, *messages[1:3], asked]
+    assert upstream.requests[0].body["messages"] == sent
+    assert (reply.headers["x-casebook-job"], reply.headers["x-casebook-source"]) == (job, "model")
     assert json.loads(f"[{reply.headers['x-casebook-rows']}]") == prompt["rows"]
 
 

@@ -42,7 +42,9 @@ def run_agent(client, job, *, streamed=False, **fields):
     ],
 )
 def test_it_sends_what_the_chat_route_sends(client, job, upstream, given):
-    chat = client.chat.completions.create(model=job, messages=[{"role": "user", "content": TEXT}])
+    before = [] if isinstance(given, str) else given[:-1]
+    messages = [*before, {"role": "user", "content": TEXT}]
+    chat = client.chat.completions.create(model=job, messages=messages)
 
     raw = client.responses.with_raw_response.create(model=job, input=given, store=False, tools=[])
 

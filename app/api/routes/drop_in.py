@@ -16,7 +16,8 @@ from app.api.tenants import in_thread, in_thread_for
 from app.models.language_model import CallFailed
 from app.serving import catalogue
 from app.serving.chat import ChatRequest
-from app.serving.drop_in import Exchange
+from app.serving.drop_in import Exchange, prepare
+from app.serving.labelling import Labelling
 from app.serving.response_replies import as_response
 from app.serving.responses import HINTS, ResponsesRequest
 from casebook.errors import CasebookError
@@ -41,12 +42,11 @@ async def complete_chat(
 ) -> Response:
     """Put the last user message in the result's prompt, and pass on what its model replies.
 
-    If the task is a `conversation`, all the messages go in. The headers `X-Casebook-Job` and
-    `X-Casebook-Rows` name the job and the exemplars shown.
+    The model gets the job's instruction, your system messages, the examples, your earlier turns
+    and the input. An alias for `cascade` or `classifier` replies with the label. The headers
+    `X-Casebook-Job`, `X-Casebook-Rows` and `X-Casebook-Source` say what answered.
     """
-    exchange = await in_thread_for(
-        body.model, Exchange.prepare, context, who.tenant, who.any_host, body
-    )
+    exchange = await in_thread_for(body.model, prepare, context, who.tenant, who.any_host, body)
     return await _answer(exchange, exchange.reply(await clients.get(exchange.target)), request)
 
 
@@ -57,9 +57,7 @@ async def create_response(
     """The same in the shapes of the Responses API. The job's endpoint need not have that route."""
     try:
         chat = await in_thread(body.as_chat)
-        exchange = await in_thread_for(
-            body.model, Exchange.prepare, context, who.tenant, who.any_host, chat
-        )
+        exchange = await in_thread_for(body.model, prepare, context, who.tenant, who.any_host, chat)
     except CasebookError as error:
         error.param = "input" if str(error.param).startswith("messages") else error.param
         raise
@@ -68,20 +66,21 @@ async def create_response(
         try:
             return await _answer(exchange, as_response(body, exchange.reply(client)), request)
         except CallFailed as failure:
+            if isinstance(exchange, Labelling):
+                raise
             refused = [n for n in HINTS if exchange.options.get(n) and n in failure.message]
             if failure.billed or not refused:
                 raise
             exchange.options.update(dict.fromkeys(refused))
 
 
-async def _answer(exchange: Exchange, pieces: AsyncGenerator[str], request: Request) -> Response:
+async def _answer(
+    exchange: Exchange | Labelling, pieces: AsyncGenerator[str], request: Request
+) -> Response:
     # Until the first piece, a failure can still have a status of its own.
     async with while_connected(request.receive):
         first = await anext(pieces, "")
-    headers = {
-        "X-Casebook-Job": exchange.target.job_id,
-        "X-Casebook-Rows": ",".join(map(str, exchange.rows)),
-    }
+    headers = exchange.headers
     if exchange.request.stream:
         return _EventStream(first, pieces, headers | _UNBUFFERED)
     await pieces.aclose()

@@ -9,8 +9,9 @@ from app.datasets.checks.disjoint_sets import DisjointSets
 from app.datasets.checks.near_copies import near_copies
 from app.datasets.checks.rows import input_key, input_texts
 from app.rows import Mapped
+from casebook.prompting.conversation import transcript, turns_in
 from casebook.prompting.fields import answer_text
-from casebook.prompting.lookup import as_text, field_value
+from casebook.prompting.lookup import as_text, field_value, is_system
 from casebook.prompting.text import fold
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -31,7 +32,7 @@ def find_groups(task: Task, parts: Sequence[Part]) -> list[dict[int, int]]:
     rows = Mapped(lambda place: place[0][place[1]], places)
     sets = DisjointSets(len(rows))
     answers = [hash(fold(answer_text(task, row))) for row in rows]
-    sets.join_equal(near_copies(("\n".join(input_texts(task, row)) for row in rows), answers))
+    sets.join_equal(near_copies((_compared(task, row) for row in rows), answers))
     if task.conversation:
         sets.join_equal(chat_keys(task, rows, [input_key(task, row) for row in rows]))
     if field := task.group_field:
@@ -41,6 +42,14 @@ def find_groups(task: Task, parts: Sequence[Part]) -> list[dict[int, int]]:
         dict(zip(part.numbers, map(sets.find, range(*span)), strict=True))
         for part, span in zip(parts, spans, strict=True)
     ]
+
+
+def _compared(task: Task, row: Row) -> str:
+    """The input without any system turns, behind which all inputs would look alike."""
+    if not task.conversation:
+        return "\n".join(input_texts(task, row))
+    turns = turns_in(field_value(row, task.input_fields[0]))
+    return transcript([turn for turn in turns if not is_system(turn)] or turns)
 
 
 def how_related(task: Task) -> str:

@@ -45,7 +45,7 @@ def _passed_over(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice
     else:
         filled = {name for row in rows for name, value in row.items() if not is_empty(value)}
         fields = [field for field in fields if field in filled]
-    roles = (*task.input_fields, task.answer_field, task.rationale_field, task.group_field)
+    roles = (*task.given_fields, task.answer_field, task.rationale_field, task.group_field)
     used = [f"{name}." for name in roles]
     unused = [
         field
@@ -54,7 +54,8 @@ def _passed_over(spec: TaskSpec, task: Task, rows: Sequence[Row]) -> list[Notice
     ]
     message = (
         f"The input is {listed(task.input_fields)}. The model is not shown these fields, which "
-        f"are passed over: {listed(unused)}. To show one, list it in task.input_fields."
+        f"are passed over: {listed(unused)}. To show one, list it in task.input_fields "
+        "or, if examples need not show it, in task.context_fields."
     )
     return [Notice(code="fields_passed_over", message=message)] if unused else []
 

@@ -13,7 +13,7 @@ from app.datasets.layouts.chats import check_chats
 from app.scoring.metrics import is_local
 from casebook.prompting.conversation import transcript
 from casebook.prompting.expected import gold
-from casebook.prompting.fields import answer_text
+from casebook.prompting.fields import answer_text, context_text
 from casebook.prompting.lookup import as_text, field_value, has_field
 from casebook.prompting.render import shown_reply
 from casebook.prompting.text import fold
@@ -89,14 +89,20 @@ def inspect_rows(task: Task, rows: Sequence[Row], name: str) -> Inspection:
             found["duplicate_rows"].append(number)
         elif labels and answer not in labels:
             found["unlisted_answers"].append(number)
-    answers_to = Counter(key for key, _ in first)
-    found["conflicting_answers"] = [n for (key, _), n in first.items() if answers_to[key] > 1]
+    # With another context, the same input may well have another answer.
+    asked = {n: (key, _context_hash(task, rows, n)) for (key, _), n in first.items()}
+    answers_to = Counter(asked.values())
+    found["conflicting_answers"] = [n for n, key in asked.items() if answers_to[key] > 1]
     unlisted = set(found["unlisted_answers"])
     listed = {answer: n for (_, answer), n in first.items() if n not in unlisted}
     failing = _unscorable(task, {answer: rows[n] for answer, n in listed.items()})
     found["unscorable_answers"] = [n for (_, answer), n in first.items() if answer in failing]
     warnings = [_notice(code, name, numbers) for code, numbers in found.items() if numbers]
     return Inspection(list(first.values()), inputs, warnings)
+
+
+def _context_hash(task: Task, rows: Sequence[Row], number: int) -> int:
+    return hash(context_text(task, rows[number])) if task.context_fields else 0
 
 
 def _unscorable(task: Task, rows: dict[str, Row]) -> set[str]:

@@ -6,6 +6,7 @@ from app.datasets.inference.answer_kinds import classes, tally
 from app.datasets.sampling import sample
 from casebook.prompting.conversation import is_turns
 from casebook.prompting.lookup import as_text, field_value, parsed
+from casebook.prompting.text import fold
 from casebook.schemas.values import Row
 
 _OTHER_REPLY = {"role": "assistant", "content": "\0"}
@@ -20,6 +21,11 @@ def gives_away(field: str, answer: str, rows: Sequence[Row]) -> bool:
     values, answers = zip(*cells, strict=True)
     is_one_to_one = len(set(cells)) == len(set(values)) == len(set(answers))
     return values == answers or (is_one_to_one and bool(classes(tally(answers))))
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether two dotted paths are the same, or one holds the other."""
+    return all(a == b for a, b in zip(fold(one).split("."), fold(other).split("."), strict=False))
 
 
 def reaches_answer_turn(path: str, answer: str, rows: Sequence[Row]) -> bool:

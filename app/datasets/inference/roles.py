@@ -6,6 +6,7 @@ from typing import NamedTuple
 from app.datasets import names
 from app.datasets.files.header import MOST_COLUMNS, check_header
 from app.datasets.inference.answer_kinds import Tally, classes, tally
+from app.datasets.inference.context_fields import answer_in_context
 from app.datasets.inference.guesses import is_timestamp, only_value, other_answers, shows_label
 from app.datasets.inference.leaks import gives_away, reaches_answer_turn
 from app.datasets.inference.metadata import is_metadata
@@ -37,6 +38,7 @@ class Roles(NamedTuple):
     inputs: list[str]
     answer: str
     rationale: str | None
+    context: list[str]
 
 
 def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
@@ -47,6 +49,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         below = [[_text(row, name) for name in columns] for row in sample(rows)]
         check_header(fields, below, otherwise="set task.answer_field.")
     inputs = [given_field(fields, rows, name, "input_fields") for name in spec.input_fields or ()]
+    context = [given_field(fields, rows, n, "context_fields") for n in spec.context_fields or ()]
     answer = rationale = None
     if spec.answer_field is not None:
         answer = given_field(fields, rows, spec.answer_field, "answer_field")
@@ -59,7 +62,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
     if not inputs:
         check_one_split(fields, rows)
         rationale = layout.rationale if rationale is None else rationale
-        inputs = [name for name in layout.inputs if name not in (answer, rationale)]
+        inputs = [name for name in layout.inputs if name not in (answer, rationale, *context)]
     if layout.choices and answer is not None:
         fields = list(layout.choices)
         kept = (*fields, answer)
@@ -67,6 +70,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
 
     taken = [name for name in (*inputs, answer, rationale) if name is not None]
     free = [f for f in fields if not any(f == name or _holds(f, name, fields) for name in taken)]
+    free = _without_context(free, context, fields, needs_answer=answer is None)
     free = _candidates(free, rows, needs_input=not inputs, needs_answer=answer is None)
     if answer is None:
         check_flat(fields, rows)
@@ -81,7 +85,18 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         _check_filled(inputs, names.named(fields, _MAIN_INPUTS), rows, "input_fields")
         _check_inferred_inputs(inputs, answer, rows)
     _check_apart(inputs, answer, rationale, fields, whole_rows)
-    return Roles(inputs, answer, rationale)
+    return Roles(inputs, answer, rationale, context)
+
+
+def _without_context(
+    free: list[str], context: Sequence[str], fields: Sequence[str], needs_answer: bool
+) -> list[str]:
+    """Leaves out the context fields, unless no other field is named like the answer."""
+    rest = [f for f in free if not any(f == name or _holds(f, name, fields) for name in context)]
+    if needs_answer and not names.named(rest, names.ANSWERS | names.LIKELY_ANSWERS):
+        for field in names.named([f for f in free if f in context], names.ANSWERS):
+            raise answer_in_context(field, "seems to be the answer, as no other field is named so")
+    return rest
 
 
 def _checked_answer(spec: TaskSpec, field: str, fields: Sequence[str], rows: Sequence[Row]) -> str:

@@ -14,6 +14,7 @@ from app.datasets.inference.answer_kinds import (
 )
 from app.datasets.inference.answer_lists import blank_means_no_tags, with_lists
 from app.datasets.inference.average import infer_average
+from app.datasets.inference.context_fields import check_context
 from app.datasets.inference.conversation import with_chat
 from app.datasets.inference.group_field import infer_group_field
 from app.datasets.inference.instruction import plain_instruction
@@ -55,12 +56,14 @@ def infer_task(spec: TaskSpec, rows: Sequence[Row]) -> Task:
         **spec.model_dump(include={"extract", "format", "samples", "tolerance", "rationales"}),
         instruction="",
         input_fields=roles.inputs,
+        context_fields=roles.context,
         answer_field=roles.answer,
         rationale_field=roles.rationale,
         metric=spec.metric or "exact",
         reading=spec.reading or "answer",
     )
     task = with_chat(task, spec, rows)
+    check_context(task, rows)
     check_chats(task, rows, "dataset")
     if not any(as_text(field_value(row, n)).strip() for row in rows for n in task.input_fields):
         raise empty_field(task.input_fields[0], "input_fields")

@@ -64,7 +64,7 @@ def _why_left_out(count: int, tasks: Sequence[Task]) -> str:
 def _check_has_fields(source: Source, earlier: EarlierJob) -> None:
     task, wording = earlier.spec.task, earlier.recipe.wording
     in_slots = slots(wording.prompt) if isinstance(wording, OwnMessages) else []
-    for name in [*task.input_fields, task.answer_field, *in_slots]:
+    for name in [*task.given_fields, task.answer_field, *in_slots]:
         if not any(has_field(row, name) for row in source.rows):
             message = (
                 f"The rows in `holdout` have no field {name!r}, which {earlier.id} needs. "

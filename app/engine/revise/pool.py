@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from app.datasets.checks.rows import Inspection
 from app.engine.revise.matching import Matches
 from app.planning.plan import PoolPlan
-from casebook.prompting.input_readers import OwnText, StoredReader, turn_texts
+from casebook.prompting.input_readers import SharedTextReader, StoredReader
 from casebook.retrieval.shared_text import phrases
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -45,12 +45,12 @@ def kept_working(working: Mapping[int, str], matches: Matches, pool: RevisedPool
 
 def reader_for(reader: StoredReader, task: Task, rows: Sequence[Row]) -> StoredReader:
     """The reader without the shared phrases that no row has now. It reads these rows as before."""
-    if not isinstance(reader, OwnText):
+    if not isinstance(reader, SharedTextReader):
         return reader
     unseen = set(reader.shared)
     for row in rows:
         if not unseen:
             break
-        for text in turn_texts(task, row):
+        for text in reader.turn_texts(task, row):
             unseen.difference_update(phrases(text).tolist())
-    return OwnText(shared=[phrase for phrase in reader.shared if phrase not in unseen])
+    return reader.replace(shared=[phrase for phrase in reader.shared if phrase not in unseen])

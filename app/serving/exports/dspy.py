@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.serving.exports.template import AS_TRANSCRIPT, FixedPrompt, usage, variables
+from app.serving.exports.template import AS_TRANSCRIPT, FixedPrompt, slot_fields, usage, variables
 from casebook.prompting.expected import gold, working
 from casebook.prompting.fields import input_values
 from casebook.prompting.render import full_instruction
@@ -21,14 +21,16 @@ def dspy_state(export: FixedPrompt) -> dict[str, Any]:
     exemplars = export.exemplars
     worked = bool(task.rationale_field) or any(working(task, row) for row in exemplars)
     steps = [task.rationale_field or "reasoning"] if worked else []
-    fields = [*task.input_fields, *steps, task.answer_field]
+    given = slot_fields(task)
+    fields = [*given, *steps, task.answer_field]
     names = variables(fields)
-    inputs, outputs = names[: len(task.input_fields)], names[len(task.input_fields) :]
+    inputs, outputs = names[: len(given)], names[len(given) :]
+    in_demos = inputs[: len(task.input_fields)] + outputs
 
     def demo(row: Row) -> dict[str, str]:
         shown = [working(task, row)] if worked else []
         values = [*input_values(task, row).values(), *shown, gold(task, row)]
-        return dict(zip(names, values, strict=True))
+        return dict(zip(in_demos, values, strict=True))
 
     note = usage(task, with_turns=_TURNS, with_fields=_FIELDS if extra_body else None)
     return {
@@ -47,7 +49,7 @@ def dspy_state(export: FixedPrompt) -> dict[str, Any]:
             "dependency_versions": {},
             # DSPy matches saved fields by position and drops demos with other names, silently.
             "signature": f"{', '.join(inputs)} -> {', '.join(outputs)}",
-            "variables": dict(zip(task.input_fields, inputs, strict=True)),
+            "variables": dict(zip(given, inputs, strict=True)),
             "layout": _LAYOUT,
             "omission": export.omission,
             **({"usage": note} if note else {}),

@@ -5,6 +5,7 @@ from typing import Any
 from app.serving.exports.template import (
     SYSTEM_TURN,
     FixedPrompt,
+    slot_fields,
     takes_turns,
     template,
     usage,
@@ -25,7 +26,7 @@ _FIELDS = 'Bind the tools or schema to the model: `model.bind(**prompt.metadata[
 def langchain_prompt(export: FixedPrompt) -> dict[str, Any]:
     task, extra_body = export.task, export.extra_body
     *fixed, query = export.with_slots().messages
-    names = dict(zip(task.input_fields, variables(task.input_fields), strict=True))
+    names = dict(zip(slot_fields(task), variables(slot_fields(task)), strict=True))
     slots = {field: f"{{{name}}}" for field, name in names.items()}
     # Pairs, since LangChain reads any object with a key "lc" as one of its own.
     pairs = [list(pair) for pair in names.items()]

@@ -5,6 +5,7 @@ from typing import Any
 
 from app.serving.exports.template import (
     FixedPrompt,
+    slot_fields,
     template,
     usage,
     variables,
@@ -25,7 +26,7 @@ _TEXT_OR_TRANSCRIPT = (
 
 def promptfoo_prompt(export: FixedPrompt) -> list[Any]:
     task, extra_body = export.task, export.extra_body
-    names = zip(task.input_fields, variables(task.input_fields), strict=True)
+    names = zip(slot_fields(task), variables(slot_fields(task)), strict=True)
     slot = _TEXT_OR_TRANSCRIPT if task.conversation else "{{ NAME }}"
     slots = {field: slot.replace("NAME", name) for field, name in names}
     messages: list[Any] = with_texts(

@@ -27,6 +27,10 @@ AS_TRANSCRIPT = (
     "`User: …` or `Assistant: …`, with a turn's further lines indented by two spaces."
 )
 SYSTEM_TURN = "Add the text of a system turn to the first message, after a blank line."
+_CONTEXT_IN_TURN = (
+    "Start the last user turn with each of the task's context fields: its name, a colon, a "
+    "space, its text and a blank line."
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class FixedPrompt:
     def with_slots(self) -> Prompt:
         """The prompt for an input of slots. In `text`, a conversation's stands for a transcript."""
         task = self.task
-        slots = {field: f"{_SLOT}{field}{_SLOT}" for field in task.input_fields}
+        slots = {field: f"{_SLOT}{field}{_SLOT}" for field in slot_fields(task)}
         prompt = render(task, self.exemplars, slots)
         if not task.conversation:
             return prompt
@@ -58,6 +62,11 @@ class FixedPrompt:
         text = f"{before}{slot}{after}"
         messages = prompt.messages if takes_turns(task) else (Message(role="user", content=text),)
         return replace(prompt, text=text, messages=messages)
+
+
+def slot_fields(task: Task) -> list[str]:
+    """The fields that have a slot. A conversation's context goes inside one of its turns."""
+    return task.input_fields if task.conversation else task.given_fields
 
 
 def takes_turns(task: Task) -> bool:
@@ -95,4 +104,6 @@ def usage(task: Task, *, with_turns: str, with_fields: str | None) -> str | None
     """What a user must know to send the prompt that was scored, in an export's own words."""
     with_conversation = with_turns if takes_turns(task) else AS_TRANSCRIPT
     notes = [with_conversation if task.conversation else None, with_fields]
+    if task.conversation and task.context_fields:
+        notes.append(_CONTEXT_IN_TURN)
     return " ".join(filter(None, notes)) or None

@@ -35,7 +35,9 @@ def _marked(prompt: Prompt) -> list[Body]:
     # Assistant turns may not take the mark, so the last example's answer is left uncached.
     takers = [turn for turn in turns[: fixed.turns] if turn["role"] not in ("assistant", "tool")]
     if takers:
-        takers[-1]["content"] = [_part(takers[-1]["content"]) | {CACHE_MARK: EXPLICIT}]
+        content = takers[-1]["content"]
+        *parts, last = content if isinstance(content, list) else [_part(content)]
+        takers[-1]["content"] = [*parts, last | {CACHE_MARK: EXPLICIT}]
     elif fixed.characters:
         opening, rest = prompt.text[: fixed.characters], prompt.text[fixed.characters :]
         turns[0]["content"] = [_part(opening) | {CACHE_MARK: EXPLICIT}, _part(rest)]

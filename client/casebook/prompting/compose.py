@@ -1,5 +1,6 @@
 """The one way from a recipe and an input to a prompt: for scoring, serving and export."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from casebook.prompting.pool import Pool
@@ -27,7 +28,7 @@ class Composed:
     @property
     def prompt(self) -> Prompt:
         """Renders the prompt. It is done on request, as a stage holds thousands of these."""
-        prompt = self.pool.renderer(self.rows, self.wording)(self.query.row)
+        prompt = self.pool.renderer(self.rows, self.wording)(self.query.row, self.query.caller)
         return prompt if self.is_fixed else replace(prompt, fixed=Opening())
 
     @property
@@ -63,12 +64,20 @@ class Composer:
         return self._similar.opinion
 
     def compose(self, recipe: Recipe) -> Composed:
-        rows = recipe.picker.pick(self._similar)
-        while rows and self._overflows(Composed(rows, self.query, self._pool, recipe.wording)):
-            rows = rows[1:]
+        rows = self._fitting(recipe.picker.pick(self._similar), recipe.wording)
         ordered = rows[::-1] if recipe.order == "best-first" else rows
         is_fixed = rows == recipe.picker.fixed_rows
         return Composed(ordered, self.query, self._pool, recipe.wording, is_fixed)
+
+    def _fitting(self, rows: Subset, wording: Wording) -> Subset:
+        """Leaves out as few of the first rows as it takes for the prompt to fit."""
+
+        def fits(dropped: int) -> bool:
+            return not self._overflows(Composed(rows[dropped:], self.query, self._pool, wording))
+
+        if not rows or fits(0):
+            return rows
+        return rows[bisect_left(range(len(rows)), True, lo=1, key=fits) :]
 
     def _overflows(self, composed: Composed) -> bool:
         llm = self._llm

@@ -1,6 +1,7 @@
 """An input that is a list of turns, in OpenAI's chat shape."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 from casebook.errors import Invalid
@@ -38,7 +39,7 @@ def check_turns(value: object, param: str) -> None:
             role = text_of(turn["role"])[:40]
             message = f"`{place}` has the unknown role {role!r}. Use one of {', '.join(ROLES)}."
             raise Invalid("unknown_role", message, f"{place}.role")
-        if isinstance(content, list) and not all(map(_is_text_part, content)):
+        if not is_all_text(content):
             message = f"The content of `{place}` must be a string, or a list of text parts."
             raise Invalid("input_not_text", message, f"{place}.content")
         if turn.get("tool_calls") and not calls_of(turn):
@@ -60,7 +61,21 @@ def text_of(content: object) -> str:
     return json.dumps(content, ensure_ascii=False)
 
 
-def calls_of(turn: Turn) -> list[dict[str, Any]]:
+def content_text(content: object) -> str:
+    """A message's content may be a string, null, or a list of parts of which some are text."""
+    if isinstance(content, list):
+        parts = (part for part in content if isinstance(part, dict))
+        texts = (part.get("text") for part in parts if part.get("type", "text") == "text")
+        return "".join(text for text in texts if isinstance(text, str))
+    return content if isinstance(content, str) else ""
+
+
+def is_all_text(content: object) -> bool:
+    """Whether a message's content has no part of another kind, such as an image."""
+    return not isinstance(content, list) or all(map(_is_text_part, content))
+
+
+def calls_of(turn: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A turn's tool calls, or none if they are not in OpenAI's shape."""
     calls = turn.get("tool_calls")
     return calls if isinstance(calls, list) and all(map(_is_call, calls)) else []

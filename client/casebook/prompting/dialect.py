@@ -7,6 +7,7 @@ from casebook.prompting import tool_turns
 from casebook.prompting.apis import Body as Body
 from casebook.prompting.apis import api_of
 from casebook.prompting.cache_marks import CACHE_OPTIONS, cache_fields, is_known_to_bill_writes
+from casebook.prompting.conversation import content_text, is_all_text
 from casebook.prompting.tool_turns import SIGNATURE, THINKING
 from casebook.schemas.llm import OUTPUT_FIELDS, LlmSpec
 from casebook.schemas.prompt import Prompt
@@ -77,7 +78,7 @@ class Dialect(Value):
             spoken.setdefault(new_name, spoken[old_name])
         if "messages" in spoken:
             for is_needed, change in (
-                (SYSTEM_ROLE in self.refused, _fold_system),
+                (SYSTEM_ROLE in self.refused, fold_system),
                 (USER_AFTER_TOOL in self.refused, tool_turns.with_assistant_after_tools),
                 (THINKING in self.wanted, tool_turns.with_thinking),
                 (THINKING in self.refused, tool_turns.without_thinking),
@@ -107,21 +108,15 @@ def extra_body(llm: LlmSpec, prompt: Prompt) -> Body:
     return {name: value for name, value in llm.extra_body.items() if name not in unwanted}
 
 
-def _fold_system(turns: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def fold_system(turns: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     """Move the instructions to the start of the first turn."""
     spoken = [turn for turn in turns if turn["role"] != SYSTEM_ROLE]
     instructions = [turn for turn in turns if turn["role"] == SYSTEM_ROLE]
     if not instructions:
         return spoken
     first = [turn for turn in spoken[:1] if turn["role"] == "user"]
+    if first and not is_all_text(content := first[0].get("content", "")):
+        text = "\n\n".join(content_text(message.get("content")) for message in instructions)
+        return [{**first[0], "content": [{"type": "text", "text": text}, *content]}, *spoken[1:]]
     texts = (content_text(message.get("content")) for message in instructions + first)
     return [{"role": "user", "content": "\n\n".join(texts)}, *spoken[len(first) :]]
-
-
-def content_text(content: object) -> str:
-    """A message's content may be a string, null, or a list of parts of which some are text."""
-    if isinstance(content, list):
-        parts = (part for part in content if isinstance(part, dict))
-        texts = (part.get("text") for part in parts if part.get("type", "text") == "text")
-        return "".join(text for text in texts if isinstance(text, str))
-    return content if isinstance(content, str) else ""

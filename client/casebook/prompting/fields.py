@@ -38,25 +38,41 @@ def input_values(task: Task, row: Row) -> dict[str, str]:
 
 
 def input_text(task: Task, row: Row) -> str:
-    """What the model sees of a row, and what is embedded. A single field stands bare."""
+    """A row's input as an example shows it, and as it is embedded. A single field stands bare."""
     values = input_values(task, row)
     if len(values) == 1:
         return next(iter(values.values()))
     return "\n".join(f"{name}: {value}" for name, value in values.items())
 
 
+def context_values(task: Task, row: Row) -> dict[str, str]:
+    """Each context field as the model sees it. One that is missing or empty is left out."""
+    values = {name: field_value(row, name) for name in task.context_fields}
+    return {name: text for name, value in values.items() if (text := as_text(value)).strip()}
+
+
+def context_text(task: Task, row: Row) -> str:
+    return "\n\n".join(f"{name}: {value}" for name, value in context_values(task, row).items())
+
+
 def row_from_text(task: Task, text: str, source: str) -> Row:
-    """An input given as one text: the only field's value, or else a JSON object of the fields."""
+    """An input given as one text: the only field's value, or else a JSON object of the fields.
+
+    With context fields, a JSON object that has the input field gives those too.
+    """
     try:
         row = json.loads(text, strict=False)
     except (ValueError, RecursionError):
         row = None
     if len(task.input_fields) == 1:
         name = task.input_fields[0]
-        is_row = "." in name and isinstance(row, dict) and has_field(row, name)
-        return {name: field_value(row, name) if is_row else text}
+        if not (isinstance(row, dict) and has_field(row, name)):
+            return {name: text}
+        if task.context_fields:
+            return row
+        return {name: field_value(row, name) if "." in name else text}
     if not isinstance(row, dict):
-        example = json.dumps(dict.fromkeys(task.input_fields, "…"), ensure_ascii=False)
+        example = json.dumps(dict.fromkeys(task.given_fields, "…"), ensure_ascii=False)
         raise Invalid(
             "input_not_object",
             f"The task has several input fields, so {source} must be a JSON object: {example}.",

@@ -13,9 +13,9 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from casebook.prompting.conversation import transcript, turns_in
+from casebook.prompting.conversation import Turn, transcript, turns_in
 from casebook.prompting.fields import input_text
-from casebook.prompting.lookup import field_value
+from casebook.prompting.lookup import field_value, is_system
 from casebook.retrieval.shared_text import without
 from casebook.retrieval.terms import OPENING_TOKENS, TOKEN
 from casebook.schemas.task import Task
@@ -90,10 +90,11 @@ _PARTS = (
 )
 
 
-class OwnText(InputReader):
+class SharedTextReader(InputReader):
     """Reads all of an input but what the pool's rows share. Its latest turns count most."""
 
-    kind: Literal["own-text"] = "own-text"
+    kind: str
+    """It stays first, as stored vectors are found by their reader's JSON."""
     shared: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(default_factory=list)
     """The hashes of the phrases to leave out, ascending."""
     most_tokens = 8192
@@ -110,8 +111,18 @@ class OwnText(InputReader):
             passages += [Passage(piece, part.weight / len(pieces)) for piece in pieces]
         return passages
 
+    def turn_texts(self, task: Task, row: Row) -> list[str]:
+        """The text of each turn that is read. An input that is no conversation is one turn."""
+        if not task.conversation:
+            return [_ends([input_text(task, row)])]
+        turns = [turn for name in task.input_fields for turn in turns_in(field_value(row, name))]
+        return [_ends([transcript([turn])]) for turn in turns if self._reads(turn)] or [""]
+
+    @abstractmethod
+    def _reads(self, turn: Turn) -> bool: ...
+
     def _parts(self, task: Task, row: Row) -> list[tuple[_Part, str]]:
-        whole, shared = turn_texts(task, row), np.frombuffer(self._shared_bytes, np.uint32)
+        whole, shared = self.turn_texts(task, row), np.frombuffer(self._shared_bytes, np.uint32)
         own = [text for each in whole if (text := without(shared, each))] or whole
         return [(part, _ends(own[part.turns])) for part in _PARTS if own[part.turns]]
 
@@ -121,15 +132,25 @@ class OwnText(InputReader):
         return np.array(self.shared, np.uint32).tobytes()
 
 
-StoredReader = Annotated[Opening | OwnText, Field(discriminator="kind")]
+class OwnText(SharedTextReader):
+    """Reads every turn. A new job has it only if its inputs are not conversations."""
+
+    kind: Literal["own-text"] = "own-text"
+
+    def _reads(self, turn: Turn) -> bool:
+        return True
 
 
-def turn_texts(task: Task, row: Row) -> list[str]:
-    """The text of each turn. An input that is no conversation is one turn."""
-    if not task.conversation:
-        return [_ends([input_text(task, row)])]
-    turns = (turn for name in task.input_fields for turn in turns_in(field_value(row, name)))
-    return [_ends([transcript([turn])]) for turn in turns]
+class Dialogue(SharedTextReader):
+    """Reads no system or developer turn, since those tell of the application and not the input."""
+
+    kind: Literal["dialogue"] = "dialogue"
+
+    def _reads(self, turn: Turn) -> bool:
+        return not is_system(turn)
+
+
+StoredReader = Annotated[Opening | OwnText | Dialogue, Field(discriminator="kind")]
 
 
 def _ends(texts: Iterable[str]) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from casebook.prompting.conversation import Turn, transcript
-from casebook.prompting.fields import input_text
+from casebook.prompting.fields import context_text, input_text
 from casebook.prompting.turns import (
     conversation_of,
     example_conversations,
     example_messages,
+    with_context,
     with_conversation,
 )
 from casebook.schemas.prompt import Message
@@ -30,6 +31,10 @@ class FieldLayout:
 
     def question(self, instruction: str, examples: Sequence[Message], query: Row) -> Question:
         block, asked = self._asked(query)
+        if context := context_text(self.task, query):
+            # The message takes the block's label too, which shows where the context ends.
+            block = f"{context}\n\n{block}"
+            asked = [Message(role="user", content=block)]
         system = [Message(role="system", content=instruction)] if instruction else []
         return block, (*system, *examples, *asked)
 
@@ -48,7 +53,7 @@ class ConversationLayout:
         return [(self._block(turns), example_messages(turns, number)) for number, turns in numbered]
 
     def question(self, instruction: str, examples: Sequence[Message], query: Row) -> Question:
-        turns = conversation_of(self.task, query)
+        turns = with_context(conversation_of(self.task, query), context_text(self.task, query))
         return self._block(turns), with_conversation(instruction, examples, turns)
 
     def _block(self, turns: list[Turn]) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from casebook.prompting.conversation import is_turns
+from casebook.prompting.caller_messages import NO_MESSAGES, CallerMessages
+from casebook.prompting.conversation import INSTRUCTING, is_turns
 from casebook.prompting.fields import input_values
 from casebook.prompting.lookup import as_text, field_value, find_field, parsed
 from casebook.prompting.render import render
@@ -27,25 +28,34 @@ def slots(own: OwnPrompt) -> list[str]:
 
 
 def needs_only_inputs(task: Task, own: OwnPrompt) -> bool:
-    """Whether it can be served, which gives it nothing but the task's input fields."""
-    return all(find_field(task.input_fields, name) for name in slots(own))
+    """Whether it can be served, which gives it nothing but the input and context fields."""
+    return all(find_field(task.given_fields, name) for name in slots(own))
 
 
-def own_prompt(task: Task, own: OwnPrompt, row: Row) -> Prompt:
+def own_prompt(
+    task: Task, own: OwnPrompt, row: Row, caller: CallerMessages = NO_MESSAGES
+) -> Prompt:
     """Fills the caller's own prompt from a row.
 
     Slots are filled in one pass, so a value that holds `{{…}}` stays text.
     """
     messages = [sent for each in own.messages for sent in _messages(task, each, row)]
     plain = render(task, [], row)
-    literal = takewhile(lambda each: not _SLOT.search(each.content), own.messages)
+    literal = len(list(takewhile(lambda each: not _SLOT.search(each.content), own.messages)))
+    leading = len(list(takewhile(lambda each: each.role in INSTRUCTING, own.messages)))
+    texts = [_filled(task, each.content, row) for each in own.messages]
+    if caller.earlier:
+        texts.insert(max(len(texts) - 1, leading), caller.earlier_text)
+    if caller.system:
+        texts.insert(leading, caller.system_text)
     return replace(
         plain,
-        messages=tuple(messages),
-        text="\n\n".join(_filled(task, each.content, row) for each in own.messages),
+        messages=caller.added_to(messages),
+        text="\n\n".join(texts),
         stop=plain.stop[:1] if task.format == "text" else (),
         reply_tokens=max(plain.reply_tokens, _REPLY_TOKENS),
-        fixed=Opening(turns=len(list(literal))),
+        schema_tokens=plain.schema_tokens + caller.other_tokens,
+        fixed=Opening(turns=literal + (1 if caller.system and not leading else 0)),
     )
 
 

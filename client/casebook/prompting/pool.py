@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from casebook.prompting.expected import gold
 from casebook.prompting.input_readers import InputReader, Opening
+from casebook.prompting.render import Renderer
 from casebook.prompting.wordings import Wording
 from casebook.retrieval.ranker import Ranker
-from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Subset, Vectors
 
@@ -70,15 +70,15 @@ class Pool:
         return replace(self, numbers=self.numbers[~np.isin(self.numbers, list(rows))], ranker=None)
 
     @cached_property
-    def renderer(self) -> Callable[[Subset, Wording], Callable[[Row], Prompt]]:
+    def renderer(self) -> Callable[[Subset, Wording], Renderer]:
         """Gives the renderer for a subset and a wording.
 
         Many inputs share a few, so they are cached.
         """
         task, rows = self.task, self.rows
 
-        @lru_cache(8)
-        def of(subset: Subset, wording: Wording) -> Callable[[Row], Prompt]:
+        @lru_cache(16)
+        def of(subset: Subset, wording: Wording) -> Renderer:
             return wording.renderer(task, [rows[number] for number in subset])
 
         return of

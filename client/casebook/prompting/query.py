@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from casebook.prompting.caller_messages import NO_MESSAGES, CallerMessages
 from casebook.prompting.pool import Pool
 from casebook.retrieval.opinion import Opinion
 from casebook.retrieval.ranker import Ranker
@@ -16,6 +17,8 @@ class Query:
     """Its embedding. A fixed recipe needs none."""
     number: int = 0
     """Its row number, if it comes from a dataset."""
+    caller: CallerMessages = NO_MESSAGES
+    """What a drop-in request sent beside it."""
 
 
 class Similarities:

@@ -1,8 +1,10 @@
 """The one renderer: search, serving and export all get their prompts here."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
+from casebook.prompting.caller_messages import NO_MESSAGES, CallerMessages
 from casebook.prompting.expected import gold, holds_working, working
 from casebook.prompting.fields import answer_text
 from casebook.prompting.layouts import block_opening, layout_for
@@ -40,12 +42,17 @@ _ANSWER_TOKENS = {
 }
 
 
+class Renderer(Protocol):
+    def __call__(self, query: Row, caller: CallerMessages = NO_MESSAGES, /) -> Prompt:
+        """Gives the prompt for an input, with any messages that its caller sent beside it."""
+
+
 def render(task: Task, exemplars: Sequence[Row], query: Row) -> Prompt:
-    """The prompt for `query`. Only its input fields are read, so its answer cannot leak."""
+    """The prompt for `query`. Only its given fields are read, so its answer cannot leak."""
     return renderer(task, exemplars)(query)
 
 
-def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
+def renderer(task: Task, exemplars: Sequence[Row]) -> Renderer:
     """`render` for many queries, with the work on the exemplars done once."""
     worked = _is_worked(task, exemplars)
     instruction = _instruction(task, worked, zero_shot=not exemplars)
@@ -61,21 +68,25 @@ def renderer(task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
     ]
     is_long = worked or bool(task.extract)
     stop, reply_tokens = _stops(task, shown, is_long), _reply_tokens(task, shown, is_long)
+    schema_tokens = task.structure.prompt_tokens if task.structure else 0
 
-    def prompt_for(query: Row) -> Prompt:
+    def prompt_for(query: Row, caller: CallerMessages = NO_MESSAGES) -> Prompt:
         block, messages = layout.question(instruction, examples, query)
-        text = "\n\n".join(filter(None, [instruction, *blocks, f"{block}\n{cue}"]))
+        ending = "\n\n".join(filter(None, [caller.earlier_text, f"{block}\n{cue}"]))
+        text = "\n\n".join(filter(None, [instruction, caller.system_text, *blocks, ending]))
         if task.format == "chat":
-            fixed = Opening(turns=len(examples) + (1 if instruction else 0))
+            messages = caller.added_to(messages)
+            fixed = Opening(turns=len(examples) + (1 if instruction or caller.system else 0))
         else:
-            fixed = Opening(characters=len(text) - len(f"{block}\n{cue}"))
+            messages = (Message(role="user", content=text),)
+            fixed = Opening(characters=len(text) - len(ending))
         return Prompt(
-            messages=messages if task.format == "chat" else (Message(role="user", content=text),),
+            messages=messages,
             text=text,
             format=task.format,
             stop=stop,
             reply_tokens=reply_tokens,
-            schema_tokens=task.structure.prompt_tokens if task.structure else 0,
+            schema_tokens=schema_tokens + caller.other_tokens,
             fixed=fixed,
         )
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from casebook.prompting.conversation import calls_of, content_text, text_of
+
 Turn = Mapping[str, Any]
 
 THINKING = "reasoning_content"
@@ -16,8 +18,8 @@ _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validat
 
 def said_in(turn: Turn) -> str:
     """A turn's text, and the arguments of its calls."""
-    arguments = [call["function"]["arguments"] for call in turn.get("tool_calls", ())]
-    return "\n".join(filter(None, [turn["content"], *arguments]))
+    arguments = [text_of(call["function"].get("arguments")) for call in calls_of(turn)]
+    return "\n".join(filter(None, [content_text(turn.get("content")), *arguments]))
 
 
 def has_user_after_tool(turns: Sequence[Turn]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import count
+from string import ascii_letters, digits
 
 from casebook.prompting.conversation import (
     INSTRUCTING,
@@ -23,10 +24,12 @@ ABOUT_EXAMPLES = (
     "[Example 1], [Example 2] and so on. The real conversation starts at the first user turn "
     "without such a mark."
 )
-_OPENING = "[The conversation starts.]"
-_CLOSING = "[The conversation ends. Give your answer.]"
+OPENING = "[The conversation starts.]"
+CLOSING = "[The conversation ends. Give your answer.]"
 _NO_RESULT = "[No result is shown.]"
 _SAME_SYSTEM = "[The same as in the example before.]"
+_TENS = digits + ascii_letters
+"""Letters go on from the digits, so that an example's number keeps to two places past 99."""
 
 
 def conversation_of(task: Task, row: Row) -> list[Turn]:
@@ -37,6 +40,18 @@ def conversation_of(task: Task, row: Row) -> list[Turn]:
     turns, instruction = turns_in(value), task.instruction.strip()
     kept = [turn for turn in turns if not instruction or _system_text([turn]) != instruction]
     return kept or turns
+
+
+def with_context(turns: list[Turn], context: str) -> list[Turn]:
+    """Puts the context at the start of the last user turn, where it spoils no cached prefix."""
+    if not context:
+        return turns
+    users = [number for number, turn in enumerate(turns) if turn["role"] == "user"]
+    if not users:
+        return [{"role": "user", "content": context}, *turns]
+    at = users[-1]
+    content = f"{context}\n\n{text_of(turns[at].get('content'))}"
+    return [*turns[:at], turns[at] | {"content": content}, *turns[at + 1 :]]
 
 
 def check_conversations(task: Task, inputs: Sequence[Row]) -> None:
@@ -111,15 +126,16 @@ def _messages(turns: list[Turn], number: int, opens_with_user: bool) -> list[Mes
     messages = _paired(_spoken(turns), _ids("ex", number), is_real=not number)
     # A provider would go on with a closing assistant turn, or refuse it.
     if not messages or messages[-1]["role"] == "assistant":
-        messages.append(Message(role="user", content=_CLOSING))
+        messages.append(Message(role="user", content=CLOSING))
     if opens_with_user and messages[0]["role"] != "user":
-        messages.insert(0, Message(role="user", content=_OPENING))
+        messages.insert(0, Message(role="user", content=OPENING))
     return messages
 
 
 def _ids(prefix: str, number: int) -> Iterator[str]:
     """Makes ids for tool calls. Mistral takes nine letters and digits, and nothing else."""
-    return (f"{prefix}{number:02}{call:05}" for call in count(1))
+    tens, units = divmod(number, 10)
+    return (f"{prefix}{_TENS[tens]}{units}{call:05}" for call in count(1))
 
 
 def _paired(turns: list[Turn], ids: Iterator[str], is_real: bool) -> list[Message]:

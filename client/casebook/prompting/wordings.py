@@ -1,12 +1,12 @@
 """A wording is the text around a prompt's exemplars: an instruction, or the caller's messages."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
+from casebook.prompting.conversation import INSTRUCTING
 from casebook.prompting.own_prompt import own_prompt
-from casebook.prompting.render import renderer
-from casebook.schemas.prompt import Prompt
+from casebook.prompting.render import Renderer, full_instruction, renderer
 from casebook.schemas.recipe import OwnPrompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row, Value
@@ -22,8 +22,13 @@ class Wording(Value):
         """The task as this wording sets it, by which its replies are read too."""
         return task
 
-    def renderer(self, task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
+    def renderer(self, task: Task, exemplars: Sequence[Row]) -> Renderer:
         return renderer(self.task_for(task), exemplars)
+
+    def instructions(self, task: Task) -> list[str]:
+        """Each form of the job's instruction. A system message that is one of them adds nothing."""
+        tasks = (task, self.task_for(task))
+        return [text for each in tasks for text in (each.instruction, full_instruction(each))]
 
 
 class TaskInstruction(Wording):
@@ -61,8 +66,12 @@ class OwnMessages(Wording):
         """Generated working says nothing of where the replies to this prompt put their answer."""
         return task.model_copy(update={"rationale_field": None}) if task.rationales else task
 
-    def renderer(self, task: Task, exemplars: Sequence[Row]) -> Callable[[Row], Prompt]:
+    def renderer(self, task: Task, exemplars: Sequence[Row]) -> Renderer:
         return partial(own_prompt, task, self.prompt)
+
+    def instructions(self, task: Task) -> list[str]:
+        """Its own system messages. It need not hold the task's instruction."""
+        return [each.content for each in self.prompt.messages if each.role in INSTRUCTING]
 
     def __hash__(self) -> int:
         # Its list of messages has no hash, and a job has only one such prompt.

@@ -55,6 +55,9 @@ class TaskSpec(_Stated):
 
     instruction: Text | None = None
     input_fields: Annotated[list[Text], Field(min_length=1, max_length=100)] | None = None
+    context_fields: Annotated[list[Text], Field(max_length=100)] | None = None
+    """Shown with the input alone, such as retrieved documents. They are never in an example,
+    never searched on, and never inferred. An input may lack them."""
     answer_field: Text | None = None
     rationale_field: Text | None = None
     """A worked solution, shown before each exemplar's answer."""
@@ -90,6 +93,7 @@ class Task(_Stated):
 
     instruction: str
     input_fields: list[str]
+    context_fields: list[str] = Field(default_factory=list)
     answer_field: str
     rationale_field: str | None = None
     group_field: str | None = None
@@ -108,6 +112,11 @@ class Task(_Stated):
     empty cell means no tags, it has `[]` for the empty text."""
     has_units: bool = False
     """The rows' numbers have units or currencies, so the answer in a reply keeps its own."""
+
+    @property
+    def given_fields(self) -> list[str]:
+        """All that a caller gives to get an answer: the input fields, then the context fields."""
+        return [*self.input_fields, *self.context_fields]
 
     @property
     def is_set(self) -> bool:

@@ -13,7 +13,7 @@ from app.models.revisions import current_revision
 from app.retrieval.shared_phrases import shared_phrases
 from app.settings import Settings
 from casebook.prompting.expected import gold
-from casebook.prompting.input_readers import OwnText, turn_texts
+from casebook.prompting.input_readers import Dialogue, OwnText
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -32,7 +32,7 @@ class EmbeddingChoices(TypedDict):
     embedding_model: str
     embedding_revision: str | None
     embedding_prompt: str | None
-    reader: OwnText
+    reader: OwnText | Dialogue
 
 
 def plan_embedding(
@@ -40,8 +40,10 @@ def plan_embedding(
 ) -> EmbeddingChoices:
     numbers = random.Random(0).sample(sorted(pool), min(len(pool), _SAMPLE))
     sample = [rows[number] for number in numbers]
-    inputs, answers = [turn_texts(task, row) for row in sample], [gold(task, r) for r in sample]
-    reader = OwnText(shared=shared_phrases(inputs, answers, has_labels=bool(task.labels)))
+    reader = Dialogue() if task.conversation else OwnText()
+    inputs = [reader.turn_texts(task, row) for row in sample]
+    answers = [gold(task, row) for row in sample]
+    reader = reader.replace(shared=shared_phrases(inputs, answers, has_labels=bool(task.labels)))
     name = settings.embedding_model
     if "embedding_model" not in settings.model_fields_set:
         foreign = sum(_is_foreign(reader.text(task, row)[:_LANGUAGE_CHARACTERS]) for row in sample)

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from app.datasets.inference.leaks import gives_away, reaches_answer_turn
+from app.datasets.inference.leaks import gives_away, overlap, reaches_answer_turn
 from app.engine.submission.sources import Source
 from casebook.errors import Invalid
 from casebook.prompting.lookup import field_value, find_field
 from casebook.prompting.own_prompt import slots
-from casebook.prompting.text import fold
 from casebook.schemas.recipe import OwnPrompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
@@ -38,16 +37,11 @@ def _written(name: str) -> str:
 
 
 def _shows_answer(task: Task, name: str, rows: Sequence[Row]) -> bool:
-    if find_field(task.input_fields, name):
+    if find_field(task.given_fields, name):
         return False
     answer = task.answer_field
     return (
-        any(_overlap(name, each) for each in (answer, task.rationale_field) if each)
+        any(overlap(name, each) for each in (answer, task.rationale_field) if each)
         or reaches_answer_turn(name, answer, rows)
         or gives_away(name, answer, rows)
     )
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Whether two dotted paths are the same, or one holds the other."""
-    return all(a == b for a, b in zip(fold(one).split("."), fold(other).split("."), strict=False))
