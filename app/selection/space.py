@@ -3,7 +3,6 @@
 import hashlib
 import math
 import random
-from bisect import bisect_right
 
 from casebook.schemas.values import Subset
 
@@ -22,7 +21,6 @@ class Space:
     ) -> None:
         self.seed = seed
         self.drawn = drawn
-        self._pool = pool
         self._shots = shots
         self._listed = list(dict.fromkeys(map(tuple, candidates or ())))
         self.size = len(self._listed) or math.comb(pool, shots)
@@ -60,7 +58,23 @@ class Space:
         """The subset c_k > … > c_1 with rank = Σ C(c_i, i)."""
         exemplars = []
         for i in range(self._shots, 0, -1):
-            exemplar = bisect_right(range(self._pool), rank, key=lambda c: math.comb(c, i)) - 1
-            rank -= math.comb(exemplar, i)
+            exemplar, count = _largest_within(rank, i)
+            rank -= count
             exemplars.append(exemplar)
         return exemplars
+
+
+def _largest_within(rank: int, size: int) -> tuple[int, int]:
+    """The largest c for which C(c, size) is at most `rank`, and that C(c, size).
+
+    It counts up from a close lower bound, since large binomial coefficients are slow to work out.
+    """
+    if not rank:
+        return size - 1, 0
+    # C(c, k) ≤ (c − (k − 1) / 2)^k / k!. One less covers any rounding.
+    bound = math.exp((math.log(rank) + math.lgamma(size + 1)) / size) + (size - 1) / 2
+    largest = max(int(bound) - 1, size)
+    count = math.comb(largest, size)
+    while (following := count * (largest + 1) // (largest + 1 - size)) <= rank:
+        largest, count = largest + 1, following
+    return largest, count

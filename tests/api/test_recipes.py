@@ -140,7 +140,7 @@ def test_shots_say_which_counts_are_raced(api, dataset, llm, shots, counts, size
     assert job["spec"]["search"]["shots"] == (shots or 5)
 
 
-@pytest.mark.parametrize("shots", [[], [0], [-1, 2], [33], 0, [1, 2, 3, 4, 5, 6, 7]])
+@pytest.mark.parametrize("shots", [[], [0], [-1, 2], [257], 0, [1, 2, 3, 4, 5, 6, 7]])
 def test_bad_shots_are_refused(api, dataset, llm, shots):
     body = job_body(llm, dataset=dataset, search={"shots": shots})
 

@@ -1,6 +1,9 @@
+import math
+import random
 from collections import Counter
 from itertools import combinations
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,3 +31,15 @@ def test_draws_from_a_huge_space_are_even_in_every_position():
     for position in (0, -1):
         quarters = Counter(subset[position] * 4 // 500_000 for subset in subsets)
         assert all(30 < quarters[quarter] < 70 for quarter in range(4))
+
+
+@pytest.mark.parametrize(
+    ("pool", "shots"), [(9, 1), (40, 5), (257, 256), (900, 256), (500_000, 256)]
+)
+def test_a_rank_gives_the_one_subset_that_has_it(pool, shots):
+    space, rng = Space(pool, shots, None, 0), random.Random(0)
+    for rank in [0, 1, space.size - 1, *(rng.randrange(space.size) for _ in range(5))]:
+        subset = space._combination(rank)
+        assert subset == sorted(set(subset), reverse=True)
+        assert (len(subset), subset[0] < pool) == (shots, True)
+        assert sum(math.comb(row, shots - n) for n, row in enumerate(subset)) == rank

@@ -16,6 +16,8 @@ from casebook.schemas.values import Subset, Vectors
 
 _SHORTLIST = 256
 """`mmr-pool` picks among this many nearest rows, so that it passes over the pool only once."""
+_SHORTLIST_PER_SHOT = 8
+"""With many shots the list is longer, or there would be nothing to choose."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,8 @@ class VariedRows(Picker):
     generator = "mmr-pool"
 
     def pick(self, similar: Similarities) -> Subset:
-        nearest = similar.pool.numbers[highest(similar.by_meaning, _SHORTLIST)]
+        count = max(_SHORTLIST, _SHORTLIST_PER_SHOT * self.shots)
+        nearest = similar.pool.numbers[highest(similar.by_meaning, count)]
         return _varied(similar, nearest, self.shots)
 
     def describe(self) -> str:

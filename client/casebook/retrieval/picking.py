@@ -22,9 +22,10 @@ def varied(vectors: Vectors, query: Vectors, count: int) -> list[int]:
     Each pick maximises λ × similarity to the query − (1 − λ) × the highest similarity to a pick.
     """
     relevance = _RELEVANCE * (vectors @ query)
-    picked = [0]
+    picked, nearest_pick = [0], vectors @ vectors[0]
     while len(picked) < min(count, len(vectors)):
-        value = relevance - (1 - _RELEVANCE) * (vectors @ vectors[picked].T).max(axis=1)
+        value = relevance - (1 - _RELEVANCE) * nearest_pick
         value[picked] = -np.inf
         picked.append(int(value.argmax()))
+        nearest_pick = np.maximum(nearest_pick, vectors @ vectors[picked[-1]])
     return sorted(picked)

@@ -28,11 +28,13 @@ BUNDLE_ARRAY_GROWTH = 10
 DIMENSIONS = 8192
 """Of an embedding in a bundle."""
 
-SHOTS = 32
+SHOTS = 256
 SHOT_COUNTS = 6
 INSTRUCTIONS = 10
 OWN_MESSAGES = 1_000
 TOP_M = 50
+CHECKPOINT_EXEMPLARS = 3_200
+"""In a checkpoint as it is shown, whose matrix has a row and a column for each."""
 CANDIDATES = 10_000
 SCORED_ROWS = 5_000
 """For validation, and again for the holdout."""

@@ -10,7 +10,8 @@ from app.planning.plan import OptimizePlan
 from app.selection.race import without
 from app.store import checkpoints, jobs
 from app.store.database import Database
-from casebook.errors import Conflict
+from casebook.errors import Conflict, TooLarge
+from casebook.schemas import limits
 from casebook.schemas.job import Job, OptimizeSpec
 from casebook.schemas.replies import Checkpoint
 from casebook.schemas.values import Value
@@ -83,6 +84,14 @@ def describe_search(db: Database, job: Job) -> Checkpoint:
     if saved is None:
         raise checkpoints.nothing_yet(job)
     pool = search_pool(data := JobData.load(db, job, spec, plan))
+    subsets = spec.search.top_m + spec.search.challengers
+    if min(subsets * spec.search.subset_size, len(pool.numbers)) > limits.CHECKPOINT_EXEMPLARS:
+        message = (
+            f"A checkpoint is shown for up to {limits.CHECKPOINT_EXEMPLARS:,} exemplars, but this "
+            f"job's `top_m` and `challengers` make {subsets} subsets of {spec.search.subset_size}. "
+            "The job can still be resumed, and its result has the top subsets."
+        )
+        raise TooLarge("checkpoint_too_large", message)
     strategy = strategy_for(data, pool, saved.budget, saved.strategy)
     belief = strategy.belief()
     return Checkpoint(
