@@ -71,7 +71,7 @@ def evaluate(
         connect(url) as client,
         client.draft(body, metric=scorer, encoding=encoding) as draft,
     ):
-        if llms := _llms(partial(client.job, job), base_url, model or [], endpoint or []):
+        if llms := models_named(partial(client.job, job), base_url, model or [], endpoint or []):
             draft.body |= {"compare": llms} if len(llms) > 1 else {"target_llm": llms[0]}
         planned = draft.estimate()
         if not scorer:
@@ -85,7 +85,7 @@ def evaluate(
             _check(result, planned.rows["holdout"], min_score, against)
 
 
-def _llms(
+def models_named(
     read_job: Callable[[], Job], base_url: str | None, models: list[str], endpoints: list[str]
 ) -> list[Json]:
     """The models that the flags name. Without a server, a model is on that of the job's own."""

@@ -16,6 +16,7 @@ from casebook import Client, Job, JobStopped
 from casebook.errors import Unavailable
 from casebook.schemas.job import ACTIVE
 from casebook.schemas.values import Notice
+from casebook.steps import work_done
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PAUSING = "Pausing the job. To keep the replies in flight, let this command end by itself."
@@ -121,7 +122,8 @@ class _Display:
             self._show_progress(job)
 
     def _show_progress(self, job: Job) -> None:
-        share = job.usage.calls / job.spec.budget.max_calls
+        done, total, _ = work_done(job)
+        share = done / total
         if job.progress.rows_to_embed:
             share = (job.progress.rows_embedded or 0) / job.progress.rows_to_embed
         self._bar.update(self._task, completed=share, description=views.progress(job))

@@ -15,7 +15,8 @@ from app.cli.follow import follow
 from app.cli.inputs import input_row
 from app.cli.job_file import Json
 from app.cli.model_keys import OWN_KEY, new_key_for
-from app.cli.outcome import AsJson, conclude, result_of
+from app.cli.outcome import AsJson, conclude, conclude_backlog, result_of
+from app.cli.output import Destination, Format, OutputFile
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import say, say_json
 from casebook.errors import Invalid
@@ -50,6 +51,8 @@ def show(job_id: JobName, url: Url = None, as_json: AsJson = False) -> None:
     say("\n".join([views.state(job), *map(views.warning, job.warnings)]))
     if found:
         say(f"\n{found}")
+    elif job.status == "succeeded":
+        say(f"To read the answers: casebook output {job.id} -o FILE")
 
 
 def cancel(job_id: JobId, url: Url = None, as_json: AsJson = False) -> None:
@@ -80,6 +83,8 @@ def resume(
     metric: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="The job's scorer, as in `run`.")
     ] = None,
+    output: OutputFile = None,
+    format: Format = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -91,7 +96,15 @@ def resume(
         job = client.job(job_id)
         if new_key or role:
             changes |= new_key_for(job, role)
-        conclude(follow(client, partial(job.resume, metric=scorer, **changes)), as_json, url=url)
+        destination = Destination(output, format)
+        if job.spec.is_scored and destination.flags:
+            raise Invalid("no_output", "-o and --format are for the answers of a predict job.")
+        destination.check_for(client, job)
+        ended = follow(client, partial(job.resume, metric=scorer, **changes))
+        if job.spec.is_scored:
+            conclude(ended, as_json, url=url)
+        else:
+            conclude_backlog(ended, as_json, destination)
 
 
 def promote(

@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import datasets, evaluate, jobs, keys, processes, revise, run
+from app.cli import datasets, evaluate, jobs, keys, output, predict, processes, revise, run
 from app.cli.terminal import refusals_as_one_line
 
 app = typer.Typer(
@@ -14,6 +14,8 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    predict.predict,
+    output.output,
     revise.revise,
     jobs.jobs,
     jobs.show,

@@ -7,6 +7,7 @@ import typer
 
 from app.cli import result_views, served_view, views
 from app.cli.follow import Ended
+from app.cli.output import Destination
 from app.cli.terminal import note, say, say_json
 from casebook import Job
 from casebook.errors import Conflict
@@ -54,6 +55,23 @@ def conclude(
             say(f"\n{views.predictions(inputs, job.predict(to_answer))}")
     elif (so_far := result_of(job)) and so_far.models:
         say(f"\n{result_views.result(job, so_far)}\n")
-    if not succeeded:
-        note(views.state(job))
+    _exit_unless_succeeded(ended)
+
+
+def conclude_backlog(ended: Ended, as_json: bool, destination: Destination) -> None:
+    """The same for a `predict` job. Its answers are delivered only if they are all there."""
+    job = ended.job
+    succeeded, is_in_json = job.status == "succeeded", as_json and not destination.file
+    if succeeded and not is_in_json:
+        destination.deliver(job)
+    if as_json:
+        rows = {"output": list(job.output())} if succeeded and is_in_json else {}
+        say_json(job.model_dump(mode="json") | rows)
+    _exit_unless_succeeded(ended, destination.flags)
+    note(views.state(job))
+
+
+def _exit_unless_succeeded(ended: Ended, resume_flags: str = "") -> None:
+    if ended.job.status != "succeeded":
+        note(views.state(ended.job, resume_flags))
         raise typer.Exit(_INTERRUPTED if ended.was_interrupted else 1)

@@ -10,7 +10,14 @@ from app.cli.terminal import one_line, table
 from app.evaluation.advised import default_recipe
 from app.evaluation.summary import BASELINE_NAMES, rival_names
 from casebook import Job
-from casebook.schemas.job import AnySpec, EvaluateSpec, JobSpec, OptimizeSpec, ReviseSpec
+from casebook.schemas.job import (
+    AnySpec,
+    EvaluateSpec,
+    JobSpec,
+    OptimizeSpec,
+    PredictSpec,
+    ReviseSpec,
+)
 from casebook.schemas.result import Holdout, Result
 from casebook.schemas.task import Task
 
@@ -87,8 +94,22 @@ class _RevisionView:
         ]
 
 
-def view_for(spec: AnySpec) -> _EvaluationView | _OptimizationView | _RevisionView:
-    """Chooses the view. Nothing else in the command asks which kind of job it has."""
+@dataclass(frozen=True)
+class _BacklogView:
+    spec: PredictSpec
+
+    def task(self) -> str:
+        return f"{_task(self.spec.task)}, by the recipe `{self.spec.recipe}`"
+
+    def sections(self, job: Job, result: Result) -> list[str]:
+        """It has an output in place of a result."""
+        return []
+
+
+def view_for(spec: AnySpec) -> _BacklogView | _EvaluationView | _OptimizationView | _RevisionView:
+    """Chooses the view for the kind of job."""
+    if isinstance(spec, PredictSpec):
+        return _BacklogView(spec)
     if isinstance(spec, ReviseSpec):
         return _RevisionView(spec)
     return _EvaluationView(spec) if isinstance(spec, EvaluateSpec) else _OptimizationView(spec)

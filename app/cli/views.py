@@ -11,7 +11,7 @@ from casebook.schemas.job import Job
 from casebook.schemas.llm import COMPARED, LlmSpec
 from casebook.schemas.replies import Alias, Estimate, Prediction
 from casebook.schemas.values import Notice
-from casebook.steps import step_of
+from casebook.steps import step_of, work_done
 
 _SEARCH_ENDED = {
     "converged": "The search converged.",
@@ -35,6 +35,9 @@ def estimate(estimate: Estimate) -> str:
     ]
     if estimate.cost:
         lines.append(["Cost", f"about {money(estimate.cost)}"])
+    if likely := estimate.expected:
+        cost = f", cost {money(likely.cost)}" if likely.cost else ""
+        lines.append(["Likely", f"{likely.calls:,} calls{cost}: the classifier answers the rest"])
     return "\n".join([table(lines), *map(warning, estimate.warnings)])
 
 
@@ -52,7 +55,8 @@ def progress(job: Job) -> str:
     if so_far.rows_to_embed:
         parts.append(f"{so_far.rows_embedded:,} of {so_far.rows_to_embed:,}")
     else:
-        parts.append(f"{job.usage.calls:,} of {job.spec.budget.max_calls:,} calls")
+        done, total, unit = work_done(job)
+        parts.append(f"{done:,} of {total:,} {unit}s")
     if job.waiting:
         parts.append("waiting")
     if so_far.best_score is not None:
@@ -63,7 +67,7 @@ def progress(job: Job) -> str:
     return ", ".join(parts)
 
 
-def state(job: Job) -> str:
+def state(job: Job, resume_flags: str = "") -> str:
     """Says where the job stands, why, and what to do next."""
     spent = f"{job.usage.calls:,} calls, {job.usage.tokens:,} tokens"
     if job.usage.cost:
@@ -71,12 +75,19 @@ def state(job: Job) -> str:
     lines = [f"Job {job.id}: {job.status} ({spent})."]
     if job.stop_reason:
         lines[0] += f" {_SEARCH_ENDED[job.stop_reason]}"
+    if rows := job.progress.rows_to_answer:
+        done, failed = job.progress.rows_done or 0, job.progress.rows_failed or 0
+        errors = f", and {failed:,} got an error" if failed else ""
+        lines.append(f"{done - failed:,} of {rows:,} rows are answered{errors}.")
+        if job.status != "succeeded":
+            lines.append(f"To read those: casebook output {job.id} -o FILE")
     if job.error and job.error.code != "paused_on_request":
         lines.append(job.error.message)
     if job.waiting:
         lines.append(waiting(job.waiting))
     if job.status == "paused":
-        lines.append(f"Nothing that was paid for is lost. To go on: {resume_command(job)}")
+        command = resume_command(job) + resume_flags
+        lines.append(f"Nothing that was paid for is lost. To go on: {command}")
     return "\n".join(lines)
 
 
@@ -97,7 +108,7 @@ def predictions(inputs: Sequence[str], found: Sequence[Prediction]) -> str:
             one_line(text),
             one_line(each.error.message if each.error else each.answer or "(none could be read)"),
             "" if each.confidence is None else f"{each.confidence:.0%}",
-            each.source,
+            "" if each.error else each.source,
         ]
         for text, each in zip(inputs, found, strict=True)
     ]

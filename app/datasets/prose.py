@@ -15,3 +15,8 @@ def is_prose(text: str) -> bool:
     opening = text[:OPENING]
     unspaced = len(_UNSPACED.findall(opening))
     return len(_UNSPACED.sub(" ", opening).split()) + unspaced / 2 >= PROSE_WORDS
+
+
+def is_sentence(text: str) -> bool:
+    """Whether it is prose, or a few words that end as a sentence does."""
+    return is_prose(text) or (" " in text and text[-1] in ".!?")

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from app.engine import evaluate, optimize, revise
+from app.engine import evaluate, optimize, predict, revise
 from app.engine.stages.job_run import JobRun
 from app.engine.submission.draft import Draft, Preview, Submitter
 from casebook.schemas.job import Kind
@@ -19,12 +19,14 @@ class JobKind:
     """Checks a request, and settles all that needs no model."""
     preview: Callable[[Draft[Any, Any]], Preview]
     """What the estimate shows of it."""
-    run: Callable[[JobRun[Any, Any]], Awaitable[Result]]
-    """Takes the job through its phases, from wherever its last slice left it."""
+    run: Callable[[JobRun[Any, Any]], Awaitable[Result | None]]
+    """Takes the job through its phases, from wherever its last slice left it. It gives the job's
+    result, if its kind has one."""
 
 
 KINDS: dict[Kind, JobKind] = {
     "optimize": JobKind(optimize.plan, optimize.preview, optimize.run),
     "evaluate": JobKind(evaluate.plan, evaluate.preview, evaluate.run),
+    "predict": JobKind(predict.plan, predict.preview, predict.run),
     "revise": JobKind(revise.plan, revise.preview, revise.run),
 }

@@ -46,9 +46,11 @@ def submit(by: Submitter, request: JobRequest, key: str | None) -> Job:
 def estimate(by: Submitter, request: JobRequest) -> Estimate:
     draft = _draft(by, request)
     preview = KINDS[request.kind].preview(draft)
+    likely = preview.expected
     return Estimate(
         **dict(_shown(total_of(preview.allocation), draft.spec, draft.spec.llms)),
         phases=_phases(preview.allocation, draft.spec),
+        expected=_shown(likely, draft.spec, draft.spec.llms) if likely else None,
         rows=preview.rows,
         sample_prompt=SamplePrompt(
             messages=list(preview.prompt.messages), text=preview.prompt.text

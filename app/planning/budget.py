@@ -14,7 +14,7 @@ from casebook.schemas.job import Spend, Split
 from casebook.schemas.spec import Budget
 from casebook.schemas.values import Value
 
-Stage = Literal["prepare", "search", "generator", "cascade", "holdout"]
+Stage = Literal["prepare", "search", "generator", "cascade", "holdout", "backlog"]
 """The part of the budget that pays for a call. `cascade` is only for calls to `target_llm`."""
 SPLIT_OF: dict[Stage, Split] = {
     "prepare": "pool",
@@ -22,6 +22,7 @@ SPLIT_OF: dict[Stage, Split] = {
     "generator": "validation",
     "cascade": "validation",
     "holdout": "holdout",
+    "backlog": "backlog",
 }
 
 DEFAULT_ROWS = 100
@@ -37,6 +38,7 @@ _CASCADE_SHARE, _FEWEST_CASCADE_TRIALS, _MOST_CASCADE_TRIALS = 1 / 3, 24, 200
 _WORTH_A_SCREEN = 48
 """A screen decides whether the search goes on, so this many trials must be at stake."""
 _FEWEST_SEARCH_TRIALS = 4
+_LOST_SHARE = 0.05
 
 
 class Rates(Value):
@@ -120,6 +122,11 @@ def rows_to_teach(budget: Budget, row: Spend, reserved: Spend) -> int:
 def trials_for_cascade(budget: Budget, trial: Spend, reserved: Spend) -> int:
     trials = int(_CASCADE_SHARE * affordable(budget, trial, after=reserved))
     return min(trials, _MOST_CASCADE_TRIALS) if trials >= _FEWEST_CASCADE_TRIALS else 0
+
+
+def default_backlog_calls(needed: int, concurrency: int) -> int:
+    """A cap that covers the `needed` calls, some retries, and the calls lost to two crashes."""
+    return needed + ceil(_LOST_SHARE * needed) + 2 * concurrency
 
 
 def share_out(

@@ -178,6 +178,28 @@ class EvaluatePlan(Plan):
         return {"holdout": Work(self.holdout_row, len(self.holdout.rows))}
 
 
+class PredictPlan(Plan):
+    """It holds all that it needs of the earlier job, which may be deleted meanwhile."""
+
+    kind: Literal["predict"] = "predict"
+    backlog: str
+    """The id of the dataset to answer."""
+    row_count: int
+    distinct_inputs: int
+    each_input: Spend
+    """The estimated spend on an input that the model is asked about."""
+    result: Result
+    """The earlier job's recipes and cascade."""
+    is_own_model: bool
+    """The model is the one that those were fitted for."""
+
+    def dataset_of(self, split: Split) -> str:
+        return self.backlog if split == "backlog" else super().dataset_of(split)
+
+    def allocate(self, budget: Budget) -> Allocation:
+        return {"backlog": Work(self.each_input, self.distinct_inputs)}
+
+
 class RevisePlan(Plan):
     kind: Literal["revise"] = "revise"
     result: Result
@@ -187,4 +209,6 @@ class RevisePlan(Plan):
         return {}
 
 
-AnyPlan = Annotated[OptimizePlan | EvaluatePlan | RevisePlan, Field(discriminator="kind")]
+AnyPlan = Annotated[
+    OptimizePlan | EvaluatePlan | PredictPlan | RevisePlan, Field(discriminator="kind")
+]

@@ -149,7 +149,7 @@ class Spending:
 
     def _holdout_left(self, stage: Stage) -> Spend:
         """The estimate of the holdout's calls that come after a stage."""
-        holdout = self._allocation["holdout"].total
+        holdout = self._allocation["holdout"].total if "holdout" in self._allocation else Spend()
         if stage == "holdout" or not holdout.calls:
             return Spend()
         return holdout * max(0.0, 1 - self._calls["holdout"] / holdout.calls)

@@ -11,5 +11,5 @@ from casebook.schemas.values import Row
 
 def exemplars(db: Database, job: Job, numbers: Iterable[int]) -> dict[int, Row]:
     """By row number, with any working that was generated."""
-    rows, task = datasets.rows_at(db, job.spec.dataset, numbers), job.spec.task
+    rows, task = datasets.rows_at(db, job.spec.pool_dataset, numbers), job.spec.task
     return with_working(task, rows, checkpoints.working(db, job.id)) if task.rationales else rows

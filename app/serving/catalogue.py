@@ -24,7 +24,11 @@ def listed(db: Database, tenant: str) -> list[ServedModel]:
     succeeded = jobs.page(db, tenant, Window(_JOBS_LISTED), "succeeded").data
     return [
         *(_model(alias.name, alias.job, alias.updated_at, tenant) for alias in named),
-        *(_model(job.id, job.id, job.created_at, tenant) for job in succeeded),
+        *(
+            _model(job.id, job.id, job.created_at, tenant)
+            for job in succeeded
+            if job.spec.is_scored
+        ),
     ]
 
 

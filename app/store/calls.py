@@ -1,15 +1,27 @@
 """Stored replies. The unique key on them is what stops a call from being paid for twice."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Executable, RowMapping, insert, literal, select, true, tuple_
+from sqlalchemy import (
+    Connection,
+    Executable,
+    RowMapping,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    true,
+    tuple_,
+)
 
 from app.store.database import Database
 from app.store.paging import Window, read_page
-from app.store.tables import calls
+from app.store.tables import answers, calls
 from casebook.schemas.job import Call, Split
 from casebook.schemas.replies import Page
 from casebook.schemas.values import Subset
@@ -105,8 +117,10 @@ def inherit(
 
 
 def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
+    """The job's stored calls, oldest first, but for those of rows that are in its output."""
     columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited", *_TOKENS]
-    oldest_first = select(*columns).where(calls.c.job_id == job_id).order_by(calls.c.id)
+    in_output = exists().where(answers.c.job_id == calls.c.job_id, answers.c.row == calls.c.row)
+    oldest_first = select(*columns).where(calls.c.job_id == job_id, ~in_output).order_by(calls.c.id)
     with db.reading() as connection:
         return {
             CallKey(
@@ -128,6 +142,16 @@ def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
             )
             for row in connection.execute(oldest_first)
         }
+
+
+def counts(db: Database, job_id: str, *, with_grades: bool) -> Counter[Split]:
+    """By split, how many of its stored calls the job made itself."""
+    query = select(calls.c.split, func.count()).filter_by(job_id=job_id, inherited=False)
+    if not with_grades:
+        query = query.filter_by(judge=False)
+    with db.reading() as connection:
+        found = connection.execute(query.group_by(calls.c.split))
+        return Counter({row.split: row[1] for row in found})
 
 
 def page(db: Database, job_id: str, window: Window) -> Page[Call]:

@@ -47,6 +47,12 @@ def required_result(db: Database, job: Job) -> Result:
 
 
 def nothing_yet(job: Job) -> Conflict:
+    if not job.spec.is_scored:
+        message = (
+            f"{job.id} answers rows, and has no result of its own. Its answers are at "
+            f"GET /v1/jobs/{job.id}/output, and its recipe is that of {job.spec.recipe_from}."
+        )
+        return Conflict("no_result", message)
     if job.status in ACTIVE:
         fix = f"Wait for it with GET /v1/jobs/{job.id}?wait=60."
     else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from app.store import calls, documents, events
+from app.store import answers, calls, documents, events
 from app.store.database import Database
 from app.store.jobs import Activity, set_status
 from app.store.queue import Claim
@@ -182,6 +182,10 @@ class Lease:
     def checkpoint_race(self, state: dict[str, Any], progress: Progress) -> None:
         with self._fenced(progress=progress.model_dump()) as connection:
             self._save(connection, race=state)
+
+    def keep_answers(self, new: Sequence[answers.Answered], progress: Progress) -> None:
+        with self._fenced(progress=progress.model_dump()) as connection:
+            answers.add(self._db, connection, self._job_id, new)
 
     def keep_working(self, working: Mapping[int, str]) -> None:
         with self._fenced() as connection:

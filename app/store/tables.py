@@ -220,6 +220,21 @@ calls = Table(
     Index(None, "job_id", "id"),
 )
 
+# A `predict` job's output. A row that is not here has not been answered yet.
+answers = Table(
+    "answers",
+    metadata,
+    _part_of("job"),
+    Column("row", Integer, primary_key=True),
+    # Of the input, on the first row that has it. Later rows find their answer by it.
+    Column("digest", LargeBinary),
+    Column("prediction", Text),
+    Column("confidence", Double),
+    Column("source", Text),
+    Column("error", _Json),
+    Index(None, "job_id", "digest"),
+)
+
 events = Table(
     "events",
     metadata,

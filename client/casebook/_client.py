@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -49,6 +49,14 @@ class EvaluationFields(_SharedFields, total=False):
     recipe: str
     compare: Sequence[Part]
     task: Part
+
+
+class BacklogFields(TypedDict, total=False):
+    name: str
+    recipe: str
+    target_llm: Part
+    budget: Part
+    webhook: Part
 
 
 class Client:
@@ -120,6 +128,25 @@ class Client:
     ) -> Job:
         """Score a job or an alias on new rows, and wait. The score is in `result.holdout`."""
         with self.draft(_body(fields, evaluate=job, holdout=holdout), metric=metric) as draft:
+            return draft.run(progress=progress)
+
+    def predict(
+        self,
+        job: Job | str,
+        data: Data | Iterable[str],
+        *,
+        progress: Progress = True,
+        **fields: Unpack[BacklogFields],
+    ) -> Job:
+        """Answer a backlog with a job or an alias, and wait. Ctrl-C pauses it.
+
+        Where the task has one input field, a row may be its text. The answers are in the new
+        job's `output()`. For a few inputs and no job, see `Job.predict`.
+        """
+        body = _body(fields, predict=job, dataset=data)
+        if isinstance(rows := body["dataset"], list) and any(isinstance(r, str) for r in rows):
+            body["dataset"] = self.job(body["predict"])._rows(rows)
+        with self.draft(body) as draft:
             return draft.run(progress=progress)
 
     def revise(

@@ -1,6 +1,7 @@
 """A job, with the routes that act on it."""
 
 import io
+import json
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,14 +21,16 @@ from casebook.schemas.job import ACTIVE, Call, Event
 from casebook.schemas.replies import (
     Checkpoint,
     ExportFormat,
+    OutputFormat,
     Prediction,
     Predictions,
     Prompts,
     ServedPrompt,
 )
 from casebook.schemas.result import Result
+from casebook.schemas.values import Row
 from casebook.scorer import Metric, ScorerServer, check_not_hosted, responder_for
-from casebook.steps import step_of
+from casebook.steps import step_of, work_done
 
 Model = TypeVar("Model", bound=BaseModel)
 Progress = bool | Callable[["Job"], object]
@@ -177,11 +180,30 @@ class Job(shown.Job):
         recipe: str | None = None,
     ) -> Path:
         """Save the recipe as a file. A `bundle` holds any kind, and `Prompter.load` opens it."""
+        return self._download(self._path("/export"), path, format=format, recipe=recipe)
+
+    def output(self) -> Iterator[Row]:
+        """A `predict` job's rows in order, with `prediction`, `confidence`, `source` and `error`.
+
+        A job that has not succeeded gives what it has. Its other rows have an error.
+        """
+        with tempfile.TemporaryFile() as file:
+            self._transport.download(job_path(self.id, "/output"), file, format="jsonl")
+            file.seek(0)
+            yield from map(json.loads, file)
+
+    def save_output(self, path: str | os.PathLike[str], format: OutputFormat | None = None) -> Path:
+        """Save `output` as a file: by default JSONL for `.jsonl` and `.ndjson`, and else CSV."""
+        is_lines = Path(path).suffix.lower() in (".jsonl", ".ndjson")
+        format = format or ("jsonl" if is_lines else "csv")
+        return self._download(job_path(self.id, "/output"), path, format=format)
+
+    def _download(self, route: str, path: str | os.PathLike[str], **query: str | None) -> Path:
         # A download that fails leaves the file as it was.
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            partial = Path(folder, "export")
+            partial = Path(folder, "download")
             with partial.open("wb") as file:
-                self._transport.download(self._path("/export"), file, format=format, recipe=recipe)
+                self._transport.download(route, file, **query)
             return partial.replace(path)
 
     def _rows(self, inputs: Inputs) -> list[Any]:
@@ -263,7 +285,8 @@ def _display(progress: Progress, first: Job) -> Iterator[Callable[[Job], object]
 
         def show(job: Job) -> None:
             bar.set_description_str(_doing(job), refresh=False)
-            bar.update(job.usage.calls - bar.n)
+            done, bar.total, bar.unit = work_done(job)
+            bar.update(done - bar.n)
 
         yield show
 

@@ -7,6 +7,7 @@ _STEPS: dict[Phase, str] = {
     "search": "searching for examples",
     "generator": "comparing prompts",
     "holdout": "scoring on held-out rows",
+    "backlog": "answering rows",
     "done": "finishing",
 }
 
@@ -20,3 +21,11 @@ def step_of(job: Job) -> str:
     if job.phase == "prepare" and job.kind == "optimize" and job.spec.task.rationales:
         return "writing the examples' working"
     return _STEPS[job.phase]
+
+
+def work_done(job: Job) -> tuple[int, int, str]:
+    """How far a job is: a count, the count at its end, and what is counted."""
+    progress = job.progress
+    if progress.rows_to_answer:
+        return progress.rows_done or 0, progress.rows_to_answer, "row"
+    return job.usage.calls, job.spec.budget.max_calls, "call"

@@ -64,6 +64,7 @@ def test_every_route_is_covered(client, api, llm, tmp_path, monkeypatch, capsys)
     dataset = client.upload(ROWS[:30], "tickets")
     assert client.dataset(dataset.id) == dataset in client.datasets()
     assert list(client.rows(dataset)) == ROWS[:30]
+    assert dataset.id in [each.id for each in client.search_datasets(ROWS[0]["text"])]
     assert client.estimate(dataset, **short(llm)).calls <= 40
     held = threading.Event()
     llm.behaviour = lambda request: held.wait(120) and learner(request)
@@ -89,6 +90,10 @@ def test_every_route_is_covered(client, api, llm, tmp_path, monkeypatch, capsys)
     chat = client.chat_completion("covered", [{"role": "user", "content": NEW["text"]}])
     answer = client.response("covered", NEW["text"])["output"][0]["content"][0]["text"]
     assert answer == chat["choices"][0]["message"]["content"]
+    backlog = client.predict("covered", [NEW["text"], NEW])
+    assert [row["prediction"] for row in backlog.output()] == [job.predict([NEW])[0].answer] * 2
+    assert backlog.save_output(tmp_path / "a.csv").read_text().startswith("text,")
+    backlog.delete()
     assert client.is_alive()
     assert client.is_ready()
     assert "casebook_jobs" in client.metrics()

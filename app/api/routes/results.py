@@ -11,11 +11,11 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field
 from pydantic_core import to_json
 
-from app.api.deps import Ctx, JobId, ModelClients, Who, router_for
+from app.api.deps import Ctx, JobId, ModelClients, OwnJob, Who, router_for
 from app.api.disconnects import while_connected
 from app.api.examples import INPUTS, example
 from app.api.tenants import in_thread_for
-from app.serving import prompts
+from app.serving import output, prompts
 from app.serving.exports import export_fixed
 from app.serving.exports.bundle import bundle_of
 from app.serving.predictions import predict
@@ -28,7 +28,14 @@ from casebook.prompting.compose import Composed
 from casebook.prompting.turns import check_conversations
 from casebook.schemas import limits
 from casebook.schemas.llm import LlmSpec, Name
-from casebook.schemas.replies import ExportFormat, Prediction, Predictions, Prompts, ServedPrompt
+from casebook.schemas.replies import (
+    ExportFormat,
+    OutputFormat,
+    Prediction,
+    Predictions,
+    Prompts,
+    ServedPrompt,
+)
 from casebook.schemas.result import Result
 from casebook.schemas.values import Row, Value
 
@@ -82,6 +89,21 @@ def export_result(
         named = {"Content-Disposition": f'attachment; filename="{job_id}.casebook"'}
         return _in_pieces(_written(bundle_of(served, recipe)), "application/zip", named)
     return JSONResponse(export_fixed(served, format, recipe))
+
+
+@router.get(
+    "/output",
+    response_class=Response,
+    responses={200: {"content": {kind.media_type: {} for kind in output.FORMATS.values()}}},
+)
+def read_output(job: OwnJob, context: Ctx, who: Who, format: OutputFormat = "csv") -> Response:
+    """A `predict` job's rows in order, each with `prediction`, `confidence`, `source` and `error`.
+
+    A job that has not succeeded gives what it has. Its other rows have the error `not_answered`.
+    """
+    kind = output.FORMATS[format]
+    named = {"Content-Disposition": f'attachment; filename="{job.id}.{format}"'}
+    return _in_pieces(output.written(context.db, who.tenant, job, kind), kind.media_type, named)
 
 
 def _written(bundle: Bundle) -> Iterator[bytes]:

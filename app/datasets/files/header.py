@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from app.datasets import names
-from app.datasets.prose import is_prose
+from app.datasets.prose import is_sentence
 from app.datasets.values import listed
 from casebook.errors import Invalid
 from casebook.prompting.text import fold
@@ -64,4 +64,4 @@ def _shape(text: str) -> str:
         return "number"
     if text.endswith(("?", "？")):
         return "question"
-    return "sentence" if is_prose(text) or (" " in text and text[-1] in ".!") else "short"
+    return "sentence" if is_sentence(text) else "short"

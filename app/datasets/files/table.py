@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from app.datasets import names
 from app.datasets.files.header import check_header
+from app.datasets.prose import is_sentence
 from app.datasets.values import check_field_count, quoted
 from casebook.errors import Invalid
 from casebook.schemas.values import Row
@@ -71,6 +72,11 @@ def find_header(head: Sequence[Line]) -> int:
         for cells, width in zip(rows, widths, strict=True)
     ]
     at = next(at for at, span in enumerate(spans) if span >= usual)
+    # A column of inputs that was typed by hand has no quotes around the lines that hold a comma.
+    is_one_input = widths[0] == 1 and names.named(rows[0], names.INPUTS)
+    is_named = names.named(rows[at], names.CONVENTIONAL)
+    if is_one_input and not is_named and any(map(is_sentence, rows[at])):
+        return 0
     # If that line is data already, the line above is a header that lacks a name.
     is_data = _recurs(rows[at], rows[at + 1 :]) or any(map(str.isdigit, rows[at]))
     if at and is_data and (widths[at - 1] > 1 or names.named(rows[at - 1], names.CONVENTIONAL)):

@@ -28,14 +28,17 @@ class FailureStreak:
     def add(self, call: Call) -> None:
         pauses = self._pauses_due()
         self._count(CallResult.of(call))
+        has_no_score = call.split == "backlog"
+        if has_no_score and not call.error:
+            self._faults.clear()
         if call.error:
             self._messages[call.error.code] = call.error.message
         # A job that was resumed gets as many failures again.
         if self._pauses_due() > pauses:
             cause = self._messages[max(self._messages, key=self._faults.__getitem__)]
             message = (
-                f"Nothing was scored in the last {self._faults.total()} calls. {cause} "
-                "Resume the job to go on regardless."
+                f"Nothing was {'answered' if has_no_score else 'scored'} in the last "
+                f"{self._faults.total()} calls. {cause} Resume the job to go on regardless."
             )
             self._signal.send(Stop("paused", Notice(code=NOTHING_SCORED, message=message)))
 

@@ -13,6 +13,7 @@ ROLE_OF: dict[Stage, Role] = {
     "generator": "llm",
     "cascade": "target_llm",
     "holdout": "target_llm",
+    "backlog": "target_llm",
 }
 
 SHAPES_REPLIES = (

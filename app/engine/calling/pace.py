@@ -15,6 +15,7 @@ class Pace:
         self._failure = waiting
         self._failing_since = time.monotonic() - _PATIENCE
         self._rows: tuple[int, int] | None = None
+        self._backlog_seconds: float | None = None
         self._begin()
 
     def _begin(self) -> None:
@@ -38,6 +39,10 @@ class Pace:
         if done == total:
             self._begin()
 
+    def rows_answered(self, new: int, seconds: float, left: int) -> None:
+        """Notes that this slice has answered `new` rows so far. Not every row takes a call."""
+        self._backlog_seconds = round(left * seconds / new, 1) if new else None
+
     def answered(self) -> None:
         self._failure = None
 
@@ -47,6 +52,8 @@ class Pace:
         self._failure = why
 
     def seconds_left(self) -> float | None:
+        if self._backlog_seconds is not None:
+            return self._backlog_seconds
         if not (self._started and self._done):
             return None
         left = self._rows[1] - self._rows[0] if self._rows else max(0, self._calls_left)

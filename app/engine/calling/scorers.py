@@ -19,6 +19,7 @@ from casebook.prompting.expected import gold
 from casebook.reading.answers import extract_answer
 from casebook.reading.cleaning import clean_reply
 from casebook.reading.replies import code_in
+from casebook.schemas.job import JobSpec
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice, Row
@@ -58,12 +59,15 @@ class Scorer(Protocol):
 
 
 def scorer_for(
-    task: Task,
+    spec: JobSpec,
     signal: StopSignal,
     client: ScorerClient | None,
     backoff: float,
     any_row: Callable[[], Row],
 ) -> Scorer:
+    task = spec.task
+    if not spec.is_scored:
+        return AnswerReader(task, signal)
     if client:
         return RemoteScorer(task, signal, client, backoff, any_row)
     return (JudgeScorer if task.metric == "judge" else MetricScorer)(task, signal)
@@ -94,6 +98,13 @@ class MetricScorer:
 
     def _score_at_once(self, row: Row, answer: str | None) -> float | None:
         return score(self._task, answer, row)
+
+
+class AnswerReader(MetricScorer):
+    """For rows that have no answers. It reads each reply's answer, and gives it no score."""
+
+    def _score_at_once(self, row: Row, answer: str | None) -> float | None:
+        return None
 
 
 class JudgeScorer(MetricScorer):

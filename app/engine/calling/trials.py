@@ -88,6 +88,12 @@ class Trials:
         key = self._key(stage, ROLE_OF[stage], asked)
         return all(key._replace(sample=n) in self.results for n in range(self._task.samples))
 
+    def forget(self, stage: Stage, asked: Composed) -> None:
+        """Drops a trial's results from memory. It must not be started again in this slice."""
+        key = self._key(stage, ROLE_OF[stage], asked)
+        for sample in range(self._task.samples):
+            self.results.pop(key._replace(sample=sample), None)
+
     def _key(self, stage: Stage, role: Role, asked: Composed) -> CallKey:
         model, row = self._model_keys[role], asked.query.number
         is_against = role == "against_llm"
@@ -229,17 +235,22 @@ class Trials:
             await self._ledger.write(self._ledger.lease.keep_dialects, dict(self._dialects))
 
     async def _warn(self, call: Call, cut_off: bool) -> None:
+        is_scored = self._job.spec.is_scored
         if call.error:
             effect = "Some calls failed as they would again, so their rows score 0."
-            if call.score is None:
+            if not is_scored:
+                effect = "Some calls failed, so their rows have an error and no answer."
+            elif call.score is None:
                 effect = "An outage left some rows unscored."
             elif call.error.code == Fault.OVERFLOW:
                 effect += " Subsets that overflow the model's context are left out."
             await self._ledger.warn(call.error.code, f"{effect} The first: {call.error.message}")
-        if cut_off and call.score == 0 and not (self._task.labels and call.answer):
+        may_be_wrong = call.score == 0 or not is_scored
+        if cut_off and may_be_wrong and not (self._task.labels and call.answer):
             await self._ledger.warn(
                 "replies_cut_off",
-                "Some wrong replies were ended by the output cap. Raise `llm.max_output_tokens`.",
+                f"Some {'wrong replies' if is_scored else 'replies'} were ended by the output cap. "
+                "Raise `llm.max_output_tokens`.",
             )
 
     async def _watch_for_cuts(self, role: Role, key: CallKey, prompt: Prompt, reply: Reply) -> None:

@@ -70,7 +70,7 @@ class Slice:
         job, inputs = jobs.get(db, claim.tenant, claim.job_id), jobs.inputs(db, claim.job_id)
         ledger = Ledger(self._lease, job, inputs.plan, signal)
 
-        async def run_job() -> Result:
+        async def run_job() -> Result | None:
             after_outage = claim.outages > 0
             async with open_run(
                 self._context, claim.tenant, job, inputs, ledger, signal, after_outage
@@ -89,7 +89,7 @@ class Slice:
             ledger.close()
 
     async def _keep_lease(
-        self, work: asyncio.Task[Result], ledger: Ledger, signal: StopSignal
+        self, work: asyncio.Task[Result | None], ledger: Ledger, signal: StopSignal
     ) -> None:
         """The heartbeat, until `work` is done. It also decides when the turn is over."""
         settings = self._context.settings
@@ -126,14 +126,14 @@ class Slice:
         self._lease.renew(settings.lease_seconds, pace.seconds_left(), pace.activity())
         return overtime and queue.is_in_the_way(db, job_caps(settings), self._claim.job_id)
 
-    def _close(self, ending: Result | BaseException, quiet: float) -> None:
+    def _close(self, ending: Result | BaseException | None, quiet: float) -> None:
         """Ends the job or hands it back, as the slice's `ending` says.
 
         `quiet` is the seconds for which the endpoint asked not to be called.
         """
         backoff = self._context.settings.backoff_seconds
         match ending:
-            case Result():
+            case Result() | None:
                 self._lease.end("succeeded", result=ending)
             case Stop():
                 self._lease.end(ending.status, ending.why)

@@ -42,6 +42,9 @@ def resume(context: Context, tenant: str, job: Job, request: ResumeRequest, any_
 
 def _revised(context: Context, job: Job, request: ResumeRequest, any_host: bool) -> JobSpec:
     budget = job.spec.budget.model_copy(update=request.budget.model_dump(exclude_unset=True))
+    if budget.max_calls > job.spec.most_calls:
+        message = f"`budget.max_calls` may be at most {job.spec.most_calls} for this kind of job."
+        raise Invalid("invalid_field", message, "budget.max_calls")
     inputs = jobs.inputs(context.db, job.id)
     if request.budget.model_fields_set:
         used = Spend(**job.usage.model_dump(exclude={"estimated"}, exclude_none=True))

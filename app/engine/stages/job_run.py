@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -68,12 +67,9 @@ async def open_run(
     """Connects a job's models. If the block fails, the calls in flight are stored first."""
     db, task, backoff = context.db, job.spec.task, context.settings.backoff_seconds
     results = await asyncio.to_thread(calls.results, db, job.id)
+    # A grade from the caller's scorer is stored as a call, but is not one.
     await ledger.open(
-        Counter(
-            key.split
-            for key, each in results.items()
-            if not each.inherited and not (key.judge and job.spec.scorer)
-        )
+        await asyncio.to_thread(calls.counts, db, job.id, with_grades=not job.spec.scorer)
     )
     rows = await asyncio.to_thread(datasets.all_rows, db, inputs.plan.pool.dataset)
 
@@ -97,7 +93,7 @@ async def open_run(
         client = ScorerClient(spec.scorer) if spec.scorer else None
         if client:
             clients.push_async_callback(client.aclose)
-        scorer = scorer_for(task, signal, client, backoff, any_row)
+        scorer = scorer_for(job.spec, signal, client, backoff, any_row)
         trials = Trials(db, job, callers, scorer, ledger, signal, results, dict(inputs.dialects))
         try:
             yield JobRun(db, tenant, job, job.spec, inputs.plan, ledger, trials, signal)

@@ -7,7 +7,7 @@ from casebook.schemas.llm import LOCAL
 
 def check_parts(spec: JobSpec) -> None:
     """Refuses a scorer or a teacher that does not fit the task's settings."""
-    if spec.task.metric == "remote" and not spec.scorer:
+    if spec.task.metric == "remote" and spec.is_scored and not spec.scorer:
         message = 'The metric `remote` needs a `scorer`: {"url": "https://…"}.'
         raise Invalid("missing_field", message, "scorer")
     if spec.scorer and spec.task.metric != "remote":

@@ -12,7 +12,7 @@ from app.store import aliases, jobs
 from app.store.context import Context
 from app.store.jobs import Inherited
 from casebook.errors import Conflict
-from casebook.schemas.job import FINISHED, Job, JobSpec
+from casebook.schemas.job import FINISHED, Job, JobSpec, Spend
 from casebook.schemas.llm import LlmSpec, Role
 from casebook.schemas.prompt import Prompt
 from casebook.schemas.values import Notice, Row
@@ -76,3 +76,5 @@ class Preview:
     rows: dict[str, int]
     """The size of each of its parts."""
     prompt: Prompt
+    expected: Spend | None = None
+    """What it is likely to spend, where that is known to be less than the allocation."""

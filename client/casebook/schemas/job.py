@@ -2,21 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from casebook.schemas import limits
 from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.llm import COMPARED, ROLES, LlmSpec, Role, by_role
 from casebook.schemas.result import Advice
-from casebook.schemas.spec import Budget, ScorerSpec, SearchSpec, WebhookSpec
+from casebook.schemas.spec import BacklogBudget, Budget, ScorerSpec, SearchSpec, WebhookSpec
 from casebook.schemas.task import Task
 from casebook.schemas.values import Notice, Value
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
-Phase = Literal["prepare", "search", "generator", "holdout", "done"]
-Kind = Literal["optimize", "evaluate", "revise"]
-Split = Literal["pool", "validation", "holdout"]
+Phase = Literal["prepare", "search", "generator", "holdout", "backlog", "done"]
+Kind = Literal["optimize", "evaluate", "predict", "revise"]
+Split = Literal["pool", "validation", "holdout", "backlog"]
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
@@ -51,6 +52,10 @@ class Spend(Value):
 
 class JobSpec(Value):
     """The request with every default and inference filled in, and without its secrets."""
+
+    is_scored: ClassVar[bool] = True
+    """Its rows have answers, which its replies are scored against."""
+    most_calls: ClassVar[int] = limits.JOB_CALLS
 
     kind: Kind
     name: str | None = None
@@ -88,6 +93,10 @@ class JobSpec(Value):
     @property
     def target(self) -> LlmSpec:
         return self.target_llm or self.llm
+
+    @property
+    def pool_dataset(self) -> str:
+        return self.dataset
 
     @property
     def served_task(self) -> Task:
@@ -156,6 +165,32 @@ class EvaluateSpec(JobSpec):
         return self.recipe if is_kept else None
 
 
+class PredictSpec(JobSpec):
+    """A job that answers rows with another job's recipe. `llm` is the model that it asks."""
+
+    is_scored = False
+    most_calls = limits.BACKLOG_CALLS
+
+    kind: Literal["predict"] = "predict"
+    dataset: str
+    """The rows to answer."""
+    budget: BacklogBudget
+    predict: str
+    """The id of the job whose recipe answers. That job may have been deleted."""
+    recipe: str
+    """`cascade`, `classifier`, or the id of a prompt's recipe."""
+    exemplars: str
+    """The dataset that the exemplars come from."""
+
+    @property
+    def pool_dataset(self) -> str:
+        return self.exemplars
+
+    @property
+    def recipe_from(self) -> str:
+        return self.predict
+
+
 class Changes(Value):
     """How a revision's rows differ from the earlier job's, in the fields that the task reads."""
 
@@ -184,7 +219,9 @@ class ReviseSpec(JobSpec):
         return self.recipe
 
 
-AnySpec = Annotated[OptimizeSpec | EvaluateSpec | ReviseSpec, Field(discriminator="kind")]
+AnySpec = Annotated[
+    OptimizeSpec | EvaluateSpec | PredictSpec | ReviseSpec, Field(discriminator="kind")
+]
 
 
 class Progress(Value):
@@ -198,6 +235,12 @@ class Progress(Value):
     rows_embedded: int | None = None
     rows_to_embed: int | None = None
     """In all. Both are null unless the job is embedding rows now."""
+    rows_done: int | None = None
+    """In a `predict` job, the rows that have an answer or an error."""
+    rows_failed: int | None = None
+    """Of those, the ones that have an error."""
+    rows_to_answer: int | None = None
+    """In all. The three are null in other jobs, and until this one starts."""
 
 
 class Totals(Value):
@@ -259,7 +302,7 @@ class Call(Value):
     """One stored reply, or a failure that calling again would not fix."""
 
     split: Split
-    """`pool` is for the teacher's replies."""
+    """`pool` is for the teacher's replies, and `backlog` for a `predict` job's."""
     subset: list[int]
     """The prompt's exemplars, as row numbers. Empty for zero-shot."""
     row: int

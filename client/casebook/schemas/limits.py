@@ -10,6 +10,8 @@ FIELDS = 10_000
 VALUE_CHARACTERS = 100_000
 JSON_DEPTH = 32
 JOB_CALLS = 100_000
+BACKLOG_CALLS = 25_000_000
+"""For a `predict` job: the most samples of the most rows, and room for calls that are lost."""
 PROMPT_INPUTS = 256
 REPLY_BYTES = MB
 REQUEST_BYTES = 32 * MB

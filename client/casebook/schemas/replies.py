@@ -13,6 +13,7 @@ T = TypeVar("T")
 FixedFormat = Literal["json", "dspy", "langchain", "promptfoo"]
 """The exports that hold one fixed prompt."""
 ExportFormat = Literal[FixedFormat, "bundle"]
+OutputFormat = Literal["csv", "jsonl"]
 ALIAS_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,99}$"
 Source = Literal["classifier", "model", "both"]
 
@@ -39,9 +40,13 @@ class Estimate(Value):
     """Null if a model's price is unknown."""
     phases: dict[str, Totals]
     """How that splits over `search`, `generator` and `holdout`. The probe is their first call.
-    A teacher's calls are under `prepare`. An evaluation has only `holdout`."""
+    A teacher's calls are under `prepare`. An evaluation has only `holdout`, and a `predict` job
+    only `backlog`."""
+    expected: Totals | None = None
+    """For a `predict` job with a cascade: its spend if these rows are like the job's own."""
     rows: dict[str, int]
-    """The sizes of the `pool`, `validation` and `holdout`."""
+    """The sizes of the `pool`, `validation` and `holdout`. For a `predict` job: of the `pool` and
+    the `backlog`, and the `distinct` inputs in that."""
     sample_prompt: SamplePrompt
     warnings: list[Notice]
     spec: AnySpec

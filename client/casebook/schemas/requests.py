@@ -8,7 +8,14 @@ from casebook.errors import Invalid
 from casebook.schemas import limits
 from casebook.schemas.job import Kind
 from casebook.schemas.llm import LlmSpec, Name, Role, by_role
-from casebook.schemas.spec import Budget, RowCount, ScorerSpec, SearchSpec, WebhookSpec
+from casebook.schemas.spec import (
+    BacklogBudget,
+    Budget,
+    RowCount,
+    ScorerSpec,
+    SearchSpec,
+    WebhookSpec,
+)
 from casebook.schemas.task import TaskSpec
 from casebook.schemas.values import Row, Value
 
@@ -117,6 +124,34 @@ class EvaluateRequest(_JobRequest):
         return f"An evaluation searches nothing, so it takes no `{name}`. {fix}"
 
 
+class PredictRequest(_JobRequest):
+    """Answers rows that have no answers, with a finished job's recipe."""
+
+    kind = "predict"
+
+    name: JobName | None = None
+    predict: Name
+    """A finished job or an alias."""
+    dataset: Name | list[Row]
+    """The rows to answer, or their dataset's id. Each needs the task's input fields."""
+    recipe: Name | None = None
+    """By default the alias's, or else the cascade if there is one, or else the best prompt."""
+    target_llm: LlmSpec | None = None
+    """The model to ask, if not the job's. Another model gets the cascade only by name."""
+    budget: BacklogBudget = BacklogBudget()
+    """The job pauses when this runs out."""
+    webhook: WebhookSpec | None = None
+
+    @classmethod
+    def refusal_of(cls, name: str) -> str:
+        fixes = {
+            "llm": "Give another model as `target_llm`.",
+            "holdout": "Give the rows to answer as `dataset`.",
+        }
+        fix = fixes.get(name, "Leave it out.")
+        return f"A `predict` job only answers rows, so it takes no `{name}`. {fix}"
+
+
 class ReviseRequest(_JobRequest):
     """Refits a finished job's recipes on corrected rows, with no call."""
 
@@ -137,7 +172,12 @@ class ReviseRequest(_JobRequest):
         )
 
 
-REQUEST_TYPES: tuple[type[_JobRequest], ...] = (OptimizeRequest, EvaluateRequest, ReviseRequest)
+REQUEST_TYPES: tuple[type[_JobRequest], ...] = (
+    OptimizeRequest,
+    EvaluateRequest,
+    PredictRequest,
+    ReviseRequest,
+)
 _ANY_FIELD = {name for each in REQUEST_TYPES for name in each.model_fields}
 
 
@@ -165,6 +205,7 @@ def _without_other_kinds(body: Any) -> Any:
 JobRequest = Annotated[
     Annotated[OptimizeRequest, Tag("OptimizeRequest")]
     | Annotated[EvaluateRequest, Tag("EvaluateRequest")]
+    | Annotated[PredictRequest, Tag("PredictRequest")]
     | Annotated[ReviseRequest, Tag("ReviseRequest")],
     Discriminator(lambda body: _type_of(body).__name__),
     BeforeValidator(_without_other_kinds),
@@ -179,7 +220,7 @@ class NewSecrets(Value):
 class ResumeRequest(Value):
     """What is left out stays as it was."""
 
-    budget: Budget = Budget()
+    budget: BacklogBudget = BacklogBudget()
     """For the whole job, what it has spent included."""
     llm: NewSecrets | None = None
     target_llm: NewSecrets | None = None

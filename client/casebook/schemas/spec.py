@@ -98,6 +98,12 @@ class Budget(Value):
     """At each model's `price`. A call is sent only if its worst case fits."""
 
 
+class BacklogBudget(Budget):
+    max_calls: Annotated[int, Field(ge=1, le=limits.BACKLOG_CALLS)] = 1000
+    """A hard cap on every call that could be billed. Only a `predict` job may have over 100,000.
+    If a new one states none, it gets enough for all of its rows."""
+
+
 class ScorerSpec(Value):
     """The caller's own scorer. It is sent `{"row", "reply", "answer"}`, and answers `{"score"}`."""
 
