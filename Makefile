@@ -9,11 +9,9 @@ PROMPTFOO := tests/support/node/node_modules/.installed
 install: .venv/.runtime
 
 demo: install
-	$(BIN)/casebook run examples/tickets.csv --job examples/tickets.json \
-		--predict "I was charged twice for my March invoice." \
-		--predict "My parcel has not moved since Monday." \
-		--predict "It would be nice if the login page stopped crashing." \
-		--predict "Do you know a good recipe for lentil soup?"
+	$(BIN)/casebook run examples/tickets.csv --job examples/tickets.json --name demo
+	$(BIN)/casebook predict "$$($(BIN)/casebook jobs demo | awk 'NR == 2 {print $$1}')" \
+		examples/new-tickets.txt
 
 lint: .venv/.test
 	$(BIN)/ruff check

@@ -11,7 +11,6 @@ from app.cli.output import Destination
 from app.cli.terminal import note, say, say_json
 from casebook import Job
 from casebook.errors import Conflict
-from casebook.prompting.fields import input_text
 from casebook.schemas.result import Result
 from casebook.schemas.values import Row
 
@@ -29,30 +28,18 @@ def result_of(job: Job) -> Result | None:
 
 
 def conclude(
-    ended: Ended,
-    as_json: bool,
-    tries: Sequence[Row] = (),
-    to_answer: Sequence[Row] = (),
-    url: str | None = None,
+    ended: Ended, as_json: bool, tries: Sequence[Row] = (), url: str | None = None
 ) -> None:
-    """Shows the job, the prompts for `tries`, and the answers to `to_answer`.
-
-    Exits with an error unless the job succeeded.
-    """
+    """Shows the job and the prompts for `tries`. Exits with an error unless it succeeded."""
     job = ended.job
     succeeded = job.status == "succeeded"
     prompts = job.prompts(tries) if tries and succeeded else []
     if as_json:
-        found = {"result": result_of(job), "prompts": prompts}
-        answers = {"predictions": job.predict(to_answer)} if to_answer and succeeded else {}
-        say_json(job.model_dump(mode="json") | found | answers)
+        say_json(job.model_dump(mode="json") | {"result": result_of(job), "prompts": prompts})
     elif succeeded:
         say(f"\n{views.state(job)}\n\n{result_views.result(job, job.result, url)}")
         for prompt in prompts:
             say(f"\nThe prompt for a new input:\n\n{served_view.prompt(job.spec, prompt)}")
-        if to_answer:
-            inputs = [input_text(job.spec.task, row) for row in to_answer]
-            say(f"\n{views.predictions(inputs, job.predict(to_answer))}")
     elif (so_far := result_of(job)) and so_far.models:
         say(f"\n{result_views.result(job, so_far)}\n")
     _exit_unless_succeeded(ended)

@@ -107,9 +107,6 @@ def run(
     tries: Annotated[
         list[str] | None, flag("TEXT", "Print the prompt for this input. Repeatable.", "--try")
     ] = None,
-    predict: Annotated[
-        list[str] | None, flag("TEXT", "Then answer this input, outside the cap. Repeatable.")
-    ] = None,
     encoding: Encoding = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -144,8 +141,7 @@ def run(
             return
         note(views.estimate(planned))
         rows = [input_row(planned.spec.task, text) for text in tries or ()]
-        to_answer = [input_row(planned.spec.task, text) for text in predict or ()]
-        conclude(follow(client, draft.run, planned.warnings), as_json, rows, to_answer, url)
+        conclude(follow(client, draft.run, planned.warnings), as_json, rows, url)
 
 
 def _row_numbers(listed: str) -> list[int]:

@@ -57,6 +57,7 @@ def how_to_use(job: Job, result: Result, url: str | None) -> str:
     flags = [] if is_implied else ["--recipe", advised]
     flags += ["--url", url] if url else []
     uses = {
+        "Answer a file": ["predict", job.id, "inputs.csv", "-o", "answers.csv"],
         "Serve it by a name": ["promote", "my-alias", job.id],
         "Save it for Prompter": ["export", job.id, "-o", f"{job.id}.casebook"],
     }

@@ -8,7 +8,6 @@ import pytest
 from app.cli import result_views
 from casebook import Client, Prompter
 from casebook.schemas.result import Advice
-from tests.support.tickets import ALL_ROWS, label_of
 
 pytestmark = pytest.mark.usefixtures("served")
 
@@ -79,24 +78,20 @@ def test_the_offered_commands_run_as_shown(casebook, api, job, tmp_path, monkeyp
     commands = offered(casebook("show", job.id).out)
     monkeypatch.delenv("CASEBOOK_URL")
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "inputs.csv").write_text("text\nWhere is my parcel?\n")
 
     for words in commands.values():
         assert (done := casebook(*words)).code == 0, done.err
 
+    assert "Where is my parcel?,shipping," in (tmp_path / "answers.csv").read_text()
     assert api.delete("/v1/aliases/my-alias").is_success
     assert Prompter.load(tmp_path / f"{job.id}.casebook").answer("Hi", lambda _: "bug").confidence
 
 
-def test_a_run_shows_the_examples_that_won_and_answers_new_inputs(
-    casebook, api, llm, tickets, tiny
-):
-    new, llm.behaviour = ALL_ROWS[200], label_of
-
-    done = casebook("run", tickets, *tiny, "--max-loss", 0.02, "--predict", new["text"])
+def test_a_run_takes_its_max_loss_and_shows_the_examples_that_won(casebook, api, tickets, tiny):
+    done = casebook("run", tickets, *tiny, "--max-loss", 0.02)
 
     job = api.job(done.out.split()[1].rstrip(":"))
     assert job["spec"]["search"]["max_loss"] == 0.02
     for exemplar in api.result(job["id"])["subsets"][0]["exemplars"]:
         assert f"text: {exemplar['text']}\n    label: {exemplar['label']}" in done.out
-    last = done.out.splitlines()[-1]
-    assert re.fullmatch(rf"{re.escape(new['text'])} +{new['label']} +\d+% +model", last)

@@ -213,7 +213,7 @@ def test_text_stays_text(casebook, llm, tmp_path):
     rows = [{"text": f"{odd} {number}", "label": "ab"[number % 2]} for number in range(30)]
     llm.behaviour = lambda request: "a"
     flags = "--base-url", llm.url, "--model", odd, "--holdout", 0, "--max-calls", 20
-    flags += "--generator", "best", "--predict", odd
+    flags += "--generator", "best"
 
     done = casebook("run", write(tmp_path / "rows.json", rows), *flags, "--try", odd)
     shown = casebook("show", done.out.split()[1].rstrip(":"), "--json")
