@@ -83,6 +83,17 @@ def test_it_serves_with_the_first_jobs_key_and_is_exported(shared_service, revis
     assert Prompter.load(job.export(tmp_path / "a.casebook")).prompt(row) == job.prompts([row])[0]
 
 
+def test_it_answers_a_backlog_whose_job_cannot_be_revised(api, revised):
+    rows = ALL_ROWS[200:203]
+
+    job = api.run({"predict": revised.job["id"], "dataset": [{"text": r["text"]} for r in rows]})
+
+    lines = api.get(f"/v1/jobs/{job['id']}/output?format=jsonl").text.splitlines()
+    assert [json.loads(line)["prediction"] for line in lines] == [row["label"] for row in rows]
+    refused = refusal(api.post("/v1/jobs", json={"revise": job["id"], "dataset": NEW}), 409)
+    assert (refused["code"], refused["param"]) == ("no_result", "revise")
+
+
 def test_an_evaluation_against_the_first_job_gives_advice(api, revised):
     body = {"evaluate": revised.job["id"], "against": revised.first["id"]}
 

@@ -51,6 +51,13 @@ def test_changes_are_counted_whatever_the_order_and_the_other_columns(seed):
         assert old[before]["text"] == new[after]["text"]
 
 
+def test_a_row_with_another_context_is_fixed():
+    old = [row | {"record": "A gold customer"} for row in ROWS[:3]]
+    new = [old[0] | {"record": "Withheld"}, *old[1:]]
+
+    assert match_rows(TASK.replace(context_fields=["record"]), old, new).fixed == {0: 0}
+
+
 def test_a_new_label_has_one_spelling_and_a_variant_of_an_old_one_is_not_new():
     variants = [{"text": "One", "label": "Refund."}, {"text": "Two", "label": "BILLING"}]
 

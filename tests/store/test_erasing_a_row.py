@@ -52,6 +52,7 @@ def test_after_revising_promoting_and_deleting_a_row_is_nowhere(service, llm, mo
     first = api.run(least_job(llm, dataset=api.upload(OLD), search=search, validation=3))
     inline = api.run(least_job(llm, dataset=OLD, search={"generator": "learned-pool"}))
     client.promote("tickets", first["id"])
+    backlog = client.predict("tickets", [{"text": ROWS[9]["text"]}], progress=False)
     with db.reading() as connection:
         digest = connection.scalar(select(tables.embedding_digests.c.digests))[:16]
     traces = [NAME.split()[1].encode(), vectors_of(db, first)[0].tobytes()[:64], digest]
@@ -71,7 +72,7 @@ def test_after_revising_promoting_and_deleting_a_row_is_nowhere(service, llm, mo
         found = client.search_datasets(NAME.upper())
     assert [(each.jobs, each.rows) for each in found] == [
         ([inline["id"]], [0]),
-        ([first["id"]], [0]),
+        ([first["id"], backlog.id], [0]),
     ]
     assert "/v1/datasets/search" in caplog.text
     assert "quillfeather" not in str([vars(record) for record in caplog.records]).lower()

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from app.datasets.checks.rows import input_key, input_texts
 from casebook.prompting.expected import working
-from casebook.prompting.fields import answer_text
+from casebook.prompting.fields import answer_text, context_text
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -46,7 +46,9 @@ def match_rows(task: Task, old: Sequence[Row], new: Sequence[Row]) -> Matches:
 
 
 def _content(task: Task, row: Row) -> bytes:
-    read = [input_texts(task, row), answer_text(task, row), working(task, row)]
+    # The context counts, as generated working may quote it.
+    asked = [input_texts(task, row), context_text(task, row)]
+    read = [asked, answer_text(task, row), working(task, row)]
     return blake2b(to_json(read), digest_size=16).digest()
 
 

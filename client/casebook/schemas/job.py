@@ -196,7 +196,7 @@ class Changes(Value):
 
     added: int
     fixed: int
-    """Rows with the same input, but for case and spacing, and another answer or working."""
+    """Rows with the same input, case and spacing aside, and a new answer, working or context."""
     removed: int
     """A row whose input was rewritten counts as removed, and as added."""
     new_labels: list[str]
