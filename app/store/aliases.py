@@ -52,7 +52,10 @@ def resolve(
     try:
         alias = get(db, tenant, name)
     except NotFound:
-        message = f"There is no job and no alias {name}. GET /v1/jobs and /v1/aliases list yours."
+        message = (
+            f"There is no job and no alias {name}. GET /v1/jobs and /v1/aliases list yours, and "
+            "PUT /v1/aliases/NAME sets an alias."
+        )
         raise NotFound("job_not_found", message, param) from None
     return alias.job, alias.recipe
 

@@ -59,6 +59,11 @@ class Prompter:
     def input_fields(self) -> list[str]:
         return list(self._manifest.task.input_fields)
 
+    @property
+    def context_fields(self) -> list[str]:
+        """Give these beside the input fields. They are shown with the input alone."""
+        return list(self._manifest.task.context_fields)
+
     def answer(self, input: Input, ask: Ask) -> Prediction:
         """The input's answer. `ask` is called only if the model is needed, once for each sample.
 

@@ -44,6 +44,37 @@ def test_the_other_fields_are_inferred_as_if_it_were_not_there():
 
 
 @pytest.mark.parametrize(
+    ("layout", "context", "inputs"),
+    [
+        (
+            lambda r: {"inputs": {"q": r["text"], "docs": r["docs"]}, "outputs": {"a": r["label"]}},
+            "inputs.docs",
+            ["inputs.q"],
+        ),
+        (
+            lambda r: {
+                "docs": r["docs"],
+                "messages": [
+                    {"role": "user", "content": r["text"]},
+                    {"role": "assistant", "content": r["label"]},
+                ],
+            },
+            "docs",
+            ["messages.user"],
+        ),
+        (
+            lambda r: {"context": r["docs"], "question": r["text"], "answer": r["label"]},
+            "context",
+            ["question"],
+        ),
+    ],
+)
+def test_no_layout_takes_it_for_an_input(layout, context, inputs):
+    task = infer_task(TaskSpec(context_fields=[context]), list(map(layout, WITH_DOCS)))
+    assert (task.input_fields, task.context_fields) == (inputs, [context])
+
+
+@pytest.mark.parametrize(
     ("spec", "code", "cause"),
     [
         ({"context_fields": ["label"]}, "answer_in_context", "seems to be the answer"),
@@ -138,7 +169,8 @@ def test_the_bundle_and_the_exports_make_the_same_prompt(api, job, tmp_path):
     template = loads(exported("langchain").text, allowed_objects="core")
     dspy = exported("dspy").json()
 
-    assert Prompter.load(path).messages(GIVEN) == scored
+    prompter = Prompter.load(path)
+    assert (prompter.context_fields, prompter.messages(GIVEN)) == (["docs"], scored)
     assert b"Exchange rates" not in zipfile.ZipFile(path).read("rows.jsonl")
     assert convert_to_openai_messages(template.invoke(GIVEN).to_messages()) == scored
     assert {"field": "docs"} in exported("json").json()["prompt"]["last_message"]

@@ -66,6 +66,20 @@ def test_the_drop_in_route_sends_the_callers_history(api, client, job, model):
     assert "A gold customer." in sent[0]["content"]
 
 
+@pytest.mark.parametrize("generator", ["knn-pool", "hybrid-pool"])
+def test_tickets_behind_one_long_system_prompt_get_their_own_examples(api, job, generator):
+    def picked(*system):
+        chats = [[*system, chat_about(row)[0]] for row in ALL_ROWS[-40:]]
+        body = {"inputs": [{"chat": chat} for chat in chats], "generator": generator}
+        found = ok(api.post(f"/v1/jobs/{job}/prompts", json=body))["prompts"]
+        return [tuple(each["rows"]) for each in found]
+
+    behind = picked({"role": "system", "content": "Explain our exchange rates and fees. " * 200})
+
+    assert behind == picked()
+    assert len(set(behind)) > 20
+
+
 def test_a_tool_loop_goes_back_to_the_model_once_and_whole(client, job, model):
     function, signed = {"name": "f", "arguments": "{}"}, {"google": {"thought_signature": "s"}}
     call = {"id": "call_1", "type": "function", "function": function, "extra_content": signed}

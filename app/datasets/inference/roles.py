@@ -57,7 +57,7 @@ def infer_roles(spec: TaskSpec, rows: Sequence[Row]) -> Roles:
         rationale = given_field(fields, rows, spec.rationale_field, "rationale_field")
     _check_apart(inputs, answer, rationale, fields, whole_rows)
 
-    layout = known_layout(spec, fields, rows)
+    layout = known_layout(spec, [field for field in fields if field not in context], rows)
     answer = layout.answer if answer is None else answer
     if not inputs:
         check_one_split(fields, rows)
