@@ -191,6 +191,17 @@ def test_an_evaluation_needs_it_and_shows_it(api, job, upstream):
     assert asked >= {f"docs: Fresh\n\nInput: {row['text']}" for row in new}
 
 
+def test_a_backlog_needs_it_and_shares_no_call_across_contexts(api, job, upstream):
+    upstream.behaviour = lambda request: "bug"
+
+    problem = refusal(api.post("/v1/jobs", json={"predict": job, "dataset": [{"text": TEXT}]}), 422)
+    api.run({"predict": job, "dataset": [{"text": TEXT, "docs": docs} for docs in "aba"]})
+
+    assert "'docs'" in problem["message"]
+    asked = sorted(request.turns[-1] for request in upstream.requests)
+    assert asked == [f"docs: {docs}\n\nInput: {TEXT}" for docs in "ab"]
+
+
 def chat_of(row, system):
     return [{"role": "system", "content": system}, {"role": "user", "content": row["text"]}]
 

@@ -76,8 +76,8 @@ def _unusable(numbers: Sequence[int]) -> Notice:
 
 
 def check_has_inputs(task: Task, rows: Sequence[Row], job_id: str) -> None:
-    """Refuses rows of which none has one of the task's input fields."""
-    for name in task.input_fields:
+    """Refuses rows of which none has one of the task's input or context fields."""
+    for name in task.given_fields:
         if any(has_field(row, name) for row in rows):
             continue
         fields, fix = list(rows[0]), f"Name the column that holds it {name!r}."
