@@ -24,7 +24,7 @@ class Answer(NamedTuple):
 class Answered(NamedTuple):
     row: int
     digest: bytes | None
-    """Of its input, if it is the first row to have that input."""
+    """Of its job and its input, if it is the first row to have that input."""
     answer: Answer
 
 
@@ -40,7 +40,7 @@ _IN_SPAN = select(answers.c.row, *_ANSWER).where(
     _OF_JOB, answers.c.row >= bindparam("start"), answers.c.row < bindparam("stop")
 )
 _FIRST_ROWS = select(answers.c.digest, *_ANSWER).where(
-    _OF_JOB, answers.c.digest.in_(bindparam("digests", expanding=True))
+    answers.c.digest.in_(bindparam("digests", expanding=True))
 )
 
 
@@ -52,7 +52,8 @@ def add(db: Database, connection: Connection, job_id: str, new: Sequence[Answere
         for row, digest, answer in new
     ]
     if values:
-        connection.execute(db.upsert(answers).on_conflict_do_nothing(), values)
+        statement = db.upsert(answers).on_conflict_do_nothing(index_elements=["job_id", "row"])
+        connection.execute(statement, values)
 
 
 def of_rows(db: Database, job_id: str, span: range) -> dict[int, Answer]:
@@ -61,10 +62,10 @@ def of_rows(db: Database, job_id: str, span: range) -> dict[int, Answer]:
         return {row: _answer(*rest) for row, *rest in connection.execute(_IN_SPAN, given)}
 
 
-def of_inputs(db: Database, job_id: str, digests: Collection[bytes]) -> dict[bytes, Answer]:
+def of_inputs(db: Database, digests: Collection[bytes]) -> dict[bytes, Answer]:
     """The answers of those of the inputs that an earlier row had."""
     with db.reading() as connection:
-        found = connection.execute(_FIRST_ROWS, {"job": job_id, "digests": list(digests)})
+        found = connection.execute(_FIRST_ROWS, {"digests": list(digests)})
         return {digest: _answer(*rest) for digest, *rest in found}
 
 

@@ -10,7 +10,6 @@ from sqlalchemy import (
     Connection,
     Executable,
     RowMapping,
-    exists,
     func,
     insert,
     literal,
@@ -119,8 +118,11 @@ def inherit(
 def results(db: Database, job_id: str) -> dict[CallKey, CallResult]:
     """The job's stored calls, oldest first, but for those of rows that are in its output."""
     columns = calls.c[*CallKey._fields, "answer", "score", "error", "inherited", *_TOKENS]
-    in_output = exists().where(answers.c.job_id == calls.c.job_id, answers.c.row == calls.c.row)
-    oldest_first = select(*columns).where(calls.c.job_id == job_id, ~in_output).order_by(calls.c.id)
+    # Not a join, which Postgres may plan as a scan for each call if it takes the job to be small.
+    its_answer = select(answers.c.row).filter_by(job_id=job_id, row=calls.c.row).scalar_subquery()
+    oldest_first = (
+        select(*columns).where(calls.c.job_id == job_id, its_answer.is_(None)).order_by(calls.c.id)
+    )
     with db.reading() as connection:
         return {
             CallKey(

@@ -226,13 +226,14 @@ answers = Table(
     metadata,
     _part_of("job"),
     Column("row", Integer, primary_key=True),
-    # Of the input, on the first row that has it. Later rows find their answer by it.
+    # Of the job and the input, on the first row that has it. Later rows find their answer by it.
     Column("digest", LargeBinary),
     Column("prediction", Text),
     Column("confidence", Double),
     Column("source", Text),
     Column("error", _Json),
-    Index(None, "job_id", "digest"),
+    # With the job's id beside it, Postgres would read all rows of a job that it has no counts of.
+    Index(None, "digest", unique=True),
 )
 
 events = Table(

@@ -9,9 +9,12 @@ import threading
 import pytest
 
 from app.engine.calling.trials import Trials
+from app.engine.predict.inputs import Inputs
 from app.rows import BLOCK_ROWS
 from app.serving.output import Columns, spreadsheet_text
 from app.store.tables import metadata
+from casebook.answering.answerers import ByClassifier
+from casebook.schemas.task import Task
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.servers import wait_until
 from tests.support.service import calls_of, codes, ok, refusal
@@ -128,6 +131,15 @@ def test_it_pauses_at_its_cap_and_pays_once_for_each_input(api, notes, notes_llm
     assert job["progress"]["rows_done"] == job["progress"]["rows_to_answer"] == len(texts)
     assert {(call["split"], call["score"]) for call in calls_of(api, job)} == {("backlog", None)}
     assert max(held) <= job["spec"]["llm"]["concurrency"]
+
+
+def test_inputs_are_equal_only_if_their_prompts_are():
+    task = Task(instruction="", input_fields=["text"], answer_field="a", context_fields=["notes"])
+    row, digest = {"id": 1, "text": "Hi", "notes": "New"}, Inputs(task, ByClassifier()).digest
+
+    assert digest(row) == digest(row | {"id": 2, "a": "known"})
+    assert len({digest(row), digest(row | {"text": "hi"}), digest(row | {"notes": "Old"})}) == 3
+    assert digest(row) != Inputs(task, ByClassifier(), "job_other").digest(row)
 
 
 def test_a_cap_on_cost_pauses_it_too(api, notes, llm):

@@ -132,7 +132,11 @@ def test_only_a_list_is_read_as_one(tmp_path, name, content, inputs):
     assert listed_inputs(file, "text", None) == inputs
 
 
-def test_one_column_may_have_unquoted_commas():
-    rows = read_delimited("\n".join(["text", *TYPED]))
+@pytest.mark.parametrize(
+    ("above", "lines"),
+    [([], TYPED), (["Open tickets", ""], ["Hi", "Bye"]), (["Exported,today"], ["Hi", "ticket"])],
+)
+def test_one_column_may_have_unquoted_commas_or_a_title(above, lines):
+    rows = read_delimited("\n".join([*above, "text", *lines]))
 
-    assert [row for _, row in rows] == [{"text": line} for line in TYPED]
+    assert [row for _, row in rows] == [{"text": line} for line in lines]

@@ -66,6 +66,10 @@ def find_header(head: Sequence[Line]) -> int:
         return 0
     counts = Counter(widths)
     usual = max(counts, key=lambda width: (counts[width], width))
+    # Above one column of inputs, a title is as wide as the header.
+    for at, cells in enumerate(rows[:_TITLE_LINES]):
+        if usual == widths[at] == 1 and not any(known[:at]) and names.named(cells, names.INPUTS):
+            return at
     # A data frame leaves its index column unnamed.
     spans = [
         width + 1 if width > 1 and not cells[0] else width

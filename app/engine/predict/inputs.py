@@ -27,9 +27,11 @@ _SHOWN = 5
 class Inputs:
     """Reads rows as the inputs of one task and answerer."""
 
-    def __init__(self, task: Task, answerer: Answerer) -> None:
+    def __init__(self, task: Task, answerer: Answerer, job_id: str = "") -> None:
+        """`job_id` goes into each digest, so that no two jobs share one."""
         wording = answerer.recipe.wording if answerer.recipe else TASK_INSTRUCTION
         self._task = task
+        self._job_id = job_id
         self._render = wording.renderer(task, [])
 
     def digest(self, row: Row) -> bytes | Notice:
@@ -43,7 +45,7 @@ class Inputs:
             prompt = self._render(row)
         except Invalid as error:
             return Notice(code=error.code, message=error.message)
-        return blake2b(to_json(prompt.messages), digest_size=_DIGEST_BYTES).digest()
+        return blake2b(to_json([self._job_id, prompt.messages]), digest_size=_DIGEST_BYTES).digest()
 
 
 class Survey(NamedTuple):

@@ -58,7 +58,7 @@ class _Starter:
     def __init__(self, run: PredictRun) -> None:
         self._run = run
         self._answerer = answerer = answerer_of(run.spec, run.plan)
-        self.inputs = Inputs(run.spec.task, answerer)
+        self.inputs = Inputs(run.spec.task, answerer, run.job.id)
         picker = answerer.recipe and answerer.recipe.picker
         self._is_embedded = answerer.needs_classifier or bool(picker and picker.needs_embeddings)
         with_ranker = answerer.needs_classifier or bool(picker and picker.needs_ranker)
@@ -144,7 +144,7 @@ class _Backlog:
                 sharing[digest].append(number)
         # After this, every earlier input that was not waiting just now can be looked up.
         await self._recorder.store()
-        known = await asyncio.to_thread(answers.of_inputs, self._run.db, self._run.job.id, sharing)
+        known = await asyncio.to_thread(answers.of_inputs, self._run.db, sharing)
         for digest, answer in known.items():
             self._recorder.add(sharing.pop(digest), answer)
         return sharing
