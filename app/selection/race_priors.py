@@ -1,6 +1,7 @@
 """Which recipes enter a race, and what is believed of each before any call.
 
-The beliefs are gains over plain KNN with five shots, as docs/recipes.md gives them.
+The beliefs are gains over plain KNN with five shots. They come from small models, and are wide for
+`zero-shot`, so that a few dozen calls overturn them on a model that needs no examples.
 """
 
 from collections.abc import Collection, Iterable, Sequence
