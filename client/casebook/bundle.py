@@ -12,7 +12,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -25,6 +25,7 @@ from pydantic_core import from_json, to_json
 
 from casebook.errors import Invalid, TooLarge
 from casebook.manifest import VERSION, Manifest
+from casebook.prompting.lookup import field_value, has_field
 from casebook.prompting.pool import Pool
 from casebook.prompting.text import fold
 from casebook.released.bundles import manifest_from_1
@@ -110,19 +111,18 @@ def damaged(path: str | os.PathLike[str], error: Exception) -> Invalid:
 
 
 def _shown_fields(task: Task, row: Row) -> Row:
-    """The row with only the task's fields. Its other columns may be private."""
-    paths = [
-        fold(each) for each in (*task.input_fields, task.answer_field, task.rationale_field) if each
-    ]
-    return {
-        name: value
-        for name, value in row.items()
-        if any(fold(name) in (path, *_heads(path)) for path in paths)
-    }
+    """The row with only the fields that an exemplar shows. Its other columns may be private."""
+    paths = [each for each in (*task.input_fields, task.answer_field, task.rationale_field) if each]
+    shown = _columns_of(paths)
+    if shown & _columns_of(task.context_fields):
+        # One column holds both, so each shown value is kept by itself, under its whole path.
+        return {path: field_value(row, path) for path in paths if has_field(row, path)}
+    return {name: value for name, value in row.items() if fold(name) in shown}
 
 
-def _heads(path: str) -> list[str]:
-    return [fold(path[:at]) for at, mark in enumerate(path) if mark == "."]
+def _columns_of(paths: Sequence[str]) -> set[str]:
+    """The names of the columns that may hold these fields."""
+    return {fold(path[:at]) for path in paths for at, mark in enumerate(f"{path}.") if mark == "."}
 
 
 def _open(archive: zipfile.ZipFile, name: str, most_bytes: int) -> IO[bytes]:

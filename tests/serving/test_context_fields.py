@@ -232,3 +232,15 @@ def test_a_system_prompt_is_never_searched_on():
     # Stored jobs keep their reader, and find their vectors by its JSON.
     assert "Exchange rates" in OwnText().text(task, rows[0])
     assert OwnText(shared=[1]).model_dump_json() == '{"kind":"own-text","shared":[1]}'
+
+
+def test_a_bundle_leaves_out_a_context_that_shares_a_column_with_the_input(api, run_job, tmp_path):
+    rows = [{"in": {"q": r["text"], "docs": r["docs"]}, "label": r["label"]} for r in WITH_DOCS]
+    task = {"input_fields": ["in.q"], "context_fields": ["in.docs"]}
+    job = run_job(dataset=rows, validation=10, task=task, search={"generator": "knn-pool"})
+    (path := tmp_path / "job.zip").write_bytes(api.get(f"/v1/jobs/{job}/export").content)
+
+    with zipfile.ZipFile(path) as bundle:
+        assert not any(b"Exchange rates" in bundle.read(name) for name in bundle.namelist())
+    asked = {"in": {"q": TEXT, "docs": "Page 1"}}
+    assert Prompter.load(path).messages(asked) == prompt_of(api, job, asked)["messages"]
