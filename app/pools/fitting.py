@@ -32,6 +32,7 @@ class Fitting(ExitStack):
         super().__init__()
         self._db, self._job_id, self._pool = db, job_id, pool
         self._regression: Regression | None = None
+        self._is_tuned = bool(pool.task.labels)
 
     def ranked(self, fold: int = rankers.WHOLE_POOL, without: Collection[int] = ()) -> Pool:
         """The pool without the fold's rows, with its ranker."""
@@ -40,8 +41,11 @@ class Fitting(ExitStack):
         def fit() -> Ranker:
             return self._calibrated(self._fitted().ranker(positions))
 
-        # A ranker that an earlier release stored has no calibration.
-        ranker = self._calibrated(rankers.load_or_fit(self._db, self._job_id, fold, fit))
+        ranker = rankers.load_or_fit(self._db, self._job_id, fold, fit)
+        if ranker.has_labels and not ranker.calibration:
+            # An earlier release stored it. Its calibration must come from a fit like its own.
+            self._is_tuned = False
+            ranker = self._calibrated(ranker)
         return replace(self._pool.without(without), ranker=ranker)
 
     def suspect_rows(self) -> list[int]:
@@ -53,21 +57,25 @@ class Fitting(ExitStack):
         return list(self._pool.row_numbers(find_suspects(self._fitted())))
 
     def _calibrated(self, ranker: Ranker) -> Ranker:
-        if ranker.calibration or not ranker.has_labels:
-            return ranker
-        return replace(ranker, calibration=self._calibration)
+        return replace(ranker, calibration=self._calibration) if ranker.has_labels else ranker
 
     @cached_property
     def _calibration(self) -> Calibration:
         from app.retrieval.calibrate import calibrate
 
+        return calibrate(self._fitted(), self._groups)
+
+    @cached_property
+    def _groups(self) -> list[int]:
+        """By position."""
         rows = Mapped(self._pool.rows.__getitem__, self._pool.numbers.tolist())
         [groups] = find_groups(self._pool.task, [Part(rows, range(len(rows)))])
-        return calibrate(self._fitted(), list(groups.values()))
+        return list(groups.values())
 
     def _fitted(self) -> "Regression":
         # SciPy takes half a second to import, which most commands would pay for nothing.
-        from app.retrieval.fit import Regression
+        from app.retrieval.fit import USUAL, Regression
+        from app.retrieval.tuning import tune
 
         if self._regression is None:
             self.close()  # an earlier attempt may have failed while it held the lock
@@ -77,8 +85,10 @@ class Fitting(ExitStack):
             rows = map(pool.rows.__getitem__, pool.numbers.tolist())
             texts = ((pool.search_text(row), gold(task, row)) for row in rows)
             inputs, answers = zip(*texts, strict=True)
-            labelled = bool(task.labels)
-            self._regression = Regression(
-                inputs, answers, pool.vectors, pool.numbers, labelled, pool.reader.most_tokens
+            data, most_tokens = (
+                (inputs, answers, pool.vectors, pool.numbers),
+                pool.reader.most_tokens,
             )
+            tuning = tune(*data, self._groups, most_tokens) if self._is_tuned else USUAL
+            self._regression = Regression(*data, bool(task.labels), most_tokens, tuning)
         return self._regression

@@ -3,8 +3,9 @@
 Scikit-learn's vectoriser is not used, as it takes a second to import and is slower.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,25 @@ class TfIdf:
             positions=by_term.indices.astype(np.int32, copy=False),
             weights=by_term.data,
         )
+
+    def counter_without(self, texts: NDArray[np.intp]) -> Callable[[Terms], NDArray[np.int64]]:
+        """Counts, for each of some terms, the texts that hold it besides these."""
+        starts, columns = self.matrix.indptr, self.matrix.indices
+        own = np.sort(np.concatenate([columns[starts[at] : starts[at + 1]] for at in texts]))
+
+        def count(query: Terms) -> NDArray[np.int64]:
+            # An unknown term has an empty range of columns.
+            first = self.vocabulary.searchsorted(query).astype(own.dtype)
+            after = self.vocabulary.searchsorted(query, "right").astype(own.dtype)
+            in_all: NDArray[np.int64] = self._held_before[after] - self._held_before[first]
+            return in_all - (own.searchsorted(after) - own.searchsorted(first))
+
+        return count
+
+    @cached_property
+    def _held_before(self) -> NDArray[np.int64]:
+        """For each column, the entries in the columns before it."""
+        return np.concatenate([[0], self.matrix.getnnz(axis=0).cumsum()])
 
 
 def _counts(texts: Iterable[Terms], size: int) -> tuple[Terms, Any]:

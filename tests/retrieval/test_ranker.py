@@ -54,7 +54,7 @@ def test_rows_with_the_inputs_answer_come_first_in_any_script(script, has_labels
     ranker, vectors = fitted(inputs[:90], answers[:90], has_labels)
 
     found = [
-        answers[int(ranker.learned(text, vectors @ query).argmax())]
+        answers[int(ranker.match(text, vectors @ query).learned.argmax())]
         for text, query in zip(inputs[90:], unit_vectors(30, seed=2), strict=True)
     ]
 
@@ -83,8 +83,8 @@ def test_labels_that_the_inputs_say_nothing_of_are_not_guessed():
 
     assert sum(ranker.has_signal for ranker, _ in rankers) <= 2
     ranker, vectors = next(each for each in rankers if not each[0].has_signal)
-    cosines = vectors @ vectors[0]
-    assert np.array_equal(ranker.learned("refund", cosines), ranker.hybrid("refund", cosines))
+    match = ranker.match("refund", vectors @ vectors[0])
+    assert np.array_equal(match.learned, match.hybrid)
 
 
 @pytest.mark.parametrize("has_labels", [True, False])
@@ -104,8 +104,8 @@ def test_no_pool_fails_to_fit(inputs, answers, has_labels):
     ranker, vectors = fitted(inputs, answers, has_labels)
 
     for text in ("", "never seen", inputs[0]):
-        for rank in (ranker.hybrid, ranker.learned):
-            scores = rank(text, vectors @ vectors[0])
+        match = ranker.match(text, vectors @ vectors[0])
+        for scores in (match.hybrid, match.learned):
             assert scores.shape == (len(inputs),) and np.isfinite(scores).all()
         if has_labels:
             assert classify(ranker, text, vectors @ vectors[0], answers) in answers
@@ -117,9 +117,9 @@ def test_a_stored_ranker_ranks_as_it_did(name):
     ranker = Ranker.from_bytes((STORED / f"{name}.npz").read_bytes())
 
     for case in json.loads((STORED / f"{name}.json").read_text(encoding="utf-8")):
-        cosines = np.float32(case["cosines"])
-        assert ranker.hybrid(case["text"], cosines) == pytest.approx(case["hybrid"], abs=1e-2)
-        assert ranker.learned(case["text"], cosines) == pytest.approx(case["learned"], abs=1e-2)
+        match = ranker.match(case["text"], np.float32(case["cosines"]))
+        assert match.hybrid == pytest.approx(case["hybrid"], abs=1e-2)
+        assert match.learned == pytest.approx(case["learned"], abs=1e-2)
 
 
 def test_a_ranker_from_a_newer_release_is_refused(monkeypatch):

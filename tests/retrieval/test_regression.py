@@ -21,8 +21,7 @@ def regression(answers=ANSWERS):
 
 
 def guess(ranker, kept, row):
-    words = ranker.inputs.cosines(terms(INPUTS[row]), len(kept))
-    return ranker._guess(VECTORS[kept] @ VECTORS[row], words)
+    return ranker.match(INPUTS[row], VECTORS[kept] @ VECTORS[row]).guess
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -9,4 +9,4 @@ def classify(ranker, text, cosines, answers):
     """`answers` are those of the ranker's pool, by position."""
     plain = replace(ranker, calibration=Calibration(1.0, 0.0, 0.0))
     labels = [answers[position] for position in ranker.label_positions]
-    return plain.opinion(text, cosines, labels, "rows").label
+    return plain.match(text, cosines).opinion(labels, "rows").label

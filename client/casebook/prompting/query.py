@@ -6,7 +6,7 @@ from functools import cached_property
 from casebook.prompting.caller_messages import NO_MESSAGES, CallerMessages
 from casebook.prompting.pool import Pool
 from casebook.retrieval.opinion import Opinion
-from casebook.retrieval.ranker import Ranker
+from casebook.retrieval.ranker import Match
 from casebook.schemas.values import Row, Vectors
 
 
@@ -38,25 +38,20 @@ class Similarities:
     def by_meaning(self) -> Vectors:
         return self.pool.cosines(self.vector)
 
-    @cached_property
+    @property
     def by_meaning_and_words(self) -> Vectors:
-        return self._ranker.hybrid(self._text, self.by_meaning)
+        return self._match.hybrid
 
-    @cached_property
+    @property
     def by_likely_answer(self) -> Vectors:
-        return self._ranker.learned(self._text, self.by_meaning)
+        return self._match.learned
 
     @cached_property
     def opinion(self) -> Opinion:
-        pool = self.pool
-        return self._ranker.opinion(self._text, self.by_meaning, pool.labels, pool.task.average)
+        return self._match.opinion(self.pool.labels, self.pool.task.average)
 
     @cached_property
-    def _text(self) -> str:
-        return self.pool.search_text(self.query.row)
-
-    @property
-    def _ranker(self) -> Ranker:
+    def _match(self) -> Match:
         if self.pool.ranker is None:
             raise ValueError("this recipe needs the pool's ranker")
-        return self.pool.ranker
+        return self.pool.ranker.match(self.pool.search_text(self.query.row), self.by_meaning)

@@ -7,41 +7,39 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from casebook.errors import Conflict
-from casebook.retrieval.calibration import Calibration
-from casebook.retrieval.opinion import Opinion
+from casebook.retrieval.calibration import Calibration, Traits
+from casebook.retrieval.opinion import Doubles, Opinion
 from casebook.retrieval.term_index import Floats, TermIndex
-from casebook.retrieval.terms import OPENING_TOKENS, terms
+from casebook.retrieval.terms import OPENING_TOKENS, Terms, terms
 from casebook.schemas.task import Average
 
 VERSION = 3
 
 # Chosen by cross-validation on the pools of eight tasks. No model call or test row had a part.
 _NARROWNESS = 2.0
-_WORD_SHARE = 1 / 3
+USUAL_WORD_SHARE = 1 / 3
 _LABEL_SHARPNESS = 6.0
 _LABEL_WEIGHT = 30.0
 _TEXT_WEIGHT = 8.0
 
 
-def kernel(embedding_cosines: Floats, word_cosines: Floats) -> Floats:
+def kernel(embedding_cosines: Floats, word_cosines: Floats, word_share: float) -> Floats:
     """k = (1 − w) exp(γ (cos_embedding − 1)) + w cos_words, for w the word share, γ narrowness."""
     nearness = np.exp(_NARROWNESS * (embedding_cosines - 1))
-    mixed: Floats = (1 - _WORD_SHARE) * nearness + _WORD_SHARE * word_cosines
+    mixed: Floats = (1 - word_share) * nearness + word_share * word_cosines
     return mixed
 
 
 @dataclass(frozen=True)
 class Ranker:
-    """Scores a pool's rows for an input.
-
-    Each method takes the input's text, and its embedding's cosine with every pool row.
-    """
+    """What was fitted on a pool, to score its rows for an input and to guess the answer."""
 
     inputs: TermIndex
     answers: TermIndex
@@ -56,51 +54,28 @@ class Ranker:
     """Whether the guess beat chance on rows that it was not fitted on. If not, it is not used."""
     most_tokens: int
     """How many of an input's tokens give terms."""
+    word_share: float = USUAL_WORD_SHARE
     calibration: Calibration | None = None
     """Only with labels. A ranker of version 1 or 2 has none."""
 
-    def hybrid(self, text: str, cosines: Floats) -> Floats:
-        return _hybrid(cosines, self._words(text, len(cosines)))
-
-    def learned(self, text: str, cosines: Floats) -> Floats:
-        """Scores the rows by the guessed answer.
-
-        Rows whose answer is like the guess come first, and among them those like the input.
-        """
-        words = self._words(text, len(cosines))
-        likeness = _hybrid(cosines, words)
-        if not self.has_signal:
-            return likeness
-        guess = self._guess(cosines, words)
-        if self.has_labels:
-            odds = np.exp(_LABEL_SHARPNESS * (guess / guess.max() - 1))
-            return likeness + _LABEL_WEIGHT * self.answers.times(odds, len(cosines))
-        return likeness + _TEXT_WEIGHT * _standardised(self.answers.times(guess, len(cosines)))
-
-    def opinion(
-        self, text: str, cosines: Floats, labels: Sequence[str], average: Average
-    ) -> Opinion:
-        """Classifies the input. `labels` has those of the rows at `label_positions`."""
-        if self.calibration is None:
-            raise ValueError("this ranker is not a classifier")
-        guess = self._guess(cosines, self._words(text, len(cosines)))
-        log_shares = np.log(np.diff(self.answers.starts) / len(cosines))
-        return self.calibration.opinion(labels, guess, log_shares, cosines, average)
+    def match(self, text: str, cosines: Floats) -> "Match":
+        """Takes an input's text, and its embedding's cosine with every pool row."""
+        return Match(self, terms(text, self.most_tokens), cosines)
 
     @property
     def label_positions(self) -> NDArray[np.int32]:
         """For each label in the order of the guess, the position of a row that has it."""
         return self.answers.positions[self.answers.starts[:-1]]
 
-    def _words(self, text: str, size: int) -> Floats:
-        return self.inputs.cosines(terms(text, self.most_tokens), size)
-
-    def _guess(self, cosines: Floats, words: Floats) -> Floats:
-        return kernel(cosines[self.landmarks], words[self.landmarks]) @ self.weights + self.bias
+    @cached_property
+    def log_shares(self) -> Doubles:
+        """Of each label's share of the pool, in the same order."""
+        return np.log(np.diff(self.answers.starts) / len(self.answers.positions))
 
     def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = {"version": VERSION}
-        for name, value in vars(self).items():
+        for name in (each.name for each in fields(self)):
+            value = getattr(self, name)
             if isinstance(value, TermIndex | Calibration):
                 arrays |= {f"{name}.{part}": array for part, array in vars(value).items()}
             elif value is not None:
@@ -118,8 +93,8 @@ class Ranker:
         def index(name: str) -> TermIndex:
             return TermIndex(*(arrays[f"{name}.{part.name}"] for part in fields(TermIndex)))
 
-        stored_parts = [f"calibration.{part.name}" for part in fields(Calibration)]
-        calibration = [float(arrays[name]) for name in stored_parts if name in arrays]
+        stored_as = {part.name: f"calibration.{part.name}" for part in fields(Calibration)}
+        calibration = {name: float(arrays[key]) for name, key in stored_as.items() if key in arrays}
         return cls(
             inputs=index("inputs"),
             answers=index("answers"),
@@ -129,7 +104,8 @@ class Ranker:
             has_labels=bool(arrays["has_labels"]),
             has_signal=bool(arrays["has_signal"]),
             most_tokens=OPENING_TOKENS if arrays["version"] == 1 else int(arrays["most_tokens"]),
-            calibration=Calibration(*calibration) if calibration else None,
+            word_share=float(arrays.get("word_share", USUAL_WORD_SHARE)),
+            calibration=Calibration(**calibration) if calibration else None,
         )
 
     @property
@@ -138,12 +114,54 @@ class Ranker:
         return sum(array.nbytes for array in (*indexes, self.weights))
 
 
-def _hybrid(cosines: Floats, words: Floats) -> Floats:
-    """Adds the likeness of meaning to that of words.
+@dataclass(frozen=True)
+class Match:
+    """One input, compared with a ranker's pool. Its scores and its opinion share their work."""
 
-    Without the root, one shared rare word would outweigh any likeness of meaning.
-    """
-    return _standardised(cosines) + _standardised(np.sqrt(words))
+    ranker: Ranker
+    terms: Terms
+    cosines: Floats
+
+    @cached_property
+    def hybrid(self) -> Floats:
+        """Adds each row's likeness of meaning to that of words.
+
+        Without the root, one shared rare word would outweigh any likeness of meaning.
+        """
+        return _standardised(self.cosines) + _standardised(np.sqrt(self._words))
+
+    @cached_property
+    def learned(self) -> Floats:
+        """Scores the rows by the guessed answer.
+
+        Rows whose answer is like the guess come first, and among them those like the input.
+        """
+        if not self.ranker.has_signal:
+            return self.hybrid
+        answers, size = self.ranker.answers, len(self.cosines)
+        if self.ranker.has_labels:
+            odds = np.exp(_LABEL_SHARPNESS * (self.guess / self.guess.max() - 1))
+            return self.hybrid + _LABEL_WEIGHT * answers.times(odds, size)
+        return self.hybrid + _TEXT_WEIGHT * _standardised(answers.times(self.guess, size))
+
+    @cached_property
+    def guess(self) -> Floats:
+        """A value for each term of the pool's answers."""
+        ranker, at = self.ranker, self.ranker.landmarks
+        likeness = kernel(self.cosines[at], self._words[at], ranker.word_share)
+        return likeness @ ranker.weights + ranker.bias
+
+    def opinion(self, labels: Sequence[str], average: Average) -> Opinion:
+        """Classifies the input. `labels` has those of the rows at `label_positions`."""
+        ranker = self.ranker
+        if ranker.calibration is None:
+            raise ValueError("this ranker is not a classifier")
+        traits = Traits.of(self.cosines, ranker.inputs.texts_with(self.terms))
+        return ranker.calibration.opinion(labels, self.guess, ranker.log_shares, traits, average)
+
+    @cached_property
+    def _words(self) -> Floats:
+        return self.ranker.inputs.cosines(self.terms, len(self.cosines))
 
 
 def _standardised(scores: Floats) -> Floats:

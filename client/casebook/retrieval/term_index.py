@@ -37,6 +37,14 @@ class TermIndex:
         np.add.at(total, self.positions[spans], np.repeat(unit, lengths) * self.weights[spans])
         return total
 
+    def texts_with(self, query: Terms) -> NDArray[np.int64]:
+        """For each of the query's terms, how many texts hold it."""
+        first, after = (
+            self.vocabulary.searchsorted(query),
+            self.vocabulary.searchsorted(query, "right"),
+        )
+        return self.starts[after] - self.starts[first]
+
     def times(self, values: Floats, size: int) -> Floats:
         """Each text's dot product with a vector that has a value for every term."""
         products = self.weights * np.repeat(values, np.diff(self.starts))
