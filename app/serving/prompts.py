@@ -81,11 +81,14 @@ class Served:
         return answerer_for(self.result, spec.task, plan.recipe, name, is_own_model=is_own)
 
     def pool(self, recipe: Recipe) -> Pool:
-        """All that the recipe needs. For a fixed one, the dataset is not read."""
+        """All that the recipe needs. For one of the top subsets, the dataset is not read."""
         if recipe.picker.needs_embeddings:
             return self._whole_pool(with_ranker=recipe.picker.needs_ranker)
-        shown = (zip(each.rows, each.exemplars, strict=True) for each in self.result.subsets)
-        return Pool(self.job.spec.task, dict(chain.from_iterable(shown)))
+        shown = (zip(each.rows, each.exemplars, strict=False) for each in self.result.subsets)
+        rows = dict(chain.from_iterable(shown))
+        if others := set(recipe.picker.fixed_rows or ()) - rows.keys():
+            rows |= exemplars(self.db, self.job, others)
+        return Pool(self.job.spec.task, rows)
 
     def prompts(
         self,

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar, Self
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from casebook.prompting.fields import input_text
 from casebook.prompting.pool import Pool
 from casebook.prompting.query import Similarities
 from casebook.retrieval.picking import highest, varied
@@ -203,14 +205,17 @@ class LearnedRows(Picker):
 
 
 class RandomRows(Picker):
-    """A baseline, which is never served. Its draw depends on the query's row number."""
+    """A baseline. Its draw depends on the query's row number."""
 
     generator = "random"
 
     def pick(self, similar: Similarities) -> Subset:
         pool = similar.pool
-        rng, size = np.random.default_rng([pool.seed, similar.query.number]), len(pool.numbers)
+        rng, size = np.random.default_rng(self._seed(similar)), len(pool.numbers)
         return pool.row_numbers(rng.choice(size, min(self.shots, size), replace=False))
+
+    def _seed(self, similar: Similarities) -> list[int]:
+        return [similar.pool.seed, similar.query.number]
 
     def describe(self) -> str:
         return f"{self._examples} at random"
@@ -218,6 +223,13 @@ class RandomRows(Picker):
     @property
     def name(self) -> str:
         return self.generator
+
+
+class ServedRandomRows(RandomRows):
+    """That baseline as it is served, if it beat the chosen prompt. A new input has no number."""
+
+    def _seed(self, similar: Similarities) -> list[int]:
+        return [crc32(input_text(similar.pool.task, similar.query.row).encode(errors="replace"))]
 
 
 _SERVED: tuple[type[Picker], ...] = (

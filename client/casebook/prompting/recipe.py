@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from casebook.prompting.pickers import PICKERS, NoExamples, Picker, TopSubset
+from casebook.prompting.pickers import PICKERS, NoExamples, Picker, ServedRandomRows, TopSubset
 from casebook.prompting.wordings import TASK_INSTRUCTION, OtherInstruction, OwnMessages, Wording
 from casebook.schemas.recipe import Order, RankedRecipe, RecipeSpec
+
+_STORED = PICKERS | {ServedRandomRows.generator: ServedRandomRows}
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Recipe:
     def from_spec(cls, spec: RecipeSpec, wordings: Iterable[Wording]) -> Self:
         """Reads a recipe from its JSON. `wordings` are the job's, beside the task's instruction."""
         wording = {each.name: each for each in (TASK_INSTRUCTION, *wordings)}[spec.wording]
-        picker = NoExamples if isinstance(wording, OwnMessages) else PICKERS[spec.generator]
+        picker = NoExamples if isinstance(wording, OwnMessages) else _STORED[spec.generator]
         return cls(picker.of(spec.shots, spec.subsets), wording, spec.order)
 
     @property

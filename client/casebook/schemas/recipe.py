@@ -32,8 +32,9 @@ class RecipeSpec(Value):
     """The rule that turns any input into a prompt."""
 
     version: Literal[1] = 1
-    generator: GeneratorName | Literal["current"]
-    """How its exemplars are picked. `current` is the caller's own prompt, which has none."""
+    generator: GeneratorName | Literal["current", "random"]
+    """How its exemplars are picked. `current` is the caller's own prompt, which has none. `random`
+    is the baseline, which is a recipe only where the advice recommends it."""
     shots: int
     subsets: list[list[int]] = Field(default_factory=list)
     """What `best`, `knn` and `mmr` pick from: lists of row numbers, best first."""

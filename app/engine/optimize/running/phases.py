@@ -2,6 +2,7 @@
 
 import asyncio
 
+from app.engine.optimize.running.advised_rival import with_advised_rival
 from app.engine.optimize.running.answering import fit_answering, why_no_cascade, with_holdout_joins
 from app.engine.optimize.running.baselines import check_target, score_beside_baselines
 from app.engine.optimize.running.data import JobData, OptimizeRun
@@ -36,7 +37,7 @@ async def run(run: OptimizeRun) -> Result:
     raced = await with_holdout_joins(run, data, raced)
     suspect_rows = await fit.fit_served()
     await warn_about_data(run, data.pool, winner, holdout, suspect_rows)
-    return result_of(searched, raced, holdout, suspect_rows)
+    return with_advised_rival(result_of(searched, raced, holdout, suspect_rows), run.spec)
 
 
 async def _prepare(run: OptimizeRun) -> None:
