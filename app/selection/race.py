@@ -165,6 +165,10 @@ class Race:
         )
         return [found[a] for a in order]
 
+    def scored_rows(self, name: str) -> list[int]:
+        """The positions of the rows that a recipe's score is of."""
+        return [at for at, score in enumerate(self._records[name].scores) if score is not None]
+
     def chance_to_lead(self, name: str, doubt: float) -> float:
         """The chance that it beats the best other, with its possible gain known within `doubt`."""
         worth, covariance, _ = self._belief()

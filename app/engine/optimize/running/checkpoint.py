@@ -14,6 +14,7 @@ from casebook.errors import Conflict, TooLarge
 from casebook.schemas import limits
 from casebook.schemas.job import Job, OptimizeSpec
 from casebook.schemas.replies import Checkpoint
+from casebook.schemas.result import Mistake
 from casebook.schemas.values import Value
 
 
@@ -49,6 +50,8 @@ class SavedRace(Value):
     """By recipe, the subsets that its scores are of."""
     race: dict[str, Any] | None = None
     cascade: SavedCascade | None = None
+    mistakes: list[Mistake] | None = None
+    """Once it has ended: the validation rows that its winner got wrong, for the report."""
 
 
 def load_search(db: Database, job_id: str) -> SavedSearch | None:

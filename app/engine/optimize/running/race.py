@@ -78,7 +78,11 @@ class RecipeRace:
         elif trials:
             allowance = self._saved.allowance or race.spent + trials
             await self._driver.drive_while_spare(race, arms, "generator", allowance, keep)
-        return self._ranking()
+        ranked = self._ranking()
+        if ranked[0].scored_on and self._saved.mistakes is None:
+            self._update(mistakes=await arms.mistakes(ranked[0].id, race.scored_rows(ranked[0].id)))
+            await self._store()
+        return ranked
 
     async def _arms(self, stage: Stage) -> RecipeArms:
         fitted = await self._fit.fitted()

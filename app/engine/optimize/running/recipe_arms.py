@@ -12,6 +12,7 @@ from app.planning.budget import Stage
 from app.selection.bandit import Outcome, Pull
 from app.store.calls import CallResult
 from casebook.prompting.recipe import Recipe
+from casebook.schemas.result import Mistake
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,19 @@ class RecipeArms:
             # A call that failed has no count of tokens.
             tokens=sum(e.prompt_tokens or usual for e in paid.values() if e.score is not None),
         )
+
+    async def mistakes(self, name: str, positions: Sequence[int]) -> list[Mistake]:
+        """Which of these rows a recipe got wrong, from the replies that are paid for."""
+        trials, recipe, stage = self.run.trials, self.recipes[name], self.stage
+        prompts = (self.fitted.asked(recipe, self.rows[at], stage) for at in positions)
+        composed = await asyncio.to_thread(list, prompts)
+        asked = [each for each in composed if each and trials.is_paid(stage, each)]
+        results = await self.run.wait_for([trials.start(stage, each) for each in asked])
+        return [
+            Mistake(row=each.query.number, subset=list(each.rows))
+            for each, result in zip(asked, results, strict=True)
+            if result.score != 1
+        ]
 
     async def checkpoint(self, pull: Pull[str], outcome: Outcome) -> None:
         await self.store()
