@@ -68,5 +68,8 @@ OwnJob = Annotated[Job, Depends(_own_job)]
 JobToChange = Annotated[Job, Depends(_job_to_change)]
 Paging = Annotated[Window, Depends(_window)]
 Words = Annotated[
-    str, Query(max_length=200, description="Words in a job's name, alias, id or dataset's name")
+    str,
+    Query(
+        max_length=200, description="Words that the list of jobs shows, such as a name or a model"
+    ),
 ]

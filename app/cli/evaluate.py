@@ -78,7 +78,7 @@ def evaluate(
             check_not_hosted(planned.spec)
         note(views.estimate(planned))
         ended = follow(client, draft.run, planned.warnings)
-        conclude(ended, as_json)
+        conclude(ended, as_json, url=url)
         result = ended.job.result
         is_checked = min_score is not None or against
         if is_checked or not any(each.score is not None for each in result.models):

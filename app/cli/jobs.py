@@ -28,7 +28,7 @@ JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's id, or an
 
 def jobs(
     words: Annotated[
-        str | None, typer.Argument(help="Words in a job's name, alias or status.")
+        str | None, typer.Argument(help="Such as a job's name, alias, model, file or status.")
     ] = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -44,11 +44,17 @@ def show(job_id: JobName, url: Url = None, as_json: AsJson = False) -> None:
     with connect(url) as client:
         job = client.job(job_id)
         result = result_of(job)
-        found = result_views.result(job, result, url) if result and not as_json else None
+        found = None
+        if result and not as_json:
+            alias = client.alias(job_id) if job_id != job.id else None
+            if alias and alias.recipe:
+                found = served_view.of_alias(job, result, alias.name, alias.recipe)
+            else:
+                found = result_views.result(job, result, url)
     if as_json:
         say_json(job.model_dump(mode="json") | {"result": result})
         return
-    say("\n".join([views.state(job), *map(views.warning, job.warnings)]))
+    say("\n".join([views.state(job, url), *map(views.warning, job.warnings)]))
     if found:
         say(f"\n{found}")
     elif job.status == "succeeded":
@@ -97,14 +103,12 @@ def resume(
         if new_key or role:
             changes |= new_key_for(job, role)
         destination = Destination(output, format)
-        if job.spec.is_scored and destination.flags:
-            raise Invalid("no_output", "-o and --format are for the answers of a predict job.")
         destination.check_for(client, job)
         ended = follow(client, partial(job.resume, metric=scorer, **changes))
         if job.spec.is_scored:
             conclude(ended, as_json, url=url)
         else:
-            conclude_backlog(ended, as_json, destination)
+            conclude_backlog(ended, as_json, destination, url)
 
 
 def promote(

@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import datasets, evaluate, jobs, keys, output, predict, processes, revise, run
+from app.cli import datasets, evaluate, jobs, keys, output, predict, processes, rerun, revise, run
 from app.cli.terminal import refusals_as_one_line
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     jobs.show,
     jobs.cancel,
     jobs.resume,
+    rerun.rerun,
     jobs.promote,
     jobs.prompt,
     jobs.export,

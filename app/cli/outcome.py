@@ -42,10 +42,12 @@ def conclude(
             say(f"\nThe prompt for a new input:\n\n{served_view.prompt(job.spec, prompt)}")
     elif (so_far := result_of(job)) and so_far.models:
         say(f"\n{result_views.result(job, so_far)}\n")
-    _exit_unless_succeeded(ended)
+    _exit_unless_succeeded(ended, url)
 
 
-def conclude_backlog(ended: Ended, as_json: bool, destination: Destination) -> None:
+def conclude_backlog(
+    ended: Ended, as_json: bool, destination: Destination, url: str | None
+) -> None:
     """The same for a `predict` job. Its answers are delivered only if they are all there."""
     job = ended.job
     succeeded, is_in_json = job.status == "succeeded", as_json and not destination.file
@@ -54,11 +56,11 @@ def conclude_backlog(ended: Ended, as_json: bool, destination: Destination) -> N
     if as_json:
         rows = {"output": list(job.output())} if succeeded and is_in_json else {}
         say_json(job.model_dump(mode="json") | rows)
-    _exit_unless_succeeded(ended, destination.flags)
+    _exit_unless_succeeded(ended, url, destination.flags)
     note(views.state(job))
 
 
-def _exit_unless_succeeded(ended: Ended, resume_flags: str = "") -> None:
+def _exit_unless_succeeded(ended: Ended, url: str | None, output_flags: str = "") -> None:
     if ended.job.status != "succeeded":
-        note(views.state(ended.job, resume_flags))
+        note(views.state(ended.job, url, output_flags))
         raise typer.Exit(_INTERRUPTED if ended.was_interrupted else 1)

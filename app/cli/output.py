@@ -59,6 +59,8 @@ class Destination:
 
     def check_for(self, client: Client, job: Job) -> None:
         """The same for a job that exists. Only the name of the file that it read is known."""
+        if job.spec.is_scored and self.flags:
+            raise Invalid("no_output", "-o and --format are for the answers of a predict job.")
         self.check()
         file = self.file
         if file and file.exists() and file.name == client.dataset(job.spec.dataset).name:
@@ -90,7 +92,7 @@ def output(
         destination.check_for(client, job)
         destination.deliver(job)
     if job.status != "succeeded":
-        note(views.state(job))
+        note(views.state(job, url))
 
 
 def _is_input(file: Path) -> Invalid:

@@ -66,7 +66,7 @@ def predict(
                 say_json(planned) if as_json else say(views.estimate(planned))
                 return
             note(views.estimate(planned))
-            conclude_backlog(follow(client, draft.run, planned.warnings), as_json, destination)
+            conclude_backlog(follow(client, draft.run, planned.warnings), as_json, destination, url)
 
 
 def _listed_rows(file: Path, task: Task, encoding: str | None) -> list[Row] | None:

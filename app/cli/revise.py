@@ -26,4 +26,4 @@ def revise(
     body: Json = {"revise": job, "dataset": source(file, Path()), "name": name}
     check_files(body)
     with connect(url) as client, client.draft(body, encoding=encoding) as draft:
-        conclude(follow(client, draft.run), as_json)
+        conclude(follow(client, draft.run), as_json, url=url)

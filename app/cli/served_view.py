@@ -6,6 +6,7 @@ from textwrap import indent
 from app.cli.terminal import one_line, table
 from app.evaluation.advised import advised_recipe, default_recipe
 from app.evaluation.summary import rival_names
+from app.evaluation.ways import way_of
 from casebook import Job
 from casebook.errors import Conflict
 from casebook.prompting.lookup import as_text, field_value, has_field
@@ -25,10 +26,22 @@ def prompt(spec: JobSpec, prompt: ServedPrompt) -> str:
     return "\n".join(f"{turn['role']}: {said_in(turn)}" for turn in prompt.messages)
 
 
-def what_is_sent(job: Job, result: Result) -> str:
+def of_alias(job: Job, result: Result, alias: str, recipe_id: str) -> str:
+    """What an alias serves that names a recipe of its own."""
+    way = way_of(job, result, recipe_id)
+    scored = f"It scored {way.score}." if way.score else "This job did not score it."
+    sections = [
+        f"{alias} serves the recipe `{way.id}`. {way.description} {scored}",
+        what_is_sent(job, result, way.id) if way.prompt else "",
+        f"For the job's own choice and its advice: casebook show {job.id}",
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def what_is_sent(job: Job, result: Result, recipe_id: str | None = None) -> str:
     """The top subset if that is what is served, and otherwise a prompt for a held-out input."""
-    recipe = result.recipe_by_id(default_recipe(result))
-    if recipe.generator == "best" and result.subsets:
+    recipe = result.recipe_by_id(recipe_id or default_recipe(result))
+    if recipe.generator == "best" and result.subsets and recipe.subsets == [result.subsets[0].rows]:
         best = result.subsets[0]
         heading = "The chosen examples" if job.status == "succeeded" else "The best examples so far"
         examples = [
@@ -49,10 +62,7 @@ def how_to_use(job: Job, result: Result, url: str | None) -> str:
     if advised is None:
         assert result.holdout and result.holdout.advice
         rival = rival_names(job.spec)[result.holdout.advice.rival]
-        return (
-            f"Do not use this job: {rival} did better, and it holds no such recipe. Run another "
-            "with --generator auto, and more rows or a higher --max-calls."
-        )
+        return f"Do not use this job: {rival} did better, and the job cannot serve that."
     is_implied = advised == result.recipe.id == default_recipe(result)
     flags = [] if is_implied else ["--recipe", advised]
     flags += ["--url", url] if url else []

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from app.cli.result_views import view_for
 from app.cli.terminal import one_line, table
-from app.engine.scheduling.next_steps import resume_command
+from app.engine.scheduling.next_steps import next_steps
 from app.evaluation.summary import money
 from casebook.schemas.job import Job
 from casebook.schemas.llm import COMPARED, LlmSpec
@@ -67,8 +67,8 @@ def progress(job: Job) -> str:
     return ", ".join(parts)
 
 
-def state(job: Job, resume_flags: str = "") -> str:
-    """Says where the job stands, why, and what to do next."""
+def state(job: Job, url: str | None = None, output_flags: str = "") -> str:
+    """Says where the job stands, why, and what to do next. `url` is the command's `--url`."""
     spent = f"{job.usage.calls:,} calls, {job.usage.tokens:,} tokens"
     if job.usage.cost:
         spent += f", cost {money(job.usage.cost)}"
@@ -86,8 +86,8 @@ def state(job: Job, resume_flags: str = "") -> str:
     if job.waiting:
         lines.append(waiting(job.waiting))
     if job.status == "paused":
-        command = resume_command(job) + resume_flags
-        lines.append(f"Nothing that was paid for is lost. To go on: {command}")
+        lines.append("Nothing that was paid for is lost.")
+    lines += [f"{step.advice}:\n  {step.command}{output_flags}" for step in next_steps(job, url)]
     return "\n".join(lines)
 
 

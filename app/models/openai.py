@@ -42,6 +42,12 @@ _CURES = {
     Fault.SETTINGS: "Check `llm.base_url`, `llm.model` and `llm.api`.",
     Fault.OVERFLOW: "Lower `search.shots` or `llm.max_output_tokens`, or use a longer context.",
 }
+_OPERATORS_CURES = {
+    Fault.KEY: "The operator must replace this endpoint's key.",
+    Fault.CREDIT: "The operator must add credit for this endpoint.",
+    Fault.SETTINGS: "The operator must check this endpoint's `base_url` and `model`.",
+}
+"""A caller can set none of these for a named endpoint."""
 _NO_ROOM_CURE = "Lower `search.shots`, or turn thinking down through `llm.extra_body`."
 
 
@@ -68,6 +74,7 @@ class OpenAIModel:
         check_address(llm)
         self.dialect = dialect or Dialect()
         self._llm = llm
+        self._cures = _CURES | _OPERATORS_CURES if llm.endpoint else _CURES
         self._url = route_url(llm)
         self._api = api_of(llm)
         self._headers = request_headers(llm, self._url)
@@ -267,7 +274,7 @@ class OpenAIModel:
             return None
         if self._caps.move(sent.prompt, search, search.after_refusal(refusal.too_large)):
             return self._failure(refusal, response, Fault.ADAPTED, "Trying another output cap.")
-        return self._failure(refusal, response, refusal.fault, _CURES.get(refusal.fault, ""))
+        return self._failure(refusal, response, refusal.fault, self._cures.get(refusal.fault, ""))
 
     def _unseen_reply(self, sent: _Sent) -> Reply:
         """The model did write before the server refused, so the call is taken to be billed."""
@@ -277,7 +284,7 @@ class OpenAIModel:
     def _refused(self, refusal: Refusal, response: httpx.Response, sent: _Sent) -> CallFailed:
         """The failure of one of our own requests, after adapting to it if we can."""
         fault = refusal.fault
-        failure = self._failure(refusal, response, fault, _CURES.get(fault, ""))
+        failure = self._failure(refusal, response, fault, self._cures.get(fault, ""))
         if fault is Fault.MALFORMED:
             return _paid(fault, failure.message, self._unseen_reply(sent))
         remedy = Refused(refusal, self._llm, sent.body, sent.dialect).remedy()
@@ -319,7 +326,7 @@ class OpenAIModel:
         garbled = document is None and said.lstrip()[:1] in ("", "{")
         if garbled or (isinstance(document, dict) and document.keys() & {"choices", "output"}):
             return CallFailed(Fault.UNAVAILABLE, message, billed=True)
-        return CallFailed(Fault.SETTINGS, f"{message} {_CURES[Fault.SETTINGS]}", billed=True)
+        return CallFailed(Fault.SETTINGS, f"{message} {self._cures[Fault.SETTINGS]}", billed=True)
 
     def _check_cap(self, completion: Completion, reply: Reply, sent: _Sent) -> None:
         """Raise if the cap came before the answer, which must not count as a wrong one."""

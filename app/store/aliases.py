@@ -60,14 +60,14 @@ def resolve(
     return alias.job, alias.recipe
 
 
-def of_jobs(db: Database, job_ids: Collection[str]) -> dict[str, list[str]]:
+def of_jobs(db: Database, job_ids: Collection[str]) -> dict[str, list[Alias]]:
     """Lists each job's aliases."""
-    query = select(aliases.c.job_id, aliases.c.name).where(aliases.c.job_id.in_(job_ids))
-    names: dict[str, list[str]] = {job_id: [] for job_id in job_ids}
+    query = _SHOWN.where(aliases.c.job_id.in_(job_ids)).order_by(aliases.c.name)
+    found: dict[str, list[Alias]] = {job_id: [] for job_id in job_ids}
     with db.reading() as connection:
-        for job_id, name in connection.execute(query.order_by(aliases.c.name)):
-            names[job_id].append(name)
-    return names
+        for row in connection.execute(query).mappings():
+            found[row["job"]].append(Alias(**row))
+    return found
 
 
 def page(db: Database, tenant: str, window: Window) -> Page[Alias]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from app.rows import BLOCK_ROWS
 from app.store.database import Database
@@ -36,9 +36,8 @@ class Tally(NamedTuple):
 
 _ANSWER = answers.c[*Answer._fields]
 _OF_JOB = answers.c.job_id == bindparam("job")
-_IN_SPAN = select(answers.c.row, *_ANSWER).where(
-    _OF_JOB, answers.c.row >= bindparam("start"), answers.c.row < bindparam("stop")
-)
+_ROWS = select(answers.c.row, *_ANSWER).where(_OF_JOB)
+_IN_SPAN = _ROWS.where(answers.c.row >= bindparam("start"), answers.c.row < bindparam("stop"))
 _FIRST_ROWS = select(answers.c.digest, *_ANSWER).where(
     answers.c.digest.in_(bindparam("digests", expanding=True))
 )
@@ -75,6 +74,31 @@ def tally(db: Database, job_id: str) -> Tally:
     with db.reading() as connection:
         blocks = connection.execute(query.group_by("block"), {"job": job_id}).all()
     return Tally({number: done for number, done, _ in blocks}, sum(each[2] for each in blocks))
+
+
+def by_source(db: Database, job_id: str) -> dict[Source, int]:
+    """Counts the rows that have an answer."""
+    source = answers.c.source
+    query = select(source, func.count()).where(_OF_JOB, source.is_not(None)).group_by(source)
+    with db.reading() as connection:
+        return {row[0]: row[1] for row in connection.execute(query, {"job": job_id})}
+
+
+def least_sure(db: Database, job_id: str, count: int) -> dict[int, Answer]:
+    """By row, from the lowest confidence up. A row that repeats an earlier one is left out."""
+    has_own = answers.c.confidence.is_not(None) & answers.c.digest.is_not(None)
+    return _first(db, job_id, _ROWS.where(has_own).order_by(answers.c.confidence), count)
+
+
+def first_failed(db: Database, job_id: str, count: int) -> dict[int, Answer]:
+    return _first(db, job_id, _ROWS.where(answers.c.error.is_not(None)), count)
+
+
+def _first(db: Database, job_id: str, query: Select[Any], count: int) -> dict[int, Answer]:
+    query = query.order_by(answers.c.row).limit(count)
+    with db.reading() as connection:
+        found = connection.execute(query, {"job": job_id})
+        return {e.row: _answer(e.prediction, e.confidence, e.source, e.error) for e in found}
 
 
 def _answer(

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import (
     Connection,
     RowMapping,
+    Select,
     bindparam,
     case,
-    exists,
     func,
     insert,
-    or_,
     select,
     update,
 )
@@ -21,12 +20,11 @@ from sqlalchemy.exc import IntegrityError
 
 from app.planning.plan import Plan
 from app.settings import Quota
-from app.store import calls, deliveries, documents, events, quotas, rankers, tables
+from app.store import aliases, calls, deliveries, documents, events, quotas, rankers, tables
 from app.store.database import DISK_FULL, Database, new_id
 from app.store.datasets import NewDataset, write
 from app.store.paging import Window, read_page
 from app.store.tables import (
-    aliases,
     checkpoints,
     job_datasets,
     job_endpoints,
@@ -35,7 +33,7 @@ from app.store.tables import (
 )
 from casebook.errors import Conflict, NotFound, OverQuota, TooLarge
 from casebook.schemas.job import ACTIVE, FINISHED, Job, JobSpec, Split, Status, Usage
-from casebook.schemas.replies import Page
+from casebook.schemas.replies import Alias, Page
 from casebook.schemas.result import Result
 from casebook.schemas.values import Notice, Value
 
@@ -82,6 +80,15 @@ class Inherited:
     """The fold of the earlier job's ranker that is copied."""
     models: Sequence[tuple[Split, str]] = ()
     """For each split, the key of the model whose replies are copied."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    job: Job
+    result: Result | None
+    aliases: list[Alias]
+    dataset_names: Mapping[str, str]
+    """By id. Its own are among them."""
 
 
 class Continuation(NamedTuple):
@@ -138,7 +145,6 @@ def create(
                 insert(jobs).values(
                     id=job_id,
                     tenant=tenant,
-                    folded_name=new.spec.name and new.spec.name.casefold(),
                     warnings=[warning.model_dump() for warning in new.warnings],
                     priced=new.spec.has_prices(),
                     idempotency_key=key,
@@ -252,30 +258,36 @@ def inputs(db: Database, job_id: str) -> JobInputs:
     return JobInputs(documents.read_plan(row.plan), row.secrets, row.dialects)
 
 
-def page(
-    db: Database, tenant: str, window: Window, status: Status | None = None, words: str = ""
-) -> Page[Job]:
-    """Lists a tenant's jobs.
-
-    Each of the `words` must be in the job's name, alias, id, status or dataset's name.
-    """
-    query, stored = _SHOWN.where(jobs.c.tenant == tenant), tables.datasets
-    if status:
-        query = query.where(jobs.c.status == status)
-    for word in words.split():
-        aliased = exists().where(
-            aliases.c.job_id == jobs.c.id, aliases.c.name.icontains(word, autoescape=True)
-        )
-        on_dataset = exists().where(
-            job_datasets.c.job_id == jobs.c.id,
-            job_datasets.c.dataset_id == stored.c.id,
-            ~stored.c.inline,
-            stored.c.name.icontains(word, autoescape=True),
-        )
-        named = jobs.c.folded_name.contains(word.casefold(), autoescape=True)
-        has_id = jobs.c.id.startswith(word, autoescape=True) & (len(word) > len("job_"))
-        query = query.where(or_(named, aliased, on_dataset, has_id, jobs.c.status == word.lower()))
+def page(db: Database, tenant: str, window: Window, status: Status | None = None) -> Page[Job]:
+    query = _of_tenant(tenant, status)
     return read_page(db, query, jobs.c.id, window, partial(_job, db), newest_first=True)
+
+
+def listed(db: Database, tenant: str, window: Window, status: Status | None) -> Page[Listed]:
+    """Lists a tenant's jobs, newest first, with all that a list says of them."""
+    query = _of_tenant(tenant, status).add_columns(checkpoints.c.result)
+    found = read_page(db, query, jobs.c.id, window, lambda row: row, newest_first=True)
+    ids, stored = [row["id"] for row in found.data], tables.datasets
+    used = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id.in_(ids))
+    with db.reading() as connection:
+        named = connection.execute(select(stored.c.id, stored.c.name).where(stored.c.id.in_(used)))
+        names = {each.id: each.name for each in named}
+    by_job = aliases.of_jobs(db, ids)
+    data = [
+        Listed(
+            _job(db, row),
+            documents.read_result(row["result"]) if row["result"] else None,
+            by_job[row["id"]],
+            names,
+        )
+        for row in found.data
+    ]
+    return Page(data=data, next=found.next)
+
+
+def _of_tenant(tenant: str, status: Status | None) -> Select[Any]:
+    query = _SHOWN.where(jobs.c.tenant == tenant)
+    return query.where(jobs.c.status == status) if status else query
 
 
 def set_status(

@@ -135,8 +135,6 @@ jobs = Table(
     Column("request_digest", Text),
     _required("created_at", Double),
     Column("finished_at", Double),
-    # The name, case-folded for search: SQLite can fold only ASCII.
-    Column("folded_name", Text),
     Column("activity", _Json),
     CheckConstraint(f"status IN {get_args(Status)}", name="status"),
     CheckConstraint("calls >= 0", name="calls"),

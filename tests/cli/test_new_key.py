@@ -54,7 +54,8 @@ def test_the_suggested_command_mends_the_model_at_fault(casebook, api, monkeypat
         assert f"Check `{role}.api_key`" in job["error"]["message"]
         assert job["error"]["role"] == role and f"`{role}` (other)" in job["error"]["message"]
 
-        command = casebook("show", job["id"]).out.partition("To go on: ")[2].splitlines()[0]
+        command = casebook("show", job["id"]).out.partition("the dots:\n")[2].splitlines()[0]
+        command = command.strip()
         assert command in html.unescape(api.get(f"/v1/jobs/{job['id']}/report").text)
         variable, _, *arguments = shlex.split(command)
         monkeypatch.setenv(variable.partition("=")[0], "sk-second")

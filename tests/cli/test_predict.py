@@ -77,7 +77,7 @@ def test_ctrl_c_loses_nothing_and_says_how_to_go_on(casebook, job, model, backlo
 
     assert (stopped.code, out.read_text()) == (130, "as it was")
     model.behaviour = label_of
-    _, *go_on = shlex.split(stopped.err.split("To go on: ")[1])
+    _, *go_on = shlex.split(stopped.err.split("To go on:")[1])
     assert casebook(*go_on).code == 0
     assert predictions(out) == [row["label"] for row in NEW]
     assert (len(model.requests), repeats(model)) == (len(NEW), 0)

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.pages.reading import SHORT_TIMERS
+
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -11,11 +13,6 @@ _FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-_SHORT_TIMERS = """{
-  const wait = setTimeout;
-  window.setTimeout = (then, ms, ...rest) => wait(then, ms === 2000 ? 300 : ms, ...rest);
-}"""
-"""A page that follows a job waits 2 s between its looks. Only that wait is shortened."""
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +29,7 @@ def page(browser):
     """Fails the test if the browser complains, as it does of what the policy blocks."""
     complaints = []
     with browser.new_context() as context:
-        context.add_init_script(_SHORT_TIMERS)
+        context.add_init_script(SHORT_TIMERS)
         opened = context.new_page()
         opened.on("console", lambda message: complaints.append(message.text))
         yield opened

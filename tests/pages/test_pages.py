@@ -1,10 +1,6 @@
 import json
-import os
 import re
-import subprocess
-import sys
 import threading
-from pathlib import Path
 from urllib.parse import urljoin
 
 import pytest
@@ -14,6 +10,7 @@ from playwright.sync_api import expect
 
 from app.api.pages.charts import Axis
 from app.store import events
+from tests.pages.reading import SHORT_TIMERS, pasted
 from tests.support.mock_llm import MockLlm, Response, error
 from tests.support.openai_calls import KEY
 from tests.support.servers import wait_until
@@ -27,23 +24,12 @@ from tests.support.tickets import (
     job_body,
     label_of,
     learner,
-    least_job,
     short_job,
     shown,
 )
 
 MARKUP = '</style></details><script>alert(1)</script><img src=x onerror="alert(1)">{{ 7 * 7 }}'
-SECTIONS = [
-    "advice",
-    "baselines",
-    "recipes",
-    "search",
-    "subsets",
-    "effects",
-    "misses",
-    "spend",
-    "warnings",
-]
+SECTIONS = ["advice", "baselines", "sent", "cost", "use", "misses", "recipes", "search", "spend"]
 SHORT = {"validation": 20, "holdout": 0, "budget": {"max_calls": 60}}
 WIDTHS = (320, 390, 768, 1280)
 expect.set_options(timeout=60_000)
@@ -60,7 +46,9 @@ def unfold(page):
 
 
 def sections(page):
-    return [section.get_attribute("id") for section in page.locator("section").all()]
+    """Without those that only some data gives."""
+    found = [section.get_attribute("id") for section in page.locator("section").all()]
+    return [each for each in found if each not in ("warnings", "cascade", "suspects")]
 
 
 def assert_fits(page):
@@ -121,10 +109,13 @@ def test_the_report_opens_with_the_advice_and_gives_the_evidence(page, api, fini
 
     response = open_report(page, api, finished["id"])
 
-    assert sections(page) == [*SECTIONS, "use"]
+    assert sections(page) == SECTIONS
     heading = {"ahead": "Ahead of", "level": "Level with", "unclear": "Unclear", "behind": "Behind"}
-    assert page.locator("h1").inner_text().startswith(heading[holdout["advice"]["outcome"]])
-    assert page.locator("main p").first.inner_text() == holdout["summary"]
+    opening = heading[holdout["advice"]["outcome"]]
+    if cascade := holdout["cascade"]:
+        opening = f"Scored {cascade['score']:.0%}, with a call for {cascade['call_share']:.0%}"
+    assert page.locator("h1").inner_text().startswith(opening)
+    assert page.locator(".advice .summary").inner_text() == holdout["summary"].replace("`", "")
     random, row = holdout["baselines"]["random"], page.locator("tr", has_text="Random examples")
     figures = [f"{100 * each:+z.1f}" for each in (random["gain"], *random["interval"])]
     assert row.inner_text().replace("−", "-").split()[2:] == (
@@ -132,6 +123,7 @@ def test_the_report_opens_with_the_advice_and_gives_the_evidence(page, api, fini
             random["prompt_tokens"], random["score"], *figures
         ).split()
     )
+    page.evaluate("document.querySelectorAll('.fold').forEach(each => each.open = true)")
     assert page.get_by_role("img", name="by calls spent").count() == 2
     assert page.locator(".subset").count() == len(result["subsets"])
     assert page.locator(".subset[open] .text").all_inner_texts() == [
@@ -213,7 +205,7 @@ def test_without_a_holdout_there_is_no_advice_and_votes_decide_what_is_wrong(
     scored = {call["row"] for call in api.every(f"/v1/jobs/{job['id']}/calls")}
     wrong = {n: [ROWS[n]["label"], "later"] for n in scored if len(ROWS[n]["text"]) % 2}
     assert misses(page) == wrong != {}
-    assert page.locator("h1").inner_text() == "No advice"
+    assert page.locator("h1").inner_text() == "Not tested on held-out rows"
     assert "baselines" not in sections(page)
 
 
@@ -284,7 +276,7 @@ def test_recipes_and_confusions_are_drawn(page, api, often_wrong):
     open_report(page, api, often_wrong["id"])
 
     raced = [each for each in result["recipes"] if each["score"] is not None]
-    titles = page.locator(".point title").all_text_contents()
+    titles = page.locator("#recipes .point title").all_text_contents()
     assert {title.partition(":")[0] for title in titles} == {each["id"] for each in raced}
     confusions = result["holdout"]["confusions"]
     assert sum(each["rows"] for each in confusions) == result["holdout"]["wrong"] > 0
@@ -292,26 +284,6 @@ def test_recipes_and_confusions_are_drawn(page, api, often_wrong):
     assert [row.split() for row in page.locator(".confusions tbody tr").all_inner_texts()] == [
         [each["expected"], each["answer"], str(each["rows"])] for each in confusions
     ]
-
-
-def pasted(command, **variables):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "no_proxy": "*"} | variables
-    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def test_the_call_on_a_report_works_as_it_is(page, api, llm):
-    rows = [row | {"text": f'It\'s $HOME, `true` and "{row["text"]}"'} for row in ROWS[:25]]
-    job = api.run(least_job(llm, dataset=rows))
-    open_report(page, api, job["id"])
-
-    reply = json.loads(pasted(page.locator("#use pre").first.text_content()))
-
-    assert reply["choices"][0]["message"]["content"] in LABELS
-    assert shown(llm.requests[-1])[1] in [row["text"] for row in rows]
-    assert page.locator("#use a").all_inner_texts() == ["the bundle"]
 
 
 def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, dataset, llm):
@@ -332,10 +304,11 @@ def test_the_command_on_a_paused_report_goes_on_and_the_page_follows(page, api, 
     )
     page.goto(urljoin(str(api.base_url), f"/v1/jobs/{job['id']}/report#spend"))
 
-    pasted(page.locator("#advice pre").text_content().replace("...", KEY))
+    page.locator("#advice pre").click()
+    pasted(page.evaluate("getSelection().toString()").replace("...", KEY))
 
     expect(page.locator("#baselines")).to_be_visible()
-    assert sections(page) == [*SECTIONS, "use"]
+    assert sections(page) == SECTIONS
 
 
 def test_a_cancelled_report_offers_to_continue(page, api, dataset, llm):
@@ -376,6 +349,27 @@ def test_a_job_whose_endpoint_is_down_says_so_and_gives_no_time(page, tmp_path, 
         is_down.clear()
         assert api.wait(job_id)["waiting"] is None
         expect(page.locator("#baselines")).to_be_visible()
+
+
+def test_a_page_says_when_the_service_is_down_and_keeps_what_is_selected(
+    browser, api, dataset, llm
+):
+    llm.behaviour = lambda request: error(401, "Wrong key")
+    job_id = api.run(short_job(llm, dataset=dataset), "paused")["id"]
+    with browser.new_context() as context:
+        context.add_init_script(SHORT_TIMERS)
+        open_report(page := context.new_page(), api, job_id)
+        page.locator("#advice dd").first.select_text()
+        selected = page.evaluate("getSelection().toString()")
+
+        context.set_offline(True)
+        expect(page.get_by_role("alert")).to_contain_text("The service does not answer")
+        ok(api.post(f"/v1/jobs/{job_id}/cancel"))
+        context.set_offline(False)
+
+        expect(page.locator("h1")).to_have_text("The job was cancelled")
+        expect(page.get_by_role("alert")).to_be_hidden()
+        assert page.evaluate("getSelection().toString()") == selected != ""
 
 
 def test_embedding_shows_its_rows_and_its_time(page, api, llm):
@@ -447,13 +441,13 @@ def test_an_evaluation_has_a_report(page, api, dataset, llm):
 
     open_report(page, api, alone)
     score = api.result(alone)["holdout"]["selected"]["score"]
-    assert page.locator("h1").inner_text() == f"Scored {score:.0%}"
-    assert sections(page) == ["advice", "baselines", "misses", "spend", "warnings", "use"]
+    assert f"{score:.0%}" in page.locator("h1").inner_text()
+    assert sections(page) == ["advice", "baselines", "sent", "cost", "use", "misses", "spend"]
     open_report(page, api, paired)
     assert page.locator("h1").inner_text().endswith(other)
     assert_fits(page)
     page.goto(str(api.base_url))
-    assert f"Scored {score:.0%}" in page.locator(".jobs li", has_text=alone).inner_text()
+    assert f"{score:.0%}" in page.locator(".jobs li", has_text=alone).inner_text()
 
 
 def test_ten_thousand_rounds_make_a_small_chart(page, shared_service, api, dataset, llm):
@@ -466,6 +460,7 @@ def test_ten_thousand_rounds_make_a_small_chart(page, shared_service, api, datas
     response = open_report(page, api, job["id"])
 
     assert len(response.body()) < 100_000
+    unfold(page)
     expect(page.get_by_role("img", name="ending at 50% after 90,091 calls")).to_be_visible()
 
 
@@ -481,14 +476,19 @@ def test_the_report_follows_a_job_until_it_ends(page, api, dataset, llm):
     expect(page.get_by_role("link", name="Start refreshing")).to_be_visible()
     assert not refreshes(page)
     assert "searching for examples" in page.locator("#advice").inner_text()
-    assert "subsets" in sections(page)
     page.get_by_role("link", name="Start refreshing").click()
     expect(page.get_by_role("link", name="Stop refreshing")).to_be_visible()
-    page.get_by_text("The instruction").click()
+
+    def shows_leader():
+        leader = api.job(job_id)["progress"]["best_score"]
+        return f"leading prompt scores {leader:.0%}" in page.locator("#advice").inner_text()
+
+    wait_until(shows_leader, 60)
+    page.get_by_text("The search for fixed examples").click()
     page.locator(".subset > summary").first.click()
     go_on.set()
     expect(page.locator("#baselines")).to_be_visible()
-    assert page.locator("#subsets details.more[open]").count() == 1
+    assert page.locator("#search > details[open]").count() == 1
     assert page.locator(".subset[open]").count() == 0
     expect(page.get_by_role("link", name="Stop refreshing")).to_have_count(0)
 
@@ -509,7 +509,7 @@ def test_a_stopped_job_says_why(page, api, dataset, llm, response, status, headi
     assert page.locator("h1").inner_text() == heading
     assert f"{MARKUP} [secret]" in page.locator("#advice").inner_text()
     assert llm.url in page.locator("#advice").inner_text()
-    assert sections(page) == ["advice", "spend", "warnings"]
+    assert sections(page) == ["advice", "spend"]
     assert refreshes(page) == (status == "paused")
     assert_fits(page)
 

@@ -208,6 +208,13 @@ class TestReading:
                     assert top[0] in replies["checkpoint"]["top"]
                 assert_holds(replies, expected_replies(before, released.jobs), name)
 
+    def test_jobs_have_reports_and_are_listed(self, released):
+        listed = released.api.get("/").text
+        for name, before in released.jobs.items():
+            job_id = before["job"]["id"]
+            assert job_id in listed, name
+            assert released.api.get(f"/v1/jobs/{job_id}/report").is_success, name
+
     def test_datasets_count_their_bytes(self, released):
         with released.service.context.db.reading() as connection:
             blocks = connection.scalars(select(tables.row_blocks.c.rows))

@@ -2,12 +2,15 @@
 
 import base64
 import hashlib
+import re
 from datetime import datetime
 from importlib.resources import files
 
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
+
+from app.evaluation.summary import money
 
 _STYLE, _SCRIPT = (
     (files(__package__) / "templates" / name).read_text(encoding="utf-8")
@@ -42,13 +45,14 @@ def _points(difference: float) -> str:
     return f"{100 * difference:+z.1f}".replace("-", "−")
 
 
-def _count(number: int, noun: str = "") -> str:
+def counted(number: int, noun: str = "") -> str:
     ending = "" if number == 1 else "s"
     return f"{number:,} {noun}{ending}" if noun else f"{number:,}"
 
 
-def _money(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 1 else f"{amount:.4f}"
+def _with_code(text: str) -> Markup:
+    """Escapes a sentence, and sets what it has in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _duration(seconds: float) -> str:
@@ -58,7 +62,7 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def _moment(at: datetime) -> str:
+def moment(at: datetime) -> str:
     return f"{at.day} {at:%b %Y, %H:%M} UTC"
 
 
@@ -74,8 +78,9 @@ _templates.globals.update(style=Markup(_STYLE), script=Markup(_SCRIPT))
 _templates.filters.update(
     percent=_percent,
     points=_points,
-    counted=_count,
-    money=_money,
+    counted=counted,
+    money=money,
+    with_code=_with_code,
     duration=_duration,
-    moment=_moment,
+    moment=moment,
 )

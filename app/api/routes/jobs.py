@@ -19,6 +19,7 @@ from app.api.deps import (
     router_for,
 )
 from app.api.disconnects import while_connected
+from app.api.pages.listing import find_lines
 from app.api.tenants import in_thread
 from app.engine.optimize.running.checkpoint import describe_search
 from app.engine.scheduling import steering
@@ -70,7 +71,10 @@ def list_jobs(
     context: Ctx, who: Who, window: Paging, status: Status | None = None, q: Words = ""
 ) -> Page[Job]:
     """Newest first."""
-    return jobs.page(context.db, who.tenant, window, status, q)
+    if not q:
+        return jobs.page(context.db, who.tenant, window, status)
+    lines, cursor = find_lines(context.db, who.tenant, window, status, q)
+    return Page(data=[line.job for line in lines], next=cursor)
 
 
 @router.get("/{job_id}")

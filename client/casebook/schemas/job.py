@@ -105,6 +105,11 @@ class JobSpec(Value):
         return self.task.model_copy(update={"format": "text"}) if is_base else self.task
 
     @property
+    def given_dataset(self) -> str:
+        """The id of the rows that this job was started for, which people know it by."""
+        return self.dataset
+
+    @property
     def current_name(self) -> str:
         """What the baseline `current` is called in a sentence."""
         return "your current prompt"
@@ -149,6 +154,10 @@ class EvaluateSpec(JobSpec):
         every = self.llms | dict(llms)
         compare = [every[role] for role in COMPARED if role in every]
         return super().with_llms(llms).model_copy(update={"compare": compare})
+
+    @property
+    def given_dataset(self) -> str:
+        return self.holdout
 
     @property
     def current_name(self) -> str:

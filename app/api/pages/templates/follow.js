@@ -13,6 +13,17 @@ function folds(part) {
   return found;
 }
 
+// Replaces no more than has changed, so that selected text stays selected.
+function patch(old, fresh) {
+  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
+  if (before.length !== after.length || !old.cloneNode().isEqualNode(fresh.cloneNode())) {
+    old.replaceWith(fresh);
+    return fresh;
+  }
+  before.forEach((child, at) => child.isEqualNode(after[at]) || patch(child, after[at]));
+  return old;
+}
+
 function update(fresh) {
   const next = new Map(parts(fresh).map((part) => [part.id, part.outerHTML]));
   for (const id of shown.keys()) if (!next.has(id)) document.getElementById(id).remove();
@@ -24,7 +35,7 @@ function update(fresh) {
     } else if (shown.get(part.id) !== next.get(part.id)) {
       const before = folds(old);
       for (const [key, fold] of folds(part)) fold.open = (before.get(key) ?? fold).open;
-      old.replaceWith(part);
+      part = patch(old, part);
     } else {
       part = old;
     }
@@ -34,17 +45,21 @@ function update(fresh) {
   document.title = fresh.title;
 }
 
+async function read() {
+  const reply = await fetch(location.origin + location.pathname + location.search, {
+    headers: { Accept: "text/html" },
+    signal: AbortSignal.timeout(15000),
+  });
+  if (!reply.ok && reply.status !== 404) return null;
+  return new DOMParser().parseFromString(await reply.text(), "text/html");
+}
+
 async function follow() {
-  // Text that is selected is about to be copied.
-  if (!document.hidden && getSelection().isCollapsed) {
-    const reply = await fetch(location.origin + location.pathname + location.search, {
-      headers: { Accept: "text/html" },
-    }).catch(() => null);
-    if (reply?.ok || reply?.status === 404) {
-      const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-      update(fresh);
-      if (!fresh.querySelector("script")) return;
-    }
+  if (!document.hidden) {
+    const fresh = await read().catch(() => null);
+    document.getElementById("offline").hidden = Boolean(fresh);
+    if (fresh) update(fresh);
+    if (fresh && !fresh.querySelector("script")) return;
   }
   setTimeout(follow, 2000);
 }

@@ -16,6 +16,7 @@ from app.engine.optimize.planning.racing import (
 from app.engine.optimize.planning.rates import check_length, estimate_rates
 from app.engine.optimize.planning.subsets import settle_shots
 from app.engine.optimize.running.checkpoint import inherit_race, load_search
+from app.engine.scheduling.next_steps import refused_role
 from app.engine.submission.draft import Draft, Submitter
 from app.engine.submission.estimates import Estimator, sample_of
 from app.engine.submission.sources import Source
@@ -46,8 +47,8 @@ _PLACE = {"endpoint", "base_url", "model"}
 _SHAPES_REPLIES = {"endpoint", "model", "api", "temperature", "extra_body"}
 _STARTS_AGAIN = Notice(
     code="replies_not_inherited",
-    message="The model's `base_url` or `max_output_tokens` differs from the earlier job's, so it "
-    "may reply otherwise. The earlier replies are not used, and the search starts again.",
+    message="The model, its `base_url` or its `max_output_tokens` differs from the earlier job's, "
+    "so it may reply otherwise. The earlier replies are not used, and the search starts again.",
 )
 
 
@@ -58,14 +59,14 @@ def plan_continued(
 
     What the request leaves out is the parent's. The budget is for the new job's own calls.
     """
-    db, (before, plan) = by.context.db, _open_parent(by, request, parent_id)
+    db, (before, plan, refused) = by.context.db, _open_parent(by, request, parent_id)
     sources = {
         "dataset": by.source("dataset", plan.pool.dataset),
         "validation": by.source("validation", plan.validation.dataset),
         "holdout": by.source("holdout", plan.holdout.dataset),
     }
     spec = _spec(by, request, before, parent_id)
-    _check_unchanged(request, spec, before, sources)
+    _check_unchanged(request, spec, before, sources, refused)
 
     keys = {stage: model_key(spec, role) for stage, role in ROLE_OF.items()}
     kept = {stage for stage, role in ROLE_OF.items() if keys[stage] == model_key(before, role)}
@@ -101,9 +102,14 @@ def plan_continued(
 
 def _open_parent(
     by: Submitter, request: OptimizeRequest, parent_id: str
-) -> tuple[OptimizeSpec, OptimizePlan]:
-    """Gives the spec, with its secrets, and the plan of the job that is continued."""
-    parent = by.finished_job(parent_id, "continue_from")
+) -> tuple[OptimizeSpec, OptimizePlan, LlmSpec | None]:
+    """Gives the spec with its secrets, the plan, and any model that its server no longer serves.
+
+    A job that is paused on such a model may be continued, since it cannot be resumed.
+    """
+    parent = jobs.get(by.context.db, by.tenant, parent_id, "continue_from")
+    if (role := refused_role(parent)) is None:
+        parent = by.finished_job(parent_id, "continue_from")
     inputs = jobs.inputs(by.context.db, parent.id)
     if not (isinstance(parent.spec, OptimizeSpec) and isinstance(inputs.plan, OptimizePlan)):
         source = parent.spec.recipe_from
@@ -113,7 +119,8 @@ def _open_parent(
     if jobs.is_leased(by.context.db, parent.id):
         message = f"{parent.id} is still storing its last replies. Try again in a moment."
         raise Conflict("job_not_finished", message, "continue_from")
-    return by.unsealed(parent.spec, inputs.secrets, request.llms), inputs.plan
+    spec = by.unsealed(parent.spec, inputs.secrets, request.llms)
+    return spec, inputs.plan, spec.llms[role] if role else None
 
 
 def _spec(
@@ -192,7 +199,11 @@ def _replanned(
 
 
 def _check_unchanged(
-    request: OptimizeRequest, spec: OptimizeSpec, before: OptimizeSpec, sources: dict[str, Source]
+    request: OptimizeRequest,
+    spec: OptimizeSpec,
+    before: OptimizeSpec,
+    sources: dict[str, Source],
+    refused: LlmSpec | None,
 ) -> None:
     changed = [
         name
@@ -207,11 +218,11 @@ def _check_unchanged(
         for name in sorted(_FIXED_SEARCH)
         if getattr(spec.search, name) != getattr(before.search, name)
     ]
-    changed += [
-        role
-        for role in ("llm", "judge_llm", "teacher_llm")
-        if _replies_of(getattr(spec, role)) != _replies_of(getattr(before, role))
-    ]
+    for role in ("llm", "judge_llm", "teacher_llm"):
+        old = getattr(before, role)
+        is_gone = old and refused and old.is_same_model(refused)
+        if not is_gone and _replies_of(getattr(spec, role)) != _replies_of(old):
+            changed.append(role)
     if changed:
         raise Invalid(
             "cannot_continue",
