@@ -44,6 +44,5 @@ def cascade_table(holdout: Holdout) -> str:
 
 
 def _cost(call_share: float, cost: float | None) -> str:
-    if not call_share:
-        return "nothing"
-    return f"{1000 * call_share:,.0f} calls, at an unknown price" if cost is None else money(cost)
+    """In money, or in calls if the model is free or has no known price."""
+    return money(cost) if cost else f"{1000 * call_share:,.0f} calls"

@@ -18,6 +18,7 @@ from casebook.schemas.job import (
     PredictSpec,
     ReviseSpec,
 )
+from casebook.schemas.recipe import RankedRecipe
 from casebook.schemas.result import Holdout, Result
 from casebook.schemas.task import Task
 
@@ -63,12 +64,20 @@ class _OptimizationView:
         ]
 
     def _served(self, result: Result) -> str:
-        recipe = result.recipe_by_id(default_recipe(result))
-        who = "Each input that goes to the model" if result.cascade else "Each input"
-        served = f"{who} is shown {recipe.description} (recipe `{recipe.id}`)."
+        if result.cascade is None:
+            return self._shown("Each input", result.recipe)
+        asking = result.recipe_by_id(result.cascade.recipe)
+        in_cascade = self._shown("Each input that goes to the model", asking)
+        if asking == result.recipe:
+            return in_cascade
+        alone = self._shown("With the chosen prompt alone, each input", result.recipe)
+        return f"{alone}\n{in_cascade}"
+
+    def _shown(self, subject: str, recipe: RankedRecipe) -> str:
+        shown = f"{subject} is shown {recipe.description} (recipe `{recipe.id}`)."
         if number := recipe.wording.partition("instruction-")[2]:
-            served += f" That is: {one_line(self.spec.search.instructions[int(number) - 1])}"
-        return served
+            shown += f" That is: {one_line(self.spec.search.instructions[int(number) - 1])}"
+        return shown
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,16 @@ def test_a_cascade_is_shown_with_its_score_calls_and_cost(job):
     assert f"with a call for {job.result.cascade.call_share:.0%} of them" in untested
 
 
+def test_both_prompts_are_named_if_the_cascade_asks_with_another(job):
+    cascade, best = job.result.cascade.replace(recipe="zero-shot"), "knn-pool-5"
+    result = job.result.replace(cascade=cascade, recipe=job.result.recipe_by_id(best))
+
+    shown = result_views.result(job, result)
+
+    assert "that goes to the model is shown no examples (recipe `zero-shot`)" in shown
+    assert f"(recipe `{best}`)" in shown and "assistant:" not in shown
+
+
 def test_a_retrieval_winner_is_shown_by_a_real_prompt(job):
     recipe = job.result.recipe_by_id("knn-pool-5")
     result = job.result.replace(recipe=recipe, cascade=None, why_no_cascade="It would not help.")
