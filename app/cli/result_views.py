@@ -7,7 +7,6 @@ from app.cli import model_views
 from app.cli.cascade_view import cascade_sections
 from app.cli.served_view import how_to_use, what_is_sent
 from app.cli.terminal import one_line, table
-from app.evaluation.advised import default_recipe
 from app.evaluation.summary import BASELINE_NAMES, rival_names
 from casebook import Job
 from casebook.schemas.job import (

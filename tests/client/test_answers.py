@@ -16,6 +16,7 @@ import pytest
 from app.serving.exports import export_fixed
 from app.serving.prompts import load
 from casebook import CasebookError, Prompter
+from casebook.schemas.replies import Prediction
 from tests.client.test_prompter import RELEASED, refused, rewritten
 from tests.support.tickets import ALL_ROWS, LABELS, ROWS
 
@@ -243,6 +244,16 @@ def test_a_damaged_classifier_is_refused_when_it_is_loaded(bundle, tmp_path):
         {"vectors": lambda content: content[:-4] + np.float32("nan").tobytes()},
     ]:
         assert refused(rewritten(bundle, tmp_path / "a", **changes)).code == "damaged_bundle"
+
+
+def test_a_released_cascade_gives_the_answers_that_it_gave():
+    prompter = Prompter.load(RELEASED / "3-cascade.casebook")
+    given = json.loads((RELEASED / "3-cascade.answers.json").read_text())
+
+    ours = [prompter.answer(text, lambda messages: "Billing.") for text in given]
+
+    assert_agree(ours, [Prediction(**each) for each in given.values()])
+    assert {each.source for each in ours} == {"classifier", "both"}
 
 
 def test_a_bundle_of_an_earlier_release_answers_by_its_prompt():
