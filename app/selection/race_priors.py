@@ -4,7 +4,7 @@ The beliefs are gains over plain KNN with five shots. They come from small model
 `zero-shot`, so that a few dozen calls overturn them on a model that needs no examples.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import log2, sqrt
 
@@ -131,16 +131,20 @@ def effects_of(recipe: Recipe, has_signal: bool, search_gain: float) -> dict[str
     return effects
 
 
-def asking_recipes(ranked: Sequence[Recipe], shots: int) -> list[Recipe]:
-    """The recipes that a cascade may ask with, from all those `ranked` by their own scores.
+def asking_recipes(scores: Mapping[Recipe, float | None], shots: int) -> list[Recipe]:
+    """The recipes that a cascade may ask with. `scores` has each one's own, best first.
 
     They are the best of each leading kind of picker, the best that shows the search's subsets,
-    and plain KNN.
+    and plain KNN. One that scores under half of the best does not lead: by naming no label it
+    would tie with the classifier, and be of no use on the inputs that need a model.
     """
-    best_of_kind = {type(each.picker): each for each in reversed(ranked)}.values()
-    leading = [each for each in ranked if each in best_of_kind][:_KINDS_ASKED]
-    searched = [each for each in ranked if each.picker.needs_search][:1]
-    plain = [each for each in ranked if each == Recipe(NearestRows.of(shots))]
+    least = max(score or 0 for score in scores.values()) / 2
+    winner, *others = scores
+    useful = [winner, *(e for e in others if (score := scores[e]) is None or score >= least)]
+    best_of_kind = {type(each.picker): each for each in reversed(useful)}.values()
+    leading = [each for each in useful if each in best_of_kind][:_KINDS_ASKED]
+    searched = [each for each in scores if each.picker.needs_search][:1]
+    plain = [each for each in scores if each == Recipe(NearestRows.of(shots))]
     return list(dict.fromkeys([*leading, *searched, *plain]))
 
 

@@ -10,7 +10,10 @@ from app.cascade import conditions
 from app.cascade.cases import Cases
 from app.cascade.join import fit_join
 from app.cascade.threshold import fit_threshold
+from app.selection.race_priors import asking_recipes
 from casebook.answering.joining import joined
+from casebook.prompting.pickers import LearnedRows, NearestRows
+from casebook.prompting.recipe import ZERO_SHOT, Recipe
 from casebook.retrieval.opinion import Opinion, normalised
 from casebook.schemas.cascade import Join
 
@@ -136,3 +139,12 @@ def test_calls_go_to_the_rows_that_could_change_it():
 
 def test_a_label_that_the_pool_lacks_can_still_be_the_answer():
     assert joined(Join(), world(1, 0).opinions[0], "new").label == "new"
+
+
+def test_it_may_ask_with_the_subsets_or_plain_knn_and_never_with_a_prompt_that_fails():
+    learned, fewer = Recipe(LearnedRows.of(5)), Recipe(LearnedRows.of(2))
+    subset, knn = Recipe.fixed([1, 2]), Recipe(NearestRows.of(5))
+    scores = {learned: 0.9, fewer: 0.8, ZERO_SHOT: 0.05, subset: 0.3, knn: None}
+
+    assert set(asking_recipes(scores, 5)) == {learned, subset, knn}
+    assert ZERO_SHOT in asking_recipes(scores | {ZERO_SHOT: 0.7}, 5)

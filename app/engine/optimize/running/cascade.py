@@ -103,8 +103,8 @@ class CascadeRace:
 
     def _entrants(self) -> list[Recipe]:
         plan, more = self._run.plan, race_priors.MORE_NEIGHBOURS
-        ranked = [plan.pool.recipe(each) for each in self._ranked.values()]
-        recipes = race_priors.asking_recipes(ranked, plan.pool.shots)
+        scores = {plan.pool.recipe(each): each.score for each in self._ranked.values()}
+        recipes = race_priors.asking_recipes(scores, plan.pool.shots)
         return recipes if plan.race.shots_given else [*recipes, more]
 
     def _lengths(self) -> dict[str, float]:
