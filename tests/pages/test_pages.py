@@ -115,7 +115,7 @@ def test_the_report_opens_with_the_advice_and_gives_the_evidence(page, api, fini
     if cascade := holdout["cascade"]:
         opening = f"Scored {cascade['score']:.0%}, with a call for {cascade['call_share']:.0%}"
     assert page.locator("h1").inner_text().startswith(opening)
-    assert page.locator(".advice .summary").inner_text() == holdout["summary"].replace("`", "")
+    assert page.locator(".advice .summary").text_content() == holdout["summary"].replace("`", "")
     random, row = holdout["baselines"]["random"], page.locator("tr", has_text="Random examples")
     figures = [f"{100 * each:+z.1f}" for each in (random["gain"], *random["interval"])]
     assert row.inner_text().replace("−", "-").split()[2:] == (

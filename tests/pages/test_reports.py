@@ -189,6 +189,17 @@ def test_an_alias_with_its_own_recipe_is_shown_with_that_recipe(api, finished_jo
     assert f"my-app : the recipe zero-shot, {score:.0%}" in words(report(api, job_id)["advice"])
 
 
+def test_an_alias_for_the_classifier_is_offered_with_no_call(api, cascade_job, cascade_llm):
+    body = {"job": cascade_job["id"], "recipe": "classifier", "force": True}
+    ok(api.put("/v1/aliases/my-app", json=body))
+    calls = len(cascade_llm.requests)
+
+    prediction, reply, printed = run_offered(report(api, "my-app")["use"])
+
+    assert (prediction["source"], prediction["answer"]) == ("classifier", reply)
+    assert f"answer={reply!r}" in printed and len(cascade_llm.requests) == calls
+
+
 def test_with_no_holdout_the_score_and_the_wrong_rows_are_the_served_prompts(api, dataset, llm):
     def by_retrieval(request):
         """Mostly right if most examples have the input's label, as only retrieved ones do."""

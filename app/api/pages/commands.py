@@ -80,8 +80,6 @@ class Usage:
         return Snippet("Answer a whole file", note, self.commands.casebook("predict", *words))
 
     def _from_openai(self) -> Snippet | None:
-        if self.way.prompt is None:
-            return None
         if self.alias or not self.can_promote:
             if not (self.alias or self.is_chosen_prompt):
                 return None
