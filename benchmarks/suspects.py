@@ -31,25 +31,28 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
-    print("| Task | Rows | Precision | Recall | Listed with none swapped |\n" + "|---" * 5 + "|")
+    print("| Task | Rows | Precision | Recall | Right suggestions | Listed with none swapped |")
+    print("|---" * 6 + "|")
     with service(celery=False) as cluster, MockLlm(lambda request: "?") as llm:
 
-        def suspects(rows: list[dict]) -> set[int]:
+        def suspects(rows: list[dict]) -> dict[int, str]:
             body = {"dataset": rows, "llm": {"base_url": llm.url, "model": "mock"}, "holdout": 0}
             job = cluster.api.run(body | {"search": {"generator": "knn-pool"}})
-            return set(cluster.api.result(job["id"])["suspect_rows"])
+            result = cluster.api.result(job["id"])
+            return dict(zip(result["suspect_rows"], result["suggested_labels"], strict=True))
 
         for file in args.files:
             rows = [json.loads(line) for line in file.read_bytes().splitlines()[:JOB_ROWS]]
-            listed = found = wrong = 0
+            listed = found = wrong = mended = 0
             for seed in range(args.seeds):
                 noisy, swapped = swap(rows, SWAPPED_SHARE, seed)
                 its = suspects(noisy)
-                listed, found = listed + len(its), found + len(its & swapped)
+                listed, found = listed + len(its), found + len(its.keys() & swapped)
                 wrong += len(swapped)
+                mended += sum(its.get(row) == rows[row]["label"] for row in swapped)
             print(
                 f"| {file.stem} | {len(rows):,} | {found / max(listed, 1):.2f} "
-                f"| {found / wrong:.2f} | {len(suspects(rows))} |",
+                f"| {found / wrong:.2f} | {mended / max(found, 1):.2f} | {len(suspects(rows))} |",
                 flush=True,
             )
 

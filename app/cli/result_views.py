@@ -194,7 +194,13 @@ def _suspects(result: Result) -> str:
     listed = ",".join(map(str, rows[:_SUSPECTS_SHOWN]))
     if len(rows) > _SUSPECTS_SHOWN:
         listed += f", and {len(rows) - _SUSPECTS_SHOWN:,} more"
-    return f"Rows whose label may be wrong, for --exclude: {listed}."
+    said = f"Rows whose label may be wrong, for --exclude: {listed}."
+    if not result.suggested_labels:
+        return said
+    suggested = zip(
+        map(str, rows[:_SUSPECTS_SHOWN]), map(one_line, result.suggested_labels), strict=False
+    )
+    return f"{said}\n\n" + indent(table([("Row", "Suggested label"), *suggested]), "  ")
 
 
 def _tokens(mean: float | None) -> str:

@@ -21,6 +21,9 @@ from casebook.retrieval.ranker import Ranker
 if TYPE_CHECKING:
     from app.retrieval.fit import Regression
 
+Suspects = dict[int, str]
+"""Doubtful rows by number, the most doubtful first, each with the label that is suggested."""
+
 _one_at_a_time = threading.Lock()
 """A large fit takes hundreds of megabytes."""
 
@@ -48,13 +51,16 @@ class Fitting(ExitStack):
             ranker = self._calibrated(ranker)
         return replace(self._pool.without(without), ranker=ranker)
 
-    def suspect_rows(self) -> list[int]:
+    def suspect_rows(self) -> Suspects:
         # A teacher has already left out the rows that it disagrees with.
         if not self._pool.task.labels or self._pool.task.rationales:
-            return []
+            return {}
         from app.retrieval.suspects import find_suspects
 
-        return list(self._pool.row_numbers(find_suspects(self._fitted())))
+        pool, found = self._pool, find_suspects(self._fitted())
+        examples = pool.exemplars(pool.row_numbers(list(found.values())))
+        labels = [gold(pool.task, row) for row in examples]
+        return dict(zip(pool.row_numbers(list(found)), labels, strict=True))
 
     def _calibrated(self, ranker: Ranker) -> Ranker:
         return replace(ranker, calibration=self._calibration) if ranker.has_labels else ranker

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from app.planning.plan import PoolPlan
 from app.pools.exemplars import exemplars
-from app.pools.fitting import Fitting
+from app.pools.fitting import Fitting, Suspects
 from app.store import checkpoints, datasets, embeddings, rankers
 from app.store.caches import Cache
 from app.store.database import Database
@@ -68,7 +68,7 @@ def load_scored_pool(db: Database, job: Job, plan: PoolPlan, *, with_ranker: boo
     return _load(db, job, plan, "running", with_ranker)
 
 
-def fit_served(db: Database, job: Job, plan: PoolPlan, with_ranker: bool) -> list[int]:
+def fit_served(db: Database, job: Job, plan: PoolPlan, with_ranker: bool) -> Suspects:
     """Fits the pool that the job will serve once it succeeds, and gives its doubtful rows."""
     with Fitting(db, job.id, _load(db, job, plan, "succeeded", with_ranker=False)) as fitting:
         if with_ranker:

@@ -16,15 +16,19 @@ _CHUNK_ROWS = 4000
 """The first chunk is also the sample that calibrates the guesses."""
 
 
-def find_suspects(regression: Regression) -> NDArray[np.intp]:
-    """The positions whose label is more likely wrong than right, the most doubtful first."""
+def find_suspects(regression: Regression) -> dict[int, int]:
+    """The positions whose label is more likely wrong than right, the most doubtful first.
+
+    Each has the position of a row with the label that the other rows speak for.
+    """
     labels = regression.answers.matrix
     size, kinds = labels.shape
     # No other row can speak for a label that only one has.
     judged = np.flatnonzero(labels @ (labels.getnnz(axis=0) > 1))
     if kinds < 2 or size < _FEWEST_ROWS or not len(judged):
-        return np.empty(0, np.intp)
+        return {}
     guess, odds = regression.left_out_guesser(), np.zeros(size)
+    suggested = np.zeros(size, np.intp)
     shuffled = np.random.default_rng(0).permutation(judged)
     for start in range(0, len(shuffled), _CHUNK_ROWS):
         at = shuffled[start : start + _CHUNK_ROWS]
@@ -33,8 +37,13 @@ def find_suspects(regression: Regression) -> NDArray[np.intp]:
             sharpness, share = _calibrated(guesses, given)
         right, wrong = _log_chances(guesses, given, sharpness, share)
         odds[at] = wrong - right
+        suggested[at] = np.where(np.arange(kinds) == given[:, None], -np.inf, guesses).argmax(
+            axis=1
+        )
     suspects = np.flatnonzero(odds > 0)
-    return suspects[np.argsort(-odds[suspects], kind="stable")]
+    suspects = suspects[np.argsort(-odds[suspects], kind="stable")]
+    with_label = np.ravel(labels.argmax(axis=0))
+    return dict(zip(suspects.tolist(), with_label[suggested[suspects]].tolist(), strict=True))
 
 
 def _log_chances(

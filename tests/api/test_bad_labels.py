@@ -1,4 +1,4 @@
-"""`suspect_rows`, and `search.exclude`."""
+"""`suspect_rows`, `suggested_labels` and `search.exclude`."""
 
 import pytest
 
@@ -27,8 +27,13 @@ def test_swapped_labels_are_listed_and_once_excluded_are_never_shown(api, llm):
     suspects = api.result(first["id"])["suspect_rows"]
     found = len(SWAPPED.intersection(suspects))
     assert found >= 0.7 * len(suspects) and found >= 0.7 * len(SWAPPED)
+    suggested = dict(zip(suspects, api.result(first["id"])["suggested_labels"], strict=True))
+    assert all(label != NOISY[row]["label"] for row, label in suggested.items())
+    assert sum(suggested.get(row) == ALL_ROWS[row]["label"] for row in SWAPPED) >= 0.8 * found
     assert "suspect_labels" in {warning["code"] for warning in first["warnings"]}
-    assert "Labels to check" in api.get(f"/v1/jobs/{first['id']}/report").text
+    report = api.get(f"/v1/jobs/{first['id']}/report").text
+    assert "Labels to check" in report
+    assert f"Row {suspects[0]}. Suggested: {suggested[suspects[0]]}" in report
 
     second = api.run(body | {"search": {"exclude": suspects}})
 

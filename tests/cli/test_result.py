@@ -105,3 +105,13 @@ def test_a_run_takes_its_max_loss_and_shows_the_examples_that_won(casebook, api,
     assert job["spec"]["search"]["max_loss"] == 0.02
     for exemplar in api.result(job["id"])["subsets"][0]["exemplars"]:
         assert f"text: {exemplar['text']}\n    label: {exemplar['label']}" in done.out
+
+
+def test_suspect_rows_are_shown_with_their_suggested_labels(job):
+    earlier = job.result.replace(suspect_rows=[41, 7], suggested_labels=[])
+    result = earlier.replace(suggested_labels=["billing", "shipping"])
+
+    shown = result_views.result(job, result)
+
+    assert re.search(r"--exclude: 41,7\.\s+Row +Suggested label\s+41 +billing\s+7 +shipping", shown)
+    assert "41,7" in (shown := result_views.result(job, earlier)) and "Suggested" not in shown

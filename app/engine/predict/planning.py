@@ -64,7 +64,9 @@ def plan(by: Submitter, request: PredictRequest) -> PredictDraft:
         row_count=len(backlog.rows),
         distinct_inputs=found.distinct,
         each_input=each_input,
-        result=result.replace(holdout=None, models=[], effects=[], suspect_rows=[]),
+        result=result.replace(
+            holdout=None, models=[], effects=[], suspect_rows=[], suggested_labels=[]
+        ),
         is_own_model=is_own_model,
     )
     inherited = Inherited(

@@ -22,8 +22,8 @@ async def run(run: ReviseRun) -> Result:
     await embed_datasets(run, task, pool, run.plan.datasets)
     # With labels, the ranker is also the classifier.
     with_ranker = bool(task.labels) or pool.recipe(result.recipe).picker.needs_ranker
-    suspect_rows = await asyncio.to_thread(fit_served, run.db, run.job, pool, with_ranker)
-    return result.replace(suspect_rows=suspect_rows)
+    suspects = await asyncio.to_thread(fit_served, run.db, run.job, pool, with_ranker)
+    return result.replace(suspect_rows=list(suspects), suggested_labels=list(suspects.values()))
 
 
 def _offer_earlier_vectors(run: ReviseRun) -> None:

@@ -202,6 +202,8 @@ class Result(Value):
     """The exemplars that helped and hurt most, best first."""
     suspect_rows: list[int] = Field(default_factory=list)
     """Pool rows whose label the other rows speak against, most doubtful first."""
+    suggested_labels: list[str] = Field(default_factory=list)
+    """For each of those, the label that the other rows speak for. Earlier releases kept none."""
 
     def recipe_by_id(self, recipe_id: str | None) -> RankedRecipe:
         """A prompt's recipe: by default the best, and for `cascade` the one that it asks with."""

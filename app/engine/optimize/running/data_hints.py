@@ -39,7 +39,8 @@ async def warn_about_data(
             "suspect_labels",
             f"{len(suspects):,} of the pool's {served:,} rows have a label that the "
             "other rows speak against, and prompts may show them. Read the result's "
-            "`suspect_rows`, and correct them or give them as `search.exclude`.",
+            "`suspect_rows` and `suggested_labels`, and correct the rows or give them as "
+            "`search.exclude`.",
         )
 
 

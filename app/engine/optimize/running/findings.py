@@ -1,6 +1,6 @@
 """Puts a result together from what each stage found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from casebook.prompting.pickers import PICKERS, TopSubset
@@ -38,8 +38,9 @@ def result_of(
     searched: Searched,
     raced: Raced,
     holdout: Holdout | None = None,
-    suspect_rows: Sequence[int] = (),
+    suspects: Mapping[int, str] | None = None,
 ) -> Result:
+    suspects = suspects or {}
     return Result(
         subsets=searched.subsets,
         effects=searched.effects,
@@ -49,7 +50,8 @@ def result_of(
         why_no_cascade=raced.why_no_cascade,
         joins=raced.joins,
         holdout=holdout,
-        suspect_rows=list(suspect_rows),
+        suspect_rows=list(suspects),
+        suggested_labels=list(suspects.values()),
     )
 
 

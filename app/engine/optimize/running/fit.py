@@ -8,7 +8,7 @@ from app.engine.calling.model_keys import ROLE_OF
 from app.engine.optimize.running.data import JobData, OptimizeRun
 from app.evaluation.splits import folds
 from app.planning.budget import Stage
-from app.pools.fitting import Fitting
+from app.pools.fitting import Fitting, Suspects
 from app.pools.loading import fit_served
 from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.pool import Pool
@@ -68,7 +68,7 @@ class BackgroundFit:
             else await asyncio.wrap_future(self._fitted)
         )
 
-    async def fit_served(self) -> list[int]:
+    async def fit_served(self) -> Suspects:
         """Fits the pool that the job will serve, and gives that pool's doubtful rows."""
         if self._suspects:
             return await asyncio.wrap_future(self._suspects)

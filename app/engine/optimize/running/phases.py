@@ -35,9 +35,9 @@ async def run(run: OptimizeRun) -> Result:
     data, winner = (await fit.fitted()).data, run.plan.pool.recipe(raced.recipes[0])
     holdout = await score_beside_baselines(run, data, result_of(searched, raced))
     raced = await with_holdout_joins(run, data, raced)
-    suspect_rows = await fit.fit_served()
-    await warn_about_data(run, data.pool, winner, holdout, suspect_rows)
-    return with_advised_rival(result_of(searched, raced, holdout, suspect_rows), run.spec)
+    suspects = await fit.fit_served()
+    await warn_about_data(run, data.pool, winner, holdout, list(suspects))
+    return with_advised_rival(result_of(searched, raced, holdout, suspects), run.spec)
 
 
 async def _prepare(run: OptimizeRun) -> None:
