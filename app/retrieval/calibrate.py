@@ -22,9 +22,8 @@ _PRIOR_DEVIATIONS = np.array([5.0, 5.0, 1.0])
 _LEAST_SHARPNESS = 0.2
 """Above 0, so that the guess still chooses among labels of equal share."""
 _FEWEST_ROWS = 25
-_UNFITTED_WEIGHTS = [2.0, 0.0, 0.0]
-"""For fewer rows, whose own weights would mostly name the commonest label."""
-_UNTESTED = Calibration(_UNFITTED_WEIGHTS[0], share_weight=0, least_nearness=inf)
+"""With fewer, the share has no weight, or the commonest label would be named for every input."""
+_UNTESTED = Calibration(sharpness=2, share_weight=0, least_nearness=inf)
 """For a pool that is all one group: no row can be left out, so nothing is familiar."""
 
 
@@ -63,8 +62,6 @@ def _limit(values: list[float]) -> float:
 
 def _likeliest(terms: Doubles, given: Positions) -> list[float]:
     """The weights under which the `given` labels are likeliest."""
-    if len(given) < _FEWEST_ROWS:
-        return _UNFITTED_WEIGHTS
     own = terms[np.arange(len(given)), given].sum(axis=0)
 
     def loss(weights: Doubles) -> tuple[float, Doubles]:
@@ -73,5 +70,9 @@ def _likeliest(terms: Doubles, given: Positions) -> list[float]:
         return off @ off / 2 - logs[np.arange(len(given)), given].sum(), gradient
 
     # A higher guess never makes a label less likely.
-    bounds = [(_LEAST_SHARPNESS, None), (0, None), (None, None)]
+    bounds = [
+        (_LEAST_SHARPNESS, None),
+        (0, None),
+        (0, 0) if len(given) < _FEWEST_ROWS else (None, None),
+    ]
     return list(optimize.minimize(loss, [3.0, 1.0, 0.0], jac=True, bounds=bounds).x.tolist())

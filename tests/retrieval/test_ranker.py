@@ -111,7 +111,7 @@ def test_no_pool_fails_to_fit(inputs, answers, has_labels):
             assert classify(ranker, text, vectors @ vectors[0], answers) in answers
 
 
-@pytest.mark.parametrize("name", ["1-labels", "1-text"])
+@pytest.mark.parametrize("name", ["1-labels", "1-text", "3-labels"])
 def test_a_stored_ranker_ranks_as_it_did(name):
     """These files are never written again."""
     ranker = Ranker.from_bytes((STORED / f"{name}.npz").read_bytes())
@@ -120,6 +120,15 @@ def test_a_stored_ranker_ranks_as_it_did(name):
         match = ranker.match(case["text"], np.float32(case["cosines"]))
         assert match.hybrid == pytest.approx(case["hybrid"], abs=1e-2)
         assert match.learned == pytest.approx(case["learned"], abs=1e-2)
+
+
+def test_a_stored_classifier_has_the_opinions_that_it_had():
+    ranker = Ranker.from_bytes((STORED / "3-labels.npz").read_bytes())
+
+    for case in json.loads((STORED / "3-labels.json").read_text(encoding="utf-8")):
+        opinion = ranker.match(case["text"], np.float32(case["cosines"])).opinion("abc", "rows")
+        assert opinion.log_chances == pytest.approx(case["log_chances"], abs=1e-2)
+        assert opinion.is_familiar == case["is_familiar"]
 
 
 def test_a_ranker_from_a_newer_release_is_refused(monkeypatch):

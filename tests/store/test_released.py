@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
+from statistics import fmean
 
 import psycopg
 import pytest
@@ -29,7 +30,7 @@ from tests.support.mock_llm import MockLlm
 from tests.support.receiver import Receiver
 from tests.support.servers import wait_until
 from tests.support.service import Api, Service, ok, running
-from tests.support.tickets import LABELS
+from tests.support.tickets import ALL_ROWS, LABELS
 
 PAUSED_JOBS = {"1": 1, "1-phases": 4, "2": 11}
 """By fixture. `1-phases` is format 1 too, with other generators, models and pauses."""
@@ -214,6 +215,17 @@ class TestReading:
             job_id = before["job"]["id"]
             assert job_id in listed, name
             assert released.api.get(f"/v1/jobs/{job_id}/report").is_success, name
+
+    def test_a_label_job_has_a_calibrated_classifier(self, released):
+        rows = ALL_ROWS[200:240]
+        body = {"inputs": [{"text": row["text"]} for row in rows], "recipe": "classifier"}
+        path = f"/v1/jobs/{released.jobs['finished']['job']['id']}/predictions"
+
+        found = ok(released.api.post(path, json=body))["predictions"]
+
+        score = fmean(each["answer"] == row["label"] for each, row in zip(found, rows, strict=True))
+        assert score > 0.6
+        assert fmean(each["confidence"] for each in found) == pytest.approx(score, abs=0.2)
 
     def test_datasets_count_their_bytes(self, released):
         with released.service.context.db.reading() as connection:
