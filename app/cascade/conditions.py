@@ -14,9 +14,8 @@ def why_not_planned(task: Task, search: SearchSpec, rows: int) -> str | None:
     """`rows` counts the validation rows."""
     if len(task.labels) < 2:
         return "It needs a task whose answers are two or more labels."
-    is_one_label = not (task.is_set or task.any_answer) and task.reading == "answer"
-    if task.metric not in ("exact", "choice") or not is_one_label:
-        return "It needs answers that are scored as one label each, right or wrong."
+    if task.metric != "exact" or task.any_answer or task.reading != "answer":
+        return "It needs the metric `exact`, with one label as each row's answer."
     if search.generator != "auto":
         return f"It is fitted only under the generator `auto`, and not `{search.generator}`."
     if rows < FEWEST_ROWS:

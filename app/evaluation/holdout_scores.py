@@ -33,8 +33,8 @@ class RowScores:
     """These two are of a baseline, as in its `Comparison`."""
     costs: Sequence[float] = ()
     """Empty if the price is unknown."""
-    called: Sequence[bool] = ()
-    """Of a cascade: whether the model was asked."""
+    calls: Sequence[int] = ()
+    """Of a cascade. 0 where the model was not asked."""
 
     def on(self, rows: Sequence[int]) -> list[float]:
         return [self.scores[row] or 0.0 for row in rows]
@@ -42,9 +42,6 @@ class RowScores:
     def mean_tokens(self, rows: Sequence[int]) -> float | None:
         counted = [self.tokens[row] for row in rows if self.tokens and self.tokens[row]]
         return round(fmean(counted), 1) if counted else None
-
-    def cost_per_1000(self, rows: Sequence[int]) -> float | None:
-        return 1000 * fmean(self.costs[row] for row in rows) if self.costs else None
 
     def failures(self, rows: Sequence[int]) -> dict[str, int]:
         faults = (self.faults[row] for row in rows) if self.faults else ()
@@ -64,10 +61,20 @@ class HeldOutRows:
     """Each one's group, if any two share one."""
     classifier: RowScores | None = None
     cascade: RowScores | None = None
+    frequencies: Sequence[float] = ()
+    """How much of new inputs each stands for. Empty if rare labels were not drawn more."""
     fields: dict[str, float] = field(default_factory=dict)
     """The chosen prompt's score on each field of a JSON answer."""
     earlier: Measured | None = None
     """The chosen prompt's score on other rows, in an earlier job."""
+
+    def per_input(self, values: Sequence[float], rows: Sequence[int]) -> float:
+        """The mean of a value, such as a cost, that new inputs would have."""
+        weights = [self.frequencies[row] for row in rows] if self.frequencies else None
+        return fmean([values[row] for row in rows], weights if weights and any(weights) else None)
+
+    def cost_per_1000(self, way: RowScores, rows: Sequence[int]) -> float | None:
+        return 1000 * self.per_input(way.costs, rows) if way.costs else None
 
     def averager(self, rows: Sequence[int]) -> Averager:
         groups = [self.groups[row] for row in rows] if self.groups else ()
@@ -122,7 +129,7 @@ def judge_holdout(
             recall=_recall(ours, expected) if held_out.has_labels else {},
             fields=held_out.fields,
             prompt_tokens=selected.mean_tokens(rows),
-            cost_per_1000=selected.cost_per_1000(rows),
+            cost_per_1000=held_out.cost_per_1000(selected, rows),
             failures=selected.failures(rows),
         ),
         baselines=comparisons,
@@ -145,18 +152,20 @@ def _cascade(
 ) -> HeldOutCascade | None:
     """None if many of its calls are missing, since those are the hard rows."""
     rows = [row for row in scored if cascade.scores[row] is not None]
-    if len(scored) - len(rows) > (1 - LEAST_SCORED) * sum(cascade.called[row] for row in scored):
+    is_asked = [calls > 0 for calls in cascade.calls]
+    if len(scored) - len(rows) > (1 - LEAST_SCORED) * sum(is_asked[row] for row in scored):
         return None
     averager = held_out.averager(rows)
     score, gain = averager.score(cascade.on(rows)), averager.gain(cascade.on(rows), prompt.on(rows))
     return HeldOutCascade(
         score=score.value,
         interval=score.interval,
-        call_share=fmean(cascade.called[row] for row in scored),
+        call_share=held_out.per_input(is_asked, scored),
+        calls_per_1000=round(1000 * held_out.per_input(cascade.calls, scored)),
         gain=gain.value,
         gain_interval=gain.interval,
         prompt_tokens=cascade.mean_tokens(rows),
-        cost_per_1000=cascade.cost_per_1000(rows),
+        cost_per_1000=held_out.cost_per_1000(cascade, rows),
     )
 
 

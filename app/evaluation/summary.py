@@ -93,7 +93,7 @@ def _cascade(holdout: HoldoutScores) -> Iterator[str]:
         ours, theirs = money(cascade.cost_per_1000), money(alone.cost_per_1000)
         yield f"So 1,000 inputs cost {ours}, against {theirs} with the prompt alone."
     else:
-        calls = round(1000 * cascade.call_share)
+        calls = cascade.calls_per_1000
         tokens = round(calls * (cascade.prompt_tokens or 0))
         yield f"So 1,000 inputs cost {calls:,} calls, with {tokens:,} prompt tokens."
     if cascade.gain_interval[1] < 0:

@@ -49,6 +49,7 @@ class Fitting(ExitStack):
             # An earlier release stored it. Its calibration must come from a fit like its own.
             self._is_tuned = False
             ranker = self._calibrated(ranker)
+            rankers.replace(self._db, self._job_id, fold, ranker)
         return replace(self._pool.without(without), ranker=ranker)
 
     def suspect_rows(self) -> Suspects:

@@ -27,6 +27,7 @@ _MOST_LANDMARKS = 2000
 _MOST_ROWS = 24_000
 _MOST_ANSWER_TERMS = 1024
 _CHUNK_ROWS = 500
+_MOST_COSINES = 2**24
 _COMMON_SHARE = 0.05
 """Terms that more of the landmarks hold are faster to multiply as a dense matrix."""
 _SIGNAL_ERRORS = 2.5
@@ -151,9 +152,10 @@ class Regression:
     def traits_without(self, groups: Sequence[Group], group_of: Positions) -> Iterator[Traits]:
         """Those of the groups' drawn rows, as inputs to a pool that lacks their group."""
         at = np.concatenate([each.drawn for each in groups])
+        step = max(_MOST_COSINES // len(self._vectors), 1)
         cosines = chain.from_iterable(
             (self._vectors[self._numbers[rows]] @ self._vectors.T)[:, self._numbers]
-            for rows in np.split(at, range(_CHUNK_ROWS, len(at), _CHUNK_ROWS))
+            for rows in np.split(at, range(step, len(at), step))
         )
         for group in groups:
             is_other = group_of != group_of[group.rows[0]]

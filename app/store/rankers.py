@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, delete, insert, literal, select
+from sqlalchemy import Connection, delete, insert, literal, select, update
 from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database
@@ -34,6 +34,13 @@ def load_or_fit(db: Database, job_id: str, fold: int, fit: Callable[[], Ranker])
         except IntegrityError as error:
             raise NotFound("job_not_found", f"The job {job_id} has been deleted.") from error
     return Ranker.from_bytes(stored)
+
+
+def replace(db: Database, job_id: str, fold: int, ranker: Ranker) -> None:
+    """Stores it in place of one that ranks alike."""
+    change = update(rankers).filter_by(job_id=job_id, fold=fold).values(arrays=ranker.to_bytes())
+    with db.writing() as connection:
+        connection.execute(change)
 
 
 def _is_wanted(connection: Connection, job_id: str, fold: int) -> bool:

@@ -4,6 +4,8 @@ from statistics import fmean
 
 import pytest
 
+from app.evaluation.holdout_scores import HeldOutRows, RowScores, judge_holdout
+from casebook import Prompter
 from tests.support.mock_llm import MockLlm, error
 from tests.support.service import ok, refusal
 from tests.support.tickets import (
@@ -60,6 +62,39 @@ def test_an_input_of_another_task_goes_to_the_model(api, cascade_job):
     predictions = ok(ask(api, cascade_job, OTHER_TASK))["predictions"]
 
     assert {each["source"] for each in predictions} == {"both"}
+
+
+def test_a_continued_job_refits_it_with_no_calls_to_spare(api, cascade_job):
+    before = api.result(cascade_job["id"])["cascade"]
+    body = {"continue_from": cascade_job["id"], "search": {"max_loss": 0.2}}
+
+    job = api.run(body | {"budget": {"max_calls": 21}})
+
+    after = api.result(job["id"])["cascade"]
+    assert after["recipe"] == before["recipe"] and after["call_share"] < before["call_share"]
+
+
+def test_the_classifier_gives_only_labels_that_the_task_has(api, llm, tmp_path):
+    *listed, unlisted = sorted({row["label"] for row in ROWS})
+    job = api.run(least_job(llm, dataset=ROWS[:60], task={"labels": listed}))
+    rows = [row for row in NEW_ROWS if row["label"] == unlisted][:3]
+
+    predictions = predict(api, job, rows, recipe="classifier")
+
+    assert all(each["answer"] in listed and each["confidence"] < 0.5 for each in predictions)
+    (path := tmp_path / "bundle").write_bytes(api.get(f"/v1/jobs/{job['id']}/export").content)
+    assert Prompter.load(path).messages(rows[0]["text"])
+
+
+def test_its_cost_is_that_of_new_inputs_and_counts_every_sample():
+    expected, prompt = ["common"] * 2 + ["rare"] * 2, RowScores([1.0] * 4)
+    cascade = RowScores([1.0] * 4, calls=[0, 0, 3, 3], costs=[0, 0, 0.01, 0.01])
+    rows = HeldOutRows(expected, cascade=cascade, frequencies=[0.45, 0.45, 0.05, 0.05])
+
+    found = judge_holdout(prompt, {}, rows).cascade
+
+    assert (found.call_share, found.calls_per_1000) == (pytest.approx(0.1), 300)
+    assert found.cost_per_1000 == pytest.approx(1)
 
 
 def test_the_holdout_scores_it_beside_the_prompt(api, cascade_job):
@@ -168,3 +203,22 @@ def test_a_job_without_one_says_why(api, llm, body, changes, why):
     [prediction] = predict(api, job, NEW_ROWS[:1])
     assert prediction["source"] == "model"
     assert (prediction["confidence"] is None) == (not job["spec"]["task"]["labels"])
+
+
+def test_a_pause_in_its_race_and_a_larger_budget_change_no_choice(api, dataset, llm):
+    def pausing(request):
+        if len(target.requests) == 10:
+            api.post(f"/v1/jobs/{job_id}/pause")
+        return mostly_right(request)
+
+    with MockLlm(pausing) as target:
+        body = cascade_body(llm, dataset=dataset, holdout=0, budget={"max_calls": 170})
+        job_id = api.submit(body | {"target_llm": {"base_url": target.url, "model": "target"}})
+        api.wait(job_id, "paused")
+        searched = len(llm.requests)
+        ok(api.post(f"/v1/jobs/{job_id}/resume", json={"budget": {"max_calls": 400}}))
+        api.wait(job_id)
+
+    assert api.result(job_id)["cascade"]
+    assert len(llm.requests) == searched
+    assert len(target.requests) <= 170 / 3 and not repeats(target)

@@ -158,7 +158,12 @@ def test_a_damaged_bundle_says_so(job, bundle, tmp_path):
     whole, path = bundle.read_bytes(), tmp_path / "b"
     middle = random.Random(0).sample(range(len(whole) // 10, len(whole) * 8 // 10), 5)
     flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in middle]
-    for content in [b"", whole[:-30], job.export(path, "json").read_bytes(), *flipped]:
+    for content in [
+        b"",
+        whole[:-30],
+        job.export(path, "json", recipe="best").read_bytes(),
+        *flipped,
+    ]:
         path.write_bytes(content)
         assert refused(path).code == "damaged_bundle"
     for changes in [

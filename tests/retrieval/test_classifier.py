@@ -11,9 +11,11 @@ from app.retrieval.calibrate import calibrate
 from app.retrieval.fit import USUAL, Regression
 from app.retrieval.sampling import sample_groups
 from app.retrieval.tuning import tune
-from casebook.retrieval.calibration import Traits
+from casebook.answering.joining import joined
+from casebook.retrieval.calibration import Calibration, Traits
 from casebook.retrieval.ranker import Ranker
 from casebook.retrieval.terms import OPENING_TOKENS, terms
+from casebook.schemas.cascade import Join
 from tests.retrieval.test_ranker import TOPICS, topical, unit_vectors
 
 
@@ -67,10 +69,12 @@ def test_copies_flatter_neither_the_chances_nor_what_is_familiar():
     copied = (texts * 3, labels * 3, np.tile(vectors, (3, 1)))
     texts, labels, vectors = clustered(600, 4, 6, seed=1)
 
-    grouped = Classifier(*copied, groups=list(range(150)) * 3).opinions(texts, vectors)
-    flattered = Classifier(*copied).opinions(texts, vectors)
+    both = Classifier(*copied, groups=list(range(150)) * 3), Classifier(*copied)
+    grouped, flattered = (each.opinions(texts, vectors) for each in both)
 
-    assert calibration_error(grouped, labels) < 0.1 < calibration_error(flattered, labels)
+    assert calibration_error(grouped, labels) < 0.1
+    steepness = [e.ranker.calibration.sharpness + 2 * e.ranker.calibration.bend for e in both]
+    assert 2 * steepness[0] < steepness[1]
     assert np.mean([each.is_familiar for each in grouped]) > 0.9
     assert np.mean([each.is_familiar for each in flattered]) < 0.1
 
@@ -171,3 +175,17 @@ def test_inputs_that_differ_from_the_pool_in_any_one_way_are_unfamiliar(differs)
 
     assert np.mean([each.is_familiar for each in classifier.opinions(texts, vectors)]) >= 0.9
     assert np.mean([each.is_familiar for each in classifier.opinions(*others[differs])]) <= 0.1
+
+
+def test_far_from_the_pool_it_keeps_its_label_and_yields_to_the_model():
+    calibration = Calibration(sharpness=8, share_weight=0, least_nearness=0.5)
+    guess, shares = np.float32([0.9, 0.1, 0]), np.log(np.full(3, 1 / 3))
+
+    near, edge, far = (
+        calibration.opinion("abc", guess, shares, Traits(cosine, 0, 0, 0), "rows")
+        for cosine in (0.6, 0.49, 0.2)
+    )
+
+    assert near.label == edge.label == far.label == "a"
+    assert near.confidence > edge.confidence > 0.95 > 0.55 > far.confidence
+    assert [joined(Join(), each, "b").label for each in (near, edge, far)] == ["a", "a", "b"]

@@ -88,6 +88,11 @@ class Trials:
         key = self._key(stage, ROLE_OF[stage], asked)
         return all(key._replace(sample=n) in self.results for n in range(self._task.samples))
 
+    def results_of(self, stage: Stage) -> dict[CallKey, CallResult]:
+        """Those of the stage's model, on the stage's split."""
+        wanted = self._model_keys[ROLE_OF[stage]], SPLIT_OF[stage]
+        return {key: each for key, each in self.results.items() if (key.model, key.split) == wanted}
+
     def forget(self, stage: Stage, asked: Composed) -> None:
         """Drops a trial's results from memory. It must not be started again in this slice."""
         key = self._key(stage, ROLE_OF[stage], asked)

@@ -22,7 +22,7 @@ async def score_cascade(
         scores=list(map(_score, steps, by_row, expected)),
         tokens=[each.prompt_tokens for each in by_row],
         costs=costs_of(run, by_row),
-        called=[row in questions for row in range(len(steps))],
+        calls=[run.spec.task.samples if row in questions else 0 for row in range(len(steps))],
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from app.cascade.cases import Cases
 from app.engine.calling.trials import UNPAID
 from app.engine.stages.held_out_cascade import costs_of, score_cascade
 from app.engine.stages.job_run import AnyRun
@@ -19,6 +20,7 @@ from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.expected import gold
 from casebook.prompting.pool import Pool
 from casebook.prompting.recipe import Recipe
+from casebook.retrieval.opinion import Opinion
 from casebook.schemas.result import Baseline, Confusion, Holdout, HoldoutScores, Mistake
 from casebook.schemas.task import Task
 
@@ -56,7 +58,7 @@ async def score_holdout(
     `answer` takes the place of the recipe's own trials.
     """
     task, rows = run.spec.task, run.plan.holdout.rows
-    asked, ours, guesses, steps = [], [], [], []
+    asked, ours, opinions, steps = [], [], [], []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
@@ -66,13 +68,15 @@ async def score_holdout(
         for name, rival in baselines.items():
             theirs[name].append(rival.start(composer))
         if pool.has_classifier:
-            guesses.append(composer.opinion.label)
+            opinions.append(composer.opinion)
         if cascade:
             steps.append(cascade.start(composer))
         await run.signal.sleep(0)
 
     expected = [gold(task, each.query.row) for each in asked]
-    classified = [float(each == label) for each, label in zip(guesses, expected, strict=False)]
+    classified = [
+        float(each.label == label) for each, label in zip(opinions, expected, strict=False)
+    ]
     # Its calls go out last, so that a budget that falls short does not cost the advice.
     cascaded = await score_cascade(run, steps, expected) if cascade else None
     results = await run.wait_for(ours)
@@ -97,6 +101,7 @@ async def score_holdout(
         groups=run.plan.holdout.groups,
         classifier=RowScores(classified) if classified else None,
         cascade=cascaded,
+        frequencies=_frequencies(run, opinions, expected),
         fields=_field_scores(task, scored),
         earlier=run.plan.holdout.earlier,
     )
@@ -118,6 +123,14 @@ async def score_holdout(
         wrong=len(wrong),
         confusions=_confusions(task, wrong),
     )
+
+
+def _frequencies(run: AnyRun, opinions: Sequence[Opinion], expected: Sequence[str]) -> list[float]:
+    """Where labels weigh equally, a holdout that we split off has extra rows of the rare ones."""
+    is_split_off = run.plan.holdout.dataset == run.plan.pool.dataset
+    if not (opinions and is_split_off and run.spec.task.average == "labels"):
+        return []
+    return list(Cases(opinions, expected, "labels").frequencies.tolist())
 
 
 def _row_scores(

@@ -48,6 +48,11 @@ class Pool:
         positions = self.ranker.label_positions.tolist() if self.ranker else []
         return [gold(self.task, row) for row in self.exemplars(self.row_numbers(positions))]
 
+    @cached_property
+    def listed_labels(self) -> frozenset[str]:
+        """Those of its `labels` that the task has."""
+        return frozenset(self.labels) & frozenset(self.task.labels)
+
     def search_text(self, row: Row) -> str:
         """What the ranker is given of an input."""
         return self.reader.text(self.task, row)

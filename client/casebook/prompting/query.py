@@ -48,7 +48,11 @@ class Similarities:
 
     @cached_property
     def opinion(self) -> Opinion:
-        return self._match.opinion(self.pool.labels, self.pool.task.average)
+        pool = self.pool
+        opinion = self._match.opinion(pool.labels, pool.task.average)
+        # A row's answer may be none of the labels that the caller stated.
+        is_mixed = 0 < len(pool.listed_labels) < len(pool.labels)
+        return opinion.among(pool.listed_labels) if is_mixed else opinion
 
     @cached_property
     def _match(self) -> Match:

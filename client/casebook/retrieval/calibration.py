@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, log1p
+from math import exp, inf, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from casebook.schemas.task import Average
 
 _RARE_SHARE = 0.002
 """A term that a smaller share of the rows hold counts almost as an unknown one."""
+_FAR, _LEAST_TRUST = 0.1, 0.1
+"""In cosines. The task's own unfamiliar inputs mostly fall short of a limit by less."""
 
 
 class Traits(NamedTuple):
@@ -69,13 +71,16 @@ class Calibration:
         average: Average,
     ) -> Opinion:
         weights = np.array([self.sharpness, self.bend, self.share_weight])
-        return Opinion(
-            labels,
-            log_chances=normalised(chance_terms(guess, log_shares) @ weights),
-            log_weights=-log_shares if average == "labels" else np.zeros(len(labels)),
-            is_familiar=traits.highest_cosine >= self.least_nearness
-            and self.typicality(traits) >= self.least_typicality,
+        log_weights = -log_shares if average == "labels" else np.zeros(len(labels))
+        shortfall = max(
+            self.least_nearness - traits.highest_cosine,
+            self.least_typicality - self.typicality(traits),
+            0,
         )
+        # The weights were fitted on inputs like the pool's. Far from those, no label is likely.
+        trust = max(exp(-((shortfall / _FAR) ** 2)), _LEAST_TRUST)
+        values = trust * (chance_terms(guess, log_shares) @ weights + log_weights)
+        return Opinion(labels, normalised(values - log_weights), log_weights, not shortfall)
 
     def typicality(self, traits: Traits) -> float:
         """How like the pool's rows an input is. Among varied rows, almost any input is near one."""

@@ -1,6 +1,6 @@
 """What the classifier makes of one input."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,7 @@ class Opinion:
     """For each label, the log of what a row of it counts for in the task's average. All are 0
     under `rows`. Under `labels`, a weight is 1 over the label's share of the pool."""
     is_familiar: bool
-    """The input is like rows of the pool. If it is not, the chances mean little."""
+    """The input is like rows of the pool. The less it is, the more even the chances are."""
 
     @property
     def values(self) -> Doubles:
@@ -40,6 +40,12 @@ class Opinion:
     def sureness(self) -> float:
         """`confidence`, but a mistake on a row that counts for more lowers it more."""
         return float(np.exp(self.values.max()))
+
+    def among(self, allowed: Collection[str]) -> "Opinion":
+        """Without the other labels. The chances stay as they are, since those may be right."""
+        kept = [at for at, label in enumerate(self.labels) if label in allowed]
+        labels = [self.labels[at] for at in kept]
+        return Opinion(labels, self.log_chances[kept], self.log_weights[kept], self.is_familiar)
 
     @property
     def _best(self) -> int:

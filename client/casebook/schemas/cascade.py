@@ -51,6 +51,8 @@ class HeldOutCascade(Value):
     gain: float
     """Its score minus the chosen prompt's, on the same rows."""
     gain_interval: Interval
+    calls_per_1000: int
+    """For 1,000 inputs. One that is asked about costs a call for each of the task's `samples`."""
     prompt_tokens: float | None = None
     """The mean length of the prompts that it sent."""
     cost_per_1000: float | None = None

@@ -25,11 +25,10 @@ from casebook.schemas.recipe import RankedRecipe
 def why_no_cascade(run: OptimizeRun, data: JobData) -> str | None:
     """The reason, if one is known before any call is spent on it."""
     spec, plan = run.spec, run.plan
-    has_calls = plan.shares.race_trials and (plan.shares.cascade_trials or not spec.target_llm)
     return (
         conditions.why_not_planned(spec.task, spec.search, len(plan.validation.race_rows))
         or conditions.why_no_classifier(data.pool.ranker)
-        or (None if has_calls else conditions.NO_CALLS)
+        or (None if data.has_raced else conditions.NO_CALLS)
     )
 
 

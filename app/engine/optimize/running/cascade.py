@@ -5,6 +5,8 @@ The choice is a second race, on the rows that the classifier is unsure of, by th
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
+from math import ceil
 
 from app.cascade.cases import Said
 from app.engine.optimize.running.baselines import baselines_of
@@ -24,7 +26,10 @@ from casebook.schemas.cascade import Join
 from casebook.schemas.recipe import RankedRecipe
 
 _WORTH_A_RACE = 48
-"""With fewer trials, the best prompt by itself is asked with, as it has the most replies."""
+"""With fewer trials, the prompt that has the most replies is asked with."""
+_ENOUGH_REPLIES = 48
+_HOLDOUT_MARGIN = 0.15
+"""Of its rows. It may have more unsure ones than the validation rows do."""
 _MOST_ROWS_ASKED = 400
 """More replies hardly change a join's three weights, or its threshold."""
 
@@ -49,6 +54,7 @@ class CascadeRace:
         self._opinions = dict(zip(replies.rows, replies.cases.opinions, strict=True))
         self._expected = dict(zip(replies.rows, replies.cases.expected, strict=True))
         self._rows = [replies.rows[at] for at in replies.cases.unsure()]
+        self._worth_asking = replies.cases.worth_asking(run.spec.search.max_loss)
         self._saved: SavedCascade
         self._race: Race
 
@@ -56,7 +62,7 @@ class CascadeRace:
         self._saved = self._checkpoint.cascade or self._shared_out()
         self._race = self._new_race()
         if not self._saved.allowance:
-            return self._winner
+            return self._recipes.get(self._checkpoint.asked_with or "", self._winner)
         saved, run = self._saved, self._run
         arms = RecipeArms(
             run,
@@ -68,8 +74,9 @@ class CascadeRace:
             self._joined_score,
             self._store,
         )
+        spare = partial(self._spare, saved.race_trials)
         await self._driver.drive_while_spare(
-            self._race, arms, self._stage, saved.allowance, self._keep_allowance, saved.race_floor
+            self._race, arms, self._stage, saved.allowance, self._keep_allowance, spare
         )
         leader = self._race.standings()[0]
         return self._recipes[leader.name] if leader.scored_on and leader.can_win else self._winner
@@ -77,13 +84,14 @@ class CascadeRace:
     async def ask(self, recipe: Recipe) -> Said:
         """Pays for the recipe's replies on the rows that could change the cascade."""
         replies, trials = self._replies, self._run.trials
-        positions = replies.cases.worth_asking(self._run.spec.search.max_loss)[:_MOST_ROWS_ASKED]
+        positions = self._worth_asking[:_MOST_ROWS_ASKED]
         prompts = await asyncio.to_thread(replies.prompts, [recipe], positions)
         wanted = list(prompts[recipe.name].items())
         if self._saved.rows_to_ask is None:
             unpaid = [n for n, (_, e) in enumerate(wanted) if not trials.is_paid(self._stage, e)]
             beyond = unpaid[self._affordable(recipe) :]
             self._saved = self._saved.replace(rows_to_ask=beyond[0] if beyond else len(wanted))
+            self._checkpoint = self._checkpoint.replace(asked_with=recipe.name)
             await self._store()
         await replies.ask(dict(wanted[: self._saved.rows_to_ask]))
         return (await replies.stored([recipe]))[recipe.name]
@@ -91,8 +99,9 @@ class CascadeRace:
     def ranking(self) -> list[RankedRecipe]:
         """The job's recipes in their own order, with their joined scores."""
         ranked = dict(self._ranked)
-        for each in filter(lambda each: each.scored_on, self._race.standings()):
-            ranked[each.name] = self._with_joined_score(each)
+        for each in self._race.standings():
+            if each.scored_on or each.name == self._checkpoint.asked_with:
+                ranked[each.name] = self._with_joined_score(each)
         return list(ranked.values())
 
     def _with_joined_score(self, standing: Standing) -> RankedRecipe:
@@ -105,6 +114,7 @@ class CascadeRace:
         plan, more = self._run.plan, race_priors.MORE_NEIGHBOURS
         scores = {plan.pool.recipe(each): each.score for each in self._ranked.values()}
         recipes = race_priors.asking_recipes(scores, plan.pool.shots)
+        recipes += [each for each in scores if each.name == self._checkpoint.asked_with]
         return recipes if plan.race.shots_given else [*recipes, more]
 
     def _lengths(self) -> dict[str, float]:
@@ -114,30 +124,45 @@ class CascadeRace:
 
     def _shared_out(self) -> SavedCascade:
         """Half of the trials go to the race, once a prompt's calls on the holdout are set aside."""
-        spare, kept = self._spare(), self._run.plan.shares.cascade_trials
-        own = min(spare, kept) if self._stage == "cascade" else spare
-        free = own - self._for_holdout(race_priors.MORE_NEIGHBOURS)
+        trials = self._run.ledger.spare_trials(self._stage)
+        if self._stage == "cascade":
+            trials = min(trials, self._run.plan.shares.cascade_trials)
+        free = trials - self._for_holdout(race_priors.MORE_NEIGHBOURS)
         racing = free // 2 if free >= _WORTH_A_RACE else 0
-        return SavedCascade(floor=spare - own, race_floor=spare - racing, allowance=racing)
+        return SavedCascade(
+            paid_before=self._paid(), trials=trials, race_trials=racing, allowance=racing
+        )
 
     def _affordable(self, recipe: Recipe) -> int:
-        """How many more rows the recipe may be asked about. A longer prompt counts for more."""
-        raced = sum(e.scored_on * (self._length(e.name) - 1) for e in self._race.standings())
-        left = (self._spare() - self._saved.floor - raced) / self._length(recipe.name)
-        return max(int(left) - self._for_holdout(recipe), 0)
+        """How many more rows the recipe may be asked about.
+
+        Once it has enough replies, a longer prompt counts for more than one trial.
+        """
+        standings = {each.name: each for each in self._race.standings()}
+        spare, kept = self._spare(self._saved.trials), self._for_holdout(recipe)
+        longer = sum(e.scored_on * (self._length(name) - 1) for name, e in standings.items())
+        by_length = int((spare - longer) / self._length(recipe.name)) - kept
+        lacking = _ENOUGH_REPLIES - standings[recipe.name].scored_on
+        return max(min(max(by_length, lacking), spare - kept), 0)
 
     def _for_holdout(self, recipe: Recipe) -> int:
         """The trials to keep for it. The holdout's own pay for one prompt beside the baselines."""
         others = {recipe, self._winner} - {*baselines_of(self._run.spec.search).values()}
-        return len(self._run.plan.holdout.rows) if len(others) > 1 else 0
+        share = min(len(self._worth_asking) / len(self._replies.rows) + _HOLDOUT_MARGIN, 1)
+        return ceil(share * len(self._run.plan.holdout.rows)) if len(others) > 1 else 0
 
     def _length(self, name: str) -> float:
         """Of a recipe's prompts, over the length that the budget was planned for. At least 1."""
         planned = self._run.plan.rates.trial
         return max(self._tokens[name] * planned.calls / planned.prompt_tokens, 1)
 
-    def _spare(self) -> int:
-        return self._run.ledger.spare_trials(self._stage)
+    def _spare(self, trials: int) -> int:
+        """How many of so many trials are still unspent, and can be paid for."""
+        spent = self._paid() - self._saved.paid_before
+        return min(trials - spent, self._run.ledger.spare_trials(self._stage))
+
+    def _paid(self) -> int:
+        return len(self._run.trials.results_of(self._stage)) // self._run.spec.task.samples
 
     def _new_race(self) -> Race:
         data, checkpoint = self._fitted.data, self._checkpoint

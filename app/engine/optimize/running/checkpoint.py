@@ -29,10 +29,11 @@ class SavedSearch(Value):
 class SavedCascade(Value):
     """How far the choice of the cascade's prompt has come."""
 
-    floor: int
-    """The job's spare trials that are not the cascade's to spend."""
-    race_floor: int
-    """The spare trials that its race leaves."""
+    paid_before: int
+    """The trials that its model had been paid for when it began."""
+    trials: int
+    """Those that it may pay for, of which its race gets `race_trials`."""
+    race_trials: int
     allowance: int
     race: dict[str, Any] | None = None
     rows_to_ask: int | None = None
@@ -50,6 +51,8 @@ class SavedRace(Value):
     """By recipe, the subsets that its scores are of."""
     race: dict[str, Any] | None = None
     cascade: SavedCascade | None = None
+    asked_with: str | None = None
+    """The recipe that the cascade was last fitted for, in this job or the one that it continues."""
     mistakes: list[Mistake] | None = None
     """Once it has ended: the validation rows that its winner got wrong, for the report."""
 
@@ -73,7 +76,8 @@ def inherit_race(db: Database, parent_id: str) -> dict[str, Any] | None:
     if saved.race is None:
         return None
     race = without(saved.race, ())
-    return SavedRace(token_scale=saved.token_scale, subsets=saved.subsets, race=race).model_dump()
+    kept = saved.model_dump(include={"token_scale", "subsets", "asked_with"})
+    return SavedRace(**kept, race=race).model_dump()
 
 
 def describe_search(db: Database, job: Job) -> Checkpoint:

@@ -43,6 +43,12 @@ class JobData:
         )
 
     @property
+    def has_raced(self) -> bool:
+        """Whether recipes are scored on the validation rows, by this job or one it continues."""
+        has_rivals = len(self.plan.race.generators) > 1
+        return self.plan.shares.race_trials > 0 or (has_rivals and bool(self.spec.continue_from))
+
+    @property
     def concurrency(self) -> int:
         """How many trials run at once. A trial is several calls when replies are voted over."""
         return -(-self.spec.llm.concurrency // self.spec.task.samples)

@@ -78,9 +78,9 @@ class Driver:
         stage: Stage,
         allowance: int,
         keep: Callable[[int], Awaitable[None]],
-        floor: int = 0,
+        spare_trials: Callable[[], int],
     ) -> None:
-        """Drives it again for as long as the stage has more than `floor` trials to spare.
+        """Drives it again for as long as there are trials to spare.
 
         The search may have left some, and recipes that agree on a row share its call. `keep`
         stores each allowance before it is spent.
@@ -90,7 +90,7 @@ class Driver:
         while True:
             await keep(allowance)
             was_paid = await self.drive(bandit, arms, stage, allowance)
-            spare = self._run.ledger.spare_trials(stage) - floor
+            spare = spare_trials()
             if not was_paid or bandit.spent < allowance or spare < fewest:
                 return
             allowance = bandit.spent + spare

@@ -26,7 +26,7 @@ class Fitted:
     def has_opinions(self) -> bool:
         """Whether a race was run, with a classifier for each row that had not learnt its answer."""
         has_classifiers = all(pool.has_classifier for pool in self.race_pools.values())
-        return has_classifiers and self.data.plan.shares.race_trials > 0
+        return has_classifiers and self.data.has_raced
 
     def composer(self, row: int, stage: Stage) -> Composer:
         """For a validation row, and the model that the stage calls."""
@@ -82,7 +82,7 @@ class BackgroundFit:
         if needs_ranker or data.spec.task.labels:
             data = replace(data, pool=fitting.ranked())
         by_row = dict.fromkeys(rows, data.pool)
-        is_racing = plan.shares.race_trials and self._run.job.phase != "holdout"
+        is_racing = data.has_raced and self._run.job.phase != "holdout"
         if is_racing and plan.validation.cross_fitted:
             in_folds = folds(rows, len(data.pool.numbers), plan.validation.relatives)
             for number, fold in enumerate(in_folds, 1):

@@ -6,6 +6,7 @@ in the generator phase, when the search's subsets have joined it.
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 
 from app.engine.calling.stop_signal import Stop
@@ -71,13 +72,17 @@ class RecipeRace:
             self._update(search_gain=self._search_gain(searched))
         await self._enter(searched.rows, None)
         race, arms, keep = self._race, await self._arms("generator"), self._keep_allowance
+        if self._saved.cascade:
+            # The cascade's race has begun with this ranking, so a larger budget must not change it.
+            return self._ranking()
         if shares_calls:
             allowance = self._saved.allowance or race.spent + (trials + 1) // 2
             await keep(allowance)
             await self._driver.drive(race, arms, "generator", allowance)
         elif trials:
             allowance = self._saved.allowance or race.spent + trials
-            await self._driver.drive_while_spare(race, arms, "generator", allowance, keep)
+            spare = partial(self._run.ledger.spare_trials, "generator")
+            await self._driver.drive_while_spare(race, arms, "generator", allowance, keep, spare)
         ranked = self._ranking()
         if ranked[0].scored_on and self._saved.mistakes is None:
             self._update(mistakes=await arms.mistakes(ranked[0].id, race.scored_rows(ranked[0].id)))
@@ -183,8 +188,8 @@ class RecipeRace:
         rows, top = set(self._run.plan.validation.search_rows), searched.subsets[0]
         scores = [
             each.score
-            for key, each in self._run.trials.results.items()
-            if key.split == "validation" and key.row in rows and each.score is not None
+            for key, each in self._run.trials.results_of("search").items()
+            if key.row in rows and each.score is not None
         ]
         return race_priors.search_gain(top.score, top.scored_on, fmean(scores or [top.score]))
 

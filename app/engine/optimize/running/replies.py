@@ -8,7 +8,7 @@ from typing import Self
 
 from app.cascade.cases import Cases, Said
 from app.engine.optimize.running.data import OptimizeRun
-from app.planning.budget import SPLIT_OF, Stage
+from app.planning.budget import Stage
 from app.store.calls import CallResult
 from casebook.prompting.compose import Composed, Composer
 from casebook.prompting.expected import gold
@@ -44,8 +44,7 @@ class Replies:
 
     async def stored(self, recipes: Sequence[Recipe]) -> dict[str, Said]:
         """By recipe, what it said in the replies that are paid for."""
-        split, results = SPLIT_OF[self.stage], self.run.trials.results
-        called = {key.row for key in results if key.split == split}
+        called = {key.row for key in self.run.trials.results_of(self.stage)}
         positions = [at for at, row in enumerate(self.rows) if row in called]
         prompts = await asyncio.to_thread(self.prompts, recipes, positions)
         is_paid = partial(self.run.trials.is_paid, self.stage)
