@@ -54,7 +54,7 @@ def progress(job: Job) -> str:
     parts = [step_of(job)]
     if so_far.rows_to_embed:
         parts.append(f"{so_far.rows_embedded:,} of {so_far.rows_to_embed:,}")
-    else:
+    elif job.spec.makes_calls:
         done, total, unit = work_done(job)
         parts.append(f"{done:,} of {total:,} {unit}s")
     if job.waiting:
@@ -69,7 +69,8 @@ def progress(job: Job) -> str:
 
 def state(job: Job, url: str | None = None, output_flags: str = "") -> str:
     """Says where the job stands, why, and what to do next. `url` is the command's `--url`."""
-    spent = f"{job.usage.calls:,} calls, {job.usage.tokens:,} tokens"
+    calls = job.usage.calls
+    spent = f"{calls:,} {'call' if calls == 1 else 'calls'}, {job.usage.tokens:,} tokens"
     if job.usage.cost:
         spent += f", cost {money(job.usage.cost)}"
     lines = [f"Job {job.id}: {job.status} ({spent})."]
@@ -121,7 +122,7 @@ def jobs(listed: Sequence[Job]) -> str:
             job.id,
             f"{job.created_at:%Y-%m-%d %H:%M}",
             job.status,
-            f"{job.usage.calls}/{job.spec.budget.max_calls}",
+            f"{job.usage.calls}/{job.spec.budget.max_calls}" if job.spec.makes_calls else "0",
             _advice(job),
             _model(job.spec.llm),
             one_line(job.name or ""),

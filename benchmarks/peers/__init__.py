@@ -1,4 +1,4 @@
-"""The methods that Casebook is measured against. docs/peers.md describes them."""
+"""The methods that Casebook is measured against. docs/benchmarks.md describes them."""
 
 from collections.abc import Callable
 from functools import partial

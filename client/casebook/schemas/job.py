@@ -53,6 +53,7 @@ class Spend(Value):
 class JobSpec(Value):
     """The request with every default and inference filled in, and without its secrets."""
 
+    makes_calls: ClassVar[bool] = True
     is_scored: ClassVar[bool] = True
     """Its rows have answers, which its replies are scored against."""
     most_calls: ClassVar[int] = limits.JOB_CALLS
@@ -215,6 +216,8 @@ class Changes(Value):
 
 class ReviseSpec(JobSpec):
     """A job that refits another job's recipes on corrected rows. It makes no call."""
+
+    makes_calls = False
 
     kind: Literal["revise"] = "revise"
     revise: str
