@@ -37,9 +37,6 @@ def remove_with_jobs(db: Database, tenant: str, dataset_id: str) -> None:
             quotas.lock(db, connection, tenant)
             job_ids = users(connection, dataset_id)
             _remove_jobs(connection, job_ids)
-            # An evaluation against one of them showed these rows, so those replies may quote them.
-            comparing = select(job_inputs.c.job_id).where(_AGAINST.in_(job_ids))
-            connection.execute(delete(calls).where(calls.c.job_id.in_(comparing), calls.c.against))
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             note_deletion(db, connection)
     except IntegrityError as error:
@@ -51,7 +48,7 @@ def remove_with_jobs(db: Database, tenant: str, dataset_id: str) -> None:
 
 
 def _remove_jobs(connection: Connection, job_ids: Sequence[str]) -> None:
-    """Also removes the inline rows that no other job uses."""
+    """Also removes the replies to their prompts, and the inline rows that no other job uses."""
     comparing = (
         select(jobs.c.id, _AGAINST)
         .join(job_inputs)
@@ -65,6 +62,9 @@ def _remove_jobs(connection: Connection, job_ids: Sequence[str]) -> None:
     # Locked, or two jobs that go at once would each leave their rows to the other.
     dataset_ids = connection.scalars(inline.order_by(datasets.c.id).with_for_update()).all()
     connection.execute(delete(jobs).where(jobs.c.id.in_(job_ids)))
+    # An evaluation against one of them showed its rows, so those replies may quote them.
+    compared = select(job_inputs.c.job_id).where(_AGAINST.in_(job_ids))
+    connection.execute(delete(calls).where(calls.c.job_id.in_(compared), calls.c.against))
     is_used = exists().where(job_datasets.c.dataset_id == datasets.c.id)
     connection.execute(delete(datasets).where(datasets.c.id.in_(dataset_ids), ~is_used))
 

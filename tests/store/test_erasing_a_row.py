@@ -91,6 +91,22 @@ def test_after_revising_promoting_and_deleting_a_row_is_nowhere(service, llm, mo
     assert api.get(f"/v1/jobs/{evaluation.id}/report").is_success
 
 
+def test_a_job_that_is_deleted_before_its_dataset_takes_the_replies_to_its_prompts(service, llm):
+    api, db, trace = service.api, service.context.db, NAME.split()[1].encode()
+    llm.behaviour = lambda request: f"Like {shown(request)[0]}.\nAnswer: {label_of(request)}"
+    search, dataset = {"generator": "best", "candidates": [[0, 1, 2]]}, api.upload(OLD[:10])
+    first = api.run(least_job(llm, dataset=dataset, search=search, validation=3))["id"]
+    revision = api.run({"revise": first, "dataset": OLD[1:10]})["id"]
+    evaluation = api.run({"evaluate": revision, "holdout": ALL_ROWS[200:202], "against": first})
+    scores = api.result(evaluation["id"])
+
+    ok(api.delete(f"/v1/jobs/{first}"))
+    ok(api.delete(f"/v1/datasets/{dataset}"))
+
+    assert tables_holding(db, trace) == set()
+    assert api.result(evaluation["id"]) == scores
+
+
 def test_an_alias_keeps_the_dataset_and_every_job_on_it(service, llm):
     api, client = service.api, Client(service.url)
     dataset = api.upload(ROWS[:12])
