@@ -15,7 +15,7 @@ from app.pools.loading import load_pool
 from app.store import aliases, checkpoints, jobs
 from app.store.caches import Cache
 from app.store.database import Database
-from casebook.answering.answerers import Answerer, Question, answerer_for, by_model
+from casebook.answering.answerers import Answerer, Question, answerer_for, by_model, recipe_in_force
 from casebook.errors import CasebookError, Invalid
 from casebook.prompting.caller_messages import NO_MESSAGES, CallerMessages
 from casebook.prompting.compose import Composed, Composer, compose
@@ -47,7 +47,7 @@ class Served:
     inputs: jobs.JobInputs
     result: Result
     recipe_id: str | None = None
-    """The recipe of the alias that it was loaded by, for a request that names none."""
+    """For a request that names none: the alias's recipe, or else the one that the job kept."""
 
     def recipe(self, recipe_id: str | None, generator: Choice = None) -> Recipe:
         """A recipe by its id, one made of a generator, or else the alias's or the job's choice."""
@@ -77,7 +77,7 @@ class Served:
         is_own = llm is None or llm.is_same_model(spec.target)
         if generator:
             return by_model(self.result, spec.task, self.recipe(recipe_id, generator), is_own)
-        name = recipe_id or self.recipe_id
+        name = recipe_in_force(self.result, recipe_id, self.recipe_id, is_own_model=is_own)
         return answerer_for(self.result, spec.task, plan.recipe, name, is_own_model=is_own)
 
     def pool(self, recipe: Recipe) -> Pool:
@@ -153,7 +153,7 @@ def load(db: Database, tenant: str, name: str) -> Served:
         served = _succeeded.get(db, job_id, lambda: _load(db, tenant, job_id))
     else:
         served = _load(db, tenant, job_id)
-    return replace(served, recipe_id=recipe_id)
+    return replace(served, recipe_id=recipe_id or served.job.spec.alias_recipe)
 
 
 def _load(db: Database, tenant: str, job_id: str) -> Served:

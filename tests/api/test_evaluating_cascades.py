@@ -119,3 +119,36 @@ def test_a_revised_job_has_advice_once_it_is_evaluated_against_the_old(api, body
     assert (revised["advice"], done["advice"]["rival"]) == (None, "current")
     cascade = api.result(done["id"])["holdout"]["cascade"]
     assert cascade["score"] == pytest.approx(score(predictions(api, revised["id"])))
+
+
+def test_a_revision_read_by_its_id_serves_the_recipe_that_it_kept(api, body):
+    kept = {"job": body["evaluate"], "recipe": "classifier", "force": True}
+    ok(api.put("/v1/aliases/kept", json=kept))
+    revised = api.run({"revise": "kept", "dataset": ROWS[1:]})["id"]
+    ok(api.delete("/v1/aliases/kept"))
+
+    planned = ok(api.post("/v1/jobs/estimate", json={"predict": revised, "dataset": NEW}))
+
+    assert (planned["spec"]["recipe"], planned["calls"]) == ("classifier", 0)
+    assert {each["source"] for each in predictions(api, revised)} == {"classifier"}
+
+
+def test_an_alias_for_the_cascade_gives_another_model_its_prompt_alone(api, body, llm):
+    llm.behaviour, other = mostly_right, {"base_url": llm.url, "model": "other"}
+    joined = {"job": body["evaluate"], "recipe": "cascade", "force": True}
+    ok(api.put("/v1/aliases/joined", json=joined))
+    prompt = api.result("joined")["cascade"]["recipe"]
+
+    def planned(request):
+        return ok(api.post("/v1/jobs/estimate", json=request))["spec"]["recipe"]
+
+    for request in {"predict": "joined", "dataset": NEW}, body | {"evaluate": "joined"}:
+        assert planned(request) == "cascade"
+        assert planned(request | {"target_llm": other}) == prompt
+        assert planned(request | {"target_llm": other, "recipe": "cascade"}) == "cascade"
+    done = api.run(body | {"evaluate": "joined", "target_llm": other})
+    assert api.result(done["id"])["holdout"]["cascade"] is None
+    assert {each["source"] for each in predictions(api, "joined", llm=other)} == {"model"}
+    named = predictions(api, "joined", llm=other, recipe="cascade")
+    assert "model" not in {each["source"] for each in named}
+    ok(api.delete("/v1/aliases/joined"))

@@ -58,6 +58,14 @@ def test_a_row_with_another_context_is_fixed():
     assert match_rows(TASK.replace(context_fields=["record"]), old, new).fixed == {0: 0}
 
 
+def test_a_context_column_that_is_left_out_or_brought_back_fixes_no_row():
+    task, bare = TASK.replace(context_fields=["record"]), ROWS[:3]
+    full = [row | {"record": "A gold customer"} for row in bare]
+
+    assert match_rows(task, full, bare).changed == match_rows(task, bare, full).changed == []
+    assert match_rows(task, full, [row | {"record": ""} for row in bare]).changed == [0, 1, 2]
+
+
 def test_a_new_label_has_one_spelling_and_a_variant_of_an_old_one_is_not_new():
     variants = [{"text": "One", "label": "Refund."}, {"text": "Two", "label": "BILLING"}]
 

@@ -244,3 +244,25 @@ def test_a_bundle_leaves_out_a_context_that_shares_a_column_with_the_input(api, 
         assert not any(b"Exchange rates" in bundle.read(name) for name in bundle.namelist())
     asked = {"in": {"q": TEXT, "docs": "Page 1"}}
     assert Prompter.load(path).messages(asked) == prompt_of(api, job, asked)["messages"]
+
+
+@pytest.mark.parametrize(("kind", "param"), [("revise", "dataset"), ("evaluate", "holdout")])
+@pytest.mark.parametrize(
+    "context",
+    [
+        lambda row: {"docs": row["label"]},
+        lambda row: {"docs": {"about": row["text"], "team": row["label"]}},
+    ],
+)
+def test_new_rows_need_a_context_that_is_not_the_answer(api, job, kind, param, context):
+    rows = [row | context(row) for row in ALL_ROWS[200:230]]
+
+    refused = refusal(api.post("/v1/jobs", json={kind: job, param: rows}), 422)
+
+    assert (refused["code"], refused["param"]) == ("answer_in_context", param)
+
+
+def test_new_rows_may_all_have_one_answer_and_one_context(api, job):
+    rows = [row | {"docs": RATES} for row in ALL_ROWS[200:240] if row["label"] == "billing"]
+
+    ok(api.post("/v1/jobs/estimate", json={"evaluate": job, "holdout": rows}))

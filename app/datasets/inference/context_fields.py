@@ -16,18 +16,9 @@ _PARAM = "task.context_fields"
 
 def check_context(task: Task, rows: Sequence[Row]) -> None:
     """An answer may still stand among a document's words, where the model has to find it."""
-    answer = task.answer_field
     for field in task.context_fields:
-        if field == answer:
-            raise answer_in_context(field, "is the answer")
-        if overlap(field, answer) or reaches_answer_turn(field, answer, rows):
-            raise answer_in_context(field, f"holds the answer, {quoted(answer)}")
-        if task.rationale_field and overlap(field, task.rationale_field):
-            raise answer_in_context(field, "holds the answer's worked solution")
-        if gives_away(field, answer, rows):
-            raise answer_in_context(field, f"is the answer, {quoted(answer)}, in another form")
-        if key := _key_of_answer(field, answer, rows):
-            raise answer_in_context(field, f"holds the answer, under {quoted(key)}")
+        if how := _how_it_shows_answer(task, field, rows):
+            raise answer_in_context(field, how)
         if task.context_fields.count(field) > 1:
             message = f"{_PARAM} names {quoted(field)} twice. Name it once."
             raise Invalid("duplicate_field", message, _PARAM)
@@ -39,6 +30,32 @@ def check_context(task: Task, rows: Sequence[Row]) -> None:
                     f"out of {_PARAM}."
                 )
                 raise Invalid("duplicate_field", message, _PARAM)
+
+
+def check_new_context(task: Task, rows: Sequence[Row], param: str) -> None:
+    """The same for the rows in `param`, where the task is settled and so the rows are at fault."""
+    for field in task.context_fields:
+        if how := _how_it_shows_answer(task, field, rows):
+            message = (
+                f"In `{param}`, the context field {quoted(field)} {how}, so the model would be "
+                "shown the answer. Correct that column."
+            )
+            raise Invalid("answer_in_context", message, param)
+
+
+def _how_it_shows_answer(task: Task, field: str, rows: Sequence[Row]) -> str | None:
+    answer = task.answer_field
+    if field == answer:
+        return "is the answer"
+    if overlap(field, answer) or reaches_answer_turn(field, answer, rows):
+        return f"holds the answer, {quoted(answer)}"
+    if task.rationale_field and overlap(field, task.rationale_field):
+        return "holds the answer's worked solution"
+    if gives_away(field, answer, rows):
+        return f"is the answer, {quoted(answer)}, in another form"
+    if key := _key_of_answer(field, answer, rows):
+        return f"holds the answer, under {quoted(key)}"
+    return None
 
 
 def answer_in_context(field: str, how: str) -> Invalid:

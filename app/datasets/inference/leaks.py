@@ -19,7 +19,7 @@ def gives_away(field: str, answer: str, rows: Sequence[Row]) -> bool:
         for row in rows[:: len(rows) // 5000 + 1]
     ]
     values, answers = zip(*cells, strict=True)
-    is_one_to_one = len(set(cells)) == len(set(values)) == len(set(answers))
+    is_one_to_one = len(set(cells)) == len(set(values)) == len(set(answers)) > 1
     return values == answers or (is_one_to_one and bool(classes(tally(answers))))
 
 

@@ -11,8 +11,8 @@ from casebook.schemas.result import Result
 def scored_cascade(job: EarlierJob, llm: LlmSpec) -> CascadePlan | None:
     """The cascade, if predictions with this recipe and model would use it."""
     is_own = llm.is_same_model(job.spec.target)
-    recipe_of = job.inputs.plan.pool.recipe
-    answerer = answerer_for(job.result, job.spec.task, recipe_of, job.named, is_own_model=is_own)
+    recipe_of, named = job.inputs.plan.pool.recipe, job.named_for(llm)
+    answerer = answerer_for(job.result, job.spec.task, recipe_of, named, is_own_model=is_own)
     if isinstance(answerer, ByCascade):
         return CascadePlan(cascade=answerer.cascade, join=answerer.join)
     return None
@@ -20,10 +20,10 @@ def scored_cascade(job: EarlierJob, llm: LlmSpec) -> CascadePlan | None:
 
 def served_result(job: EarlierJob, llm: LlmSpec) -> Result:
     """The job's result, without what was fitted for another model or will not be scored."""
-    result, why = job.result, None
+    result, named, why = job.result, job.named_for(llm), None
     if not llm.is_same_model(job.spec.target):
         result = result.replace(joins={})
         why = f"That of {job.id} was fitted for another model, {job.spec.target.model}."
-    elif job.named not in (None, CASCADE):
-        why = f"This evaluation is of the recipe `{job.named}` alone."
+    elif named not in (None, CASCADE):
+        why = f"This evaluation is of the recipe `{named}` alone."
     return result.replace(cascade=None, why_no_cascade=why) if why and result.cascade else result

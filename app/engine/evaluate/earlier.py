@@ -11,10 +11,9 @@ from app.engine.submission.sources import Source
 from app.evaluation.advice import held_out_score
 from app.evaluation.intervals import Measured
 from app.planning.plan import PoolPlan
-from app.store import aliases, checkpoints, jobs
 from app.store.jobs import JobInputs
-from casebook.answering.answerers import by_classifier
-from casebook.errors import CasebookError, Invalid
+from casebook.answering.answerers import by_classifier, recipe_in_force
+from casebook.errors import Invalid
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
 from casebook.schemas.cascade import CLASSIFIER
@@ -33,8 +32,10 @@ class EarlierJob:
     inputs: JobInputs
     result: Result
     """Its recipe is the prompt that is to be scored, if one is. It has no scores."""
-    named: str | None
-    """The recipe that the request or the alias named, which may be `cascade` or `classifier`."""
+    requested: str | None
+    """The recipe that the request named, which may be `cascade` or `classifier`."""
+    default: str | None
+    """The same for the alias."""
     score: Measured | None
     """The scored recipe's, on the job's own holdout."""
     dataset: Source
@@ -53,15 +54,9 @@ class EarlierJob:
 
         `recipe_id` takes the place of the alias's recipe.
         """
-        db = by.context.db
-        try:
-            job_id, of_alias = aliases.resolve(db, by.tenant, name)
-            job = by.finished_job(job_id, param)
-            found, inputs = checkpoints.required_result(db, job), jobs.inputs(db, job.id)
-        except CasebookError as error:
-            error.param = param
-            raise
-        named = recipe_id or (job.spec.alias_recipe if name == job.id else of_alias)
+        opened = by.open_job(name, param)
+        job, inputs, found = opened.job, opened.inputs, opened.result
+        named = recipe_id or opened.recipe_id
         result = found.replace(holdout=None, models=[])
         if named == CLASSIFIER:
             by_classifier(job.spec.task)
@@ -72,12 +67,23 @@ class EarlierJob:
             spec = spec.replace(task=spec.task.replace(group_field=""))
         dataset = by.source("dataset", inputs.plan.pool.dataset)
         score = held_out_score(found, CLASSIFIER if named == CLASSIFIER else result.recipe.id)
-        return cls(job.id, spec, inputs, result, named, score, dataset, job.status)
+        return cls(
+            job.id, spec, inputs, result, recipe_id, opened.recipe_id, score, dataset, job.status
+        )
+
+    @property
+    def is_classifier(self) -> bool:
+        return (self.requested or self.default) == CLASSIFIER
+
+    def named_for(self, llm: LlmSpec) -> str | None:
+        """The recipe that the request or the alias names for this model."""
+        is_own = llm.is_same_model(self.spec.target)
+        return recipe_in_force(self.result, self.requested, self.default, is_own_model=is_own)
 
     @property
     def scored_id(self) -> str:
         """The id of the prompt that is scored, or else `classifier`."""
-        return CLASSIFIER if self.named == CLASSIFIER else self.result.recipe.id
+        return CLASSIFIER if self.is_classifier else self.result.recipe.id
 
     @property
     def recipe(self) -> Recipe:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from app.datasets.checks.groups import Part, find_groups, how_related
 from app.datasets.checks.rows import inspect_rows
+from app.datasets.inference.context_fields import check_new_context
 from app.datasets.values import listed
 from app.engine.evaluate.earlier import EarlierJob
 from app.engine.submission.sources import Source
@@ -23,6 +24,7 @@ def new_rows(
     """The usable rows whose groups no served pool holds."""
     for each in both:
         _check_has_fields(source, each)
+        check_new_context(each.spec.task, source.rows, "holdout")
     inspection = inspect_rows(task, source.rows, "holdout")
     given, new, groups = Part(source.rows, inspection.usable), inspection.usable, {}
     for each in reversed(both):

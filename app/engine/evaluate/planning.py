@@ -15,7 +15,6 @@ from app.scoring.settling import with_spellings, with_units
 from app.store import checkpoints
 from app.store.jobs import Inherited
 from casebook.errors import Invalid
-from casebook.schemas.cascade import CLASSIFIER
 from casebook.schemas.job import EvaluateSpec, Spend
 from casebook.schemas.requests import EvaluateRequest
 
@@ -25,7 +24,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         raise Invalid("invalid_field", "`against_llm` goes with `against`.", "against_llm")
     ours = EarlierJob.open(by, request, request.evaluate, "evaluate", request.recipe)
     theirs = EarlierJob.open(by, request, request.against, "against") if request.against else None
-    if request.compare and ours.named == CLASSIFIER:
+    if request.compare and ours.is_classifier:
         message = "The recipe `classifier` calls no model. To compare models, name a prompt."
         raise Invalid("invalid_field", message, "compare")
     if theirs:
@@ -46,7 +45,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         budget=request.budget,
         evaluate=ours.id,
         against=theirs.id if theirs else None,
-        recipe=ours.named,
+        recipe=ours.named_for(llms["llm"]),
     ).with_llms(llms)
     queries, judge = sample_of(source.rows, rows), llms.get("judge_llm")
     cascade, each_row = scored_cascade(ours, spec.llm), Spend()

@@ -10,27 +10,27 @@ from app.models.endpoints import check_callable, with_output_of, with_price
 from app.planning.budget import Work, affordable, default_backlog_calls
 from app.planning.plan import HoldoutPlan, PredictPlan
 from app.pools.loading import served_fold
-from app.store import aliases, checkpoints, jobs
+from app.store import checkpoints
 from app.store.jobs import Inherited, JobInputs
-from casebook.answering.answerers import Answerer, ByCascade, answerer_for
-from casebook.errors import CasebookError
+from casebook.answering.answerers import Answerer, ByCascade, answerer_for, recipe_in_force
 from casebook.prompting.render import render
 from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.job import Job, PredictSpec, Spend
 from casebook.schemas.llm import LlmSpec, Role
 from casebook.schemas.requests import PredictRequest
-from casebook.schemas.result import Result
 from casebook.schemas.values import Notice
 
 PredictDraft = Draft[PredictSpec, PredictPlan]
 
 
 def plan(by: Submitter, request: PredictRequest) -> PredictDraft:
-    job, result, stored, of_alias = _open(by, request.predict)
+    earlier = by.open_job(request.predict, "predict")
+    job, result, stored = earlier.job, earlier.result, earlier.inputs
     llms, dialects = _models(by, request, job, stored)
     task, llm = job.spec.task, llms["llm"]
     pool = stored.plan.pool.served(job.status).replace(joining=[])
-    is_own_model, named = llm.is_same_model(job.spec.target), request.recipe or of_alias
+    is_own_model = llm.is_same_model(job.spec.target)
+    named = recipe_in_force(result, request.recipe, earlier.recipe_id, is_own_model=is_own_model)
     answerer = answerer_for(result, task, pool.recipe, named, is_own_model=is_own_model)
 
     backlog, exemplars = by.source("dataset", request.dataset), by.source("predict", pool.dataset)
@@ -99,18 +99,6 @@ def preview(draft: PredictDraft) -> Preview:
 def answerer_of(spec: PredictSpec, planned: PredictPlan) -> Answerer:
     recipe_of, is_own = planned.pool.recipe, planned.is_own_model
     return answerer_for(planned.result, spec.task, recipe_of, spec.recipe, is_own_model=is_own)
-
-
-def _open(by: Submitter, name: str) -> tuple[Job, Result, JobInputs, str | None]:
-    """The job behind an id or an alias, what is stored of it, and the alias's recipe."""
-    db = by.context.db
-    try:
-        job_id, of_alias = aliases.resolve(db, by.tenant, name)
-        job = by.finished_job(job_id, "predict")
-        return job, checkpoints.required_result(db, job), jobs.inputs(db, job.id), of_alias
-    except CasebookError as error:
-        error.param = "predict"
-        raise
 
 
 def _models(

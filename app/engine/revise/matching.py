@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from app.datasets.checks.rows import input_key, input_texts
 from casebook.prompting.expected import working
 from casebook.prompting.fields import answer_text, context_text
+from casebook.prompting.lookup import has_field
 from casebook.schemas.task import Task
 from casebook.schemas.values import Row
 
@@ -31,6 +32,9 @@ class Matches:
 
 def match_rows(task: Task, old: Sequence[Row], new: Sequence[Row]) -> Matches:
     """Compares only the fields that the task reads. A row with another input is another row."""
+    # A file need not have the context, which no exemplar shows, and leaving it out fixes no row.
+    in_both = [name for name in task.context_fields if _has(old, name) and _has(new, name)]
+    task = task.replace(context_fields=in_both)
     unchanged = _with_equal_keys(
         {number: _content(task, row) for number, row in enumerate(old)},
         {number: _content(task, row) for number, row in enumerate(new)},
@@ -43,6 +47,10 @@ def match_rows(task: Task, old: Sequence[Row], new: Sequence[Row]) -> Matches:
     )
     added, removed = new_left - set(fixed.values()), old_left - fixed.keys()
     return Matches(unchanged, fixed, sorted(added), sorted(removed))
+
+
+def _has(rows: Sequence[Row], field: str) -> bool:
+    return any(has_field(row, field) for row in rows)
 
 
 def _content(task: Task, row: Row) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from app.datasets.checks.rows import inspect_rows
+from app.datasets.inference.context_fields import check_new_context
 from app.datasets.inference.output_shape import with_structure
 from app.datasets.sampling import sample
 from app.datasets.values import listed
@@ -21,9 +22,9 @@ from app.engine.submission.estimates import Estimator
 from app.planning.plan import HoldoutPlan, PoolPlan, RevisePlan
 from app.rows import Mapped
 from app.scoring.settling import with_instruction, with_units
-from app.store import aliases, checkpoints, jobs
-from app.store.jobs import Inherited, JobInputs
-from casebook.errors import CasebookError, Invalid
+from app.store import checkpoints
+from app.store.jobs import Inherited
+from casebook.errors import Invalid
 from casebook.prompting.lookup import has_field
 from casebook.prompting.wordings import OtherInstruction, StoredWording
 from casebook.schemas.job import Changes, JobSpec, ReviseSpec
@@ -37,12 +38,16 @@ _FEWEST_ROWS = 2
 
 
 def plan(by: Submitter, request: ReviseRequest) -> Draft[ReviseSpec, RevisePlan]:
-    job_id, recipe_id, before, inputs, result = _open(by, request.revise)
+    earlier = by.open_job(request.revise, "revise")
+    job_id, inputs = earlier.job.id, earlier.inputs
+    before = by.unsealed(earlier.job.spec, inputs.secrets, {})
+    result = preferring(earlier.result, earlier.recipe_id)
     old_task, old_pool = before.task, inputs.plan.pool
     old_rows = by.source("revise", old_pool.dataset).rows
     source = by.source("dataset", request.dataset)
     rows = source.rows
     _check_fields(old_task, rows, job_id)
+    check_new_context(old_task, rows, "dataset")
 
     matches = match_rows(old_task, old_rows, rows)
     stated = labels_to_keep(old_task, old_pool.stated_labels, old_rows)
@@ -76,7 +81,7 @@ def plan(by: Submitter, request: ReviseRequest) -> Draft[ReviseSpec, RevisePlan]
     )
     spec = ReviseSpec(
         revise=job_id,
-        recipe=recipe_id,
+        recipe=earlier.recipe_id,
         dataset=source.id,
         changes=changes,
         task=task,
@@ -110,22 +115,6 @@ def preview(draft: Draft[ReviseSpec, RevisePlan]) -> Preview:
     estimator = Estimator(draft.spec.task, rows, pool, [rows[pool[-1]]], planned.seed)
     [prompt] = estimator.prompts(recipe.picker.shots, recipe.picker.subsets, recipe.wording)
     return Preview({}, {"pool": len(pool)}, prompt)
-
-
-def _open(by: Submitter, name: str) -> tuple[str, str | None, JobSpec, JobInputs, Result]:
-    """Gives the id and any recipe that `name` stands for, and that job's parts and secrets."""
-    db = by.context.db
-    try:
-        job_id, recipe_id = aliases.resolve(db, by.tenant, name)
-        job = by.finished_job(job_id, "revise")
-        result, inputs = checkpoints.required_result(db, job), jobs.inputs(db, job_id)
-    except CasebookError as error:
-        error.param = "revise"
-        raise
-    if name == job_id:
-        recipe_id = job.spec.alias_recipe
-    spec = by.unsealed(job.spec, inputs.secrets, {})
-    return job_id, recipe_id, spec, inputs, preferring(result, recipe_id)
 
 
 def _check_fields(task: Task, rows: Sequence[Row], job_id: str) -> None:

@@ -8,17 +8,29 @@ from app.engine.submission.sources import Source, open_source
 from app.models.endpoints import admit, with_price
 from app.planning.budget import Allocation
 from app.planning.plan import Plan
-from app.store import aliases, jobs
+from app.store import aliases, checkpoints, jobs
 from app.store.context import Context
-from app.store.jobs import Inherited
-from casebook.errors import Conflict
+from app.store.jobs import Inherited, JobInputs
+from casebook.errors import CasebookError, Conflict
 from casebook.schemas.job import FINISHED, Job, JobSpec, Spend
 from casebook.schemas.llm import LlmSpec, Role
 from casebook.schemas.prompt import Prompt
+from casebook.schemas.result import Result
 from casebook.schemas.values import Notice, Row
 
 SpecT = TypeVar("SpecT", bound=JobSpec)
 PlanT = TypeVar("PlanT", bound=Plan)
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    """A job that a new one builds on, with what is stored of it."""
+
+    job: Job
+    inputs: JobInputs
+    result: Result
+    recipe_id: str | None
+    """The alias's recipe, or else the one that the job kept from an alias, if any."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +53,19 @@ class Submitter:
             for role, llm in llms.items()
         }
 
-    def finished_job(self, name: str, param: str) -> Job:
+    def open_job(self, name: str, param: str) -> FinishedJob:
         """`name` is a job's id or an alias, which the request gave as `param`."""
-        job_id, _ = aliases.resolve(self.context.db, self.tenant, name, param)
+        db = self.context.db
+        try:
+            job_id, of_alias = aliases.resolve(db, self.tenant, name)
+            job = self.finished_job(job_id, param)
+            result, inputs = checkpoints.required_result(db, job), jobs.inputs(db, job_id)
+        except CasebookError as error:
+            error.param = param
+            raise
+        return FinishedJob(job, inputs, result, of_alias or job.spec.alias_recipe)
+
+    def finished_job(self, job_id: str, param: str) -> Job:
         job = jobs.get(self.context.db, self.tenant, job_id, param)
         if job.status not in FINISHED:
             message = f"{job.id} is {job.status}. Wait for it to finish, or cancel it."

@@ -145,6 +145,20 @@ def answerer_for(
     return by_model(result, task, recipe_of(result.recipe_by_id(recipe_id)), is_own_model)
 
 
+def recipe_in_force(
+    result: Result, requested: str | None, default: str | None, *, is_own_model: bool
+) -> str | None:
+    """The recipe that a request names, or else the `default`, which is an alias's.
+
+    A cascade was fitted for the job's own model, so by default another gets its prompt alone.
+    """
+    if requested:
+        return requested
+    if default == CASCADE and not is_own_model:
+        return result.recipe_by_id(CASCADE).id
+    return default
+
+
 def by_classifier(task: Task) -> ByClassifier:
     if not task.labels:
         message = "This job has no classifier, since its answers are not labels."

@@ -122,7 +122,7 @@ class JobSpec(Value):
 
     @property
     def alias_recipe(self) -> str | None:
-        """The recipe that an alias of this job names, unless it is given another."""
+        """The recipe that this job and its aliases serve, unless they are given another."""
         return None
 
 
