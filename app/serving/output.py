@@ -2,18 +2,17 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
 from app.rows import BLOCK_ROWS
+from app.serving.spreadsheets import spreadsheet_text
 from app.store import answers, datasets, jobs
 from app.store.answers import Answer
 from app.store.database import Database
 from casebook.errors import Conflict
-from casebook.prompting.lookup import as_text
 from casebook.prompting.text import fold
 from casebook.schemas.dataset import Dataset
 from casebook.schemas.job import Job
@@ -21,8 +20,6 @@ from casebook.schemas.values import Notice, Row
 
 _PREFIX = "casebook_"
 _NOT_ANSWERED = Answer(error=Notice(code="not_answered", message="The job has not answered it."))
-_FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff]*[-=+@－＝＋＠]")
-_NUMBER = re.compile(r" *[-+]([0-9]+([.,][0-9]+)*|\.[0-9]+)([eE][-+]?[0-9]+)?%? *")
 
 Block = Iterable[tuple[Row, Answer]]
 
@@ -89,12 +86,6 @@ def _csv_lines(lines: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(map(spreadsheet_text, line) for line in lines)
     return text.getvalue().encode()
-
-
-def spreadsheet_text(value: object) -> str:
-    """A cell's text, after an apostrophe if a spreadsheet would run it. Numbers stay numbers."""
-    text = as_text(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 FORMATS = {"csv": Format("text/csv", _as_csv), "jsonl": Format("application/x-ndjson", _as_jsonl)}

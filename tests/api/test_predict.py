@@ -11,7 +11,8 @@ import pytest
 from app.engine.calling.trials import Trials
 from app.engine.predict.inputs import Inputs
 from app.rows import BLOCK_ROWS
-from app.serving.output import Columns, spreadsheet_text
+from app.serving.output import Columns
+from app.serving.spreadsheets import spreadsheet_text
 from app.store.tables import metadata
 from casebook.answering.answerers import ByClassifier
 from casebook.schemas.task import Task
@@ -232,12 +233,31 @@ def test_the_csv_keeps_text_as_text_and_the_callers_columns(api, notes):
 
 
 def test_only_what_a_spreadsheet_would_run_is_marked():
-    formulas = ["=A1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", " =1", "＝1", "-1+1", "-1\n=1"]
+    formulas = ["=A1", "+A1", "-A1", "@SUM(A1)", "\tA", "\rA", " =1", "＝1", "-1+1", "-1\nA"]
     plain = ["a=1", "-1", "+1.5", "-1,200.50", "-2e-3", "-5%", "'quoted'", "", " a"]
 
     assert list(map(spreadsheet_text, formulas)) == [f"'{text}" for text in formulas]
     assert list(map(spreadsheet_text, plain)) == plain
     assert Columns.after(["error", "casebook_source"]).added[0] == "casebook_casebook_prediction"
+
+
+@pytest.mark.parametrize(
+    "safe",
+    [
+        "hi;'=1+1;",
+        "'\t'=1",
+        "'\r'=1",
+        "'-1\n'=1",
+        "a;'\"=1\";' ==1",
+        "a\t'@SUM(A1)",
+        "a;'-2+3+cmd|x!A0",
+        'a\t\'+1&";"&NOW()',
+        "Steps:\n- log in (twice)\n- pay\n=====\n=> it fails!",
+        "Call me; +44 20 7946 0000; @sam; -5; a=b",
+    ],
+)
+def test_a_formula_is_marked_wherever_a_spreadsheet_may_split_a_cell(safe):
+    assert spreadsheet_text(safe.replace("'", "")) == safe
 
 
 @pytest.mark.parametrize(
