@@ -1,7 +1,5 @@
 """`casebook eval`: a finished job's score on new rows, as a check for CI."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +9,12 @@ from app.cli import views
 from app.cli.connection import Url, connect
 from app.cli.follow import follow
 from app.cli.job_file import Json, check_files, source
-from app.cli.model_keys import keys_for
+from app.cli.other_models import models_named
 from app.cli.outcome import AsJson, conclude
 from app.cli.run import Encoding, flag
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note
 from app.evaluation.advice import LEAST_SCORED, TOLERATED_LOSS
-from casebook import Job
 from casebook.errors import Invalid
 from casebook.schemas.result import Result
 from casebook.scorer import check_not_hosted
@@ -71,7 +68,9 @@ def evaluate(
         connect(url) as client,
         client.draft(body, metric=scorer, encoding=encoding) as draft,
     ):
-        if llms := models_named(partial(client.job, job), base_url, model or [], endpoint or []):
+        if llms := models_named(
+            lambda: client.job(job).spec.target, base_url, model or [], endpoint or []
+        ):
             draft.body |= {"compare": llms} if len(llms) > 1 else {"target_llm": llms[0]}
         planned = draft.estimate()
         if not scorer:
@@ -83,25 +82,6 @@ def evaluate(
         is_checked = min_score is not None or against
         if is_checked or not any(each.score is not None for each in result.models):
             _check(result, planned.rows["holdout"], min_score, against)
-
-
-def models_named(
-    read_job: Callable[[], Job], base_url: str | None, models: list[str], endpoints: list[str]
-) -> list[Json]:
-    """The models that the flags name. Without a server, a model is on that of the job's own."""
-    if base_url and not models:
-        raise Invalid("missing_field", "--base-url needs --model.")
-    if len(models) == len(endpoints) == 1:
-        return [_given(base_url=base_url, model=models[0], endpoint=endpoints[0])]
-    server = _given(base_url=base_url)
-    if models and not base_url:
-        own = read_job().spec.target
-        server = _given(base_url=own.base_url, endpoint=own.endpoint, api=own.api)
-    server |= _given(api_key=keys_for({"llm": server}).get("llm"))
-    return [
-        *(server | {"model": name} for name in models),
-        *({"endpoint": name} for name in endpoints),
-    ]
 
 
 def _given(**fields: object) -> Json:

@@ -5,7 +5,9 @@ import io
 from pathlib import Path
 
 from app.datasets.files.decoding import decode
+from app.datasets.files.json_start import is_json
 from app.datasets.prose import is_sentence
+from casebook.prompting.lookup import parsed
 from casebook.prompting.text import fold
 
 _TITLE_LINES = 6
@@ -15,21 +17,22 @@ def listed_inputs(file: Path, field: str, encoding: str | None) -> list[str] | N
     """The inputs, if the file is such a list. None if it is to be read as any dataset is.
 
     In a `.txt` file a line is an input, commas and all. A `.csv` file must have one column, and
-    start with a sentence.
+    start with a sentence. A blank line is an empty input, so that the answers line up.
     """
     suffix = file.suffix.lower()
     if suffix not in (".txt", ".csv"):
         return None
-    text = decode(file.read_bytes(), encoding).text
-    lines = [line.strip() for line in io.StringIO(text, newline=None) if line.strip()]
-    if not lines or lines[0][0] in "[{":
+    text = decode(file.read_bytes(), encoding).text.replace("\r\r\n", "\n").rstrip()
+    lines = [line.strip() for line in io.StringIO(text, newline=None)]
+    filled = list(filter(None, lines))
+    if not filled or is_json(text, suffix) or isinstance(parsed(text), list):
         return None
-    if suffix == ".txt" and fold(lines[0]) == fold(field):
-        return lines[1:]
-    if any(_names(line, field) for line in lines[:_TITLE_LINES]):
+    if suffix == ".txt" and fold(filled[0]) == fold(field):
+        return lines[lines.index(filled[0]) + 1 :]
+    if any(_names(line, field) for line in filled[:_TITLE_LINES]):
         return None
     if suffix == ".txt":
-        return None if all("\t" in line for line in lines) else lines
+        return None if all("\t" in line for line in filled) else lines
     return _only_column(text)
 
 
@@ -41,16 +44,13 @@ def _names(line: str, field: str) -> bool:
 
 def _only_column(text: str) -> list[str] | None:
     try:
-        rows = [
-            cells
-            for cells in csv.reader(io.StringIO(text, newline=""), strict=True)
-            if "".join(cells).strip()
-        ]
+        rows = list(csv.reader(io.StringIO(text, newline=""), strict=True))
     except csv.Error:
         return None
-    has_one_column = all(len(cells) == 1 for cells in rows) and not any(
-        all(separator in cells[0] for cells in rows) for separator in ";\t|"
+    filled = [cells for cells in rows if "".join(cells).strip()]
+    has_one_column = all(len(cells) == 1 for cells in filled) and not any(
+        all(separator in cells[0] for cells in filled) for separator in ";\t|"
     )
-    if rows and has_one_column and is_sentence(rows[0][0].strip()):
-        return [cells[0] for cells in rows]
+    if filled and has_one_column and is_sentence(filled[0][0].strip()):
+        return ["".join(cells) for cells in rows]
     return None

@@ -7,10 +7,10 @@ import typer
 
 from app.cli import views
 from app.cli.connection import Url, connect
-from app.cli.evaluate import models_named
 from app.cli.follow import follow
 from app.cli.job_file import Json, check_files, source
 from app.cli.listed_inputs import listed_inputs
+from app.cli.other_models import models_named
 from app.cli.outcome import AsJson, conclude_backlog
 from app.cli.output import Destination, Format, OutputFile
 from app.cli.run import Encoding, flag
@@ -58,7 +58,7 @@ def predict(
         if isinstance(rows, Path):
             body["dataset"] = _listed_rows(rows, earlier.spec.task, encoding) or rows
         named = [model] if model else [], [endpoint] if endpoint else []
-        if llms := models_named(lambda: earlier, base_url, *named):
+        if llms := models_named(lambda: earlier.spec.target, base_url, *named):
             body["target_llm"] = llms[0]
         with client.draft(body, encoding=encoding) as draft:
             planned = draft.estimate()

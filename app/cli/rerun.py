@@ -7,20 +7,18 @@ from app.cli.connection import Url, connect
 from app.cli.follow import follow
 from app.cli.job_file import Json
 from app.cli.jobs import JobId
-from app.cli.model_keys import keys_for
+from app.cli.other_models import server_for
 from app.cli.outcome import AsJson, conclude, conclude_backlog
 from app.cli.output import Destination, Format, OutputFile
 from app.cli.run import flag
 from app.cli.scorer_process import scorer_for
 from app.cli.terminal import note
 from app.engine.scheduling.next_steps import refused_role
-from casebook import Job
+from casebook import Client, Job
 from casebook.errors import Invalid
 from casebook.schemas.cascade import CASCADE
 from casebook.schemas.job import EvaluateSpec, PredictSpec
 from casebook.schemas.llm import COMPARED, LlmSpec, Role
-
-_OF_A_SERVER = {"base_url", "api", "concurrency", "requests_per_minute", "timeout"}
 
 
 def rerun(
@@ -56,7 +54,7 @@ def rerun(
             for each, llm in job.spec.llms.items()
             if llm.is_same_model(old)
         }
-        with client.draft(_request(job, llms), metric=scorer) as draft:
+        with client.draft(_request(client, job, llms), metric=scorer) as draft:
             planned = draft.estimate()
             note(views.estimate(planned))
             ended = follow(client, draft.run, planned.warnings)
@@ -69,34 +67,38 @@ def rerun(
 def _replacement(
     old: LlmSpec, model: str | None, base_url: str | None, endpoint: str | None
 ) -> Json:
-    """A price, a context or an output cap was meant for the old model, and is not kept."""
     if endpoint:
         # The null drops the name that the endpoint's model had before.
         return {"endpoint": endpoint, "model": None}
-    server = {"base_url": base_url} if base_url else old.model_dump(include=_OF_A_SERVER)
-    return server | {"model": model, "api_key": keys_for({"llm": server}).get("llm")}
+    return server_for(lambda: old, base_url) | {"model": model}
 
 
-def _request(job: Job, new: dict[Role, Json]) -> Json:
+def _request(client: Client, job: Job, new: dict[Role, Json]) -> Json:
     """The request for the same job, with the `new` models."""
     spec = job.spec
     if isinstance(spec, PredictSpec):
         body = spec.model_dump(include={"name", "predict", "dataset", "budget"})
-        # A cascade was fitted on the old model's replies.
-        recipe = None if spec.recipe == CASCADE else spec.recipe
-        return body | {"recipe": recipe, "target_llm": new["llm"]}
+        return body | {"recipe": _recipe(client, spec, new), "target_llm": new["llm"]}
     if not isinstance(spec, EvaluateSpec):
         return {"continue_from": job.id, "name": job.name} | {str(r): llm for r, llm in new.items()}
     [stated, *_] = new.values()
     llms = {role: _restated(llm, stated) for role, llm in spec.llms.items()} | new
-    body = spec.model_dump(include={"name", "evaluate", "holdout", "against", "recipe", "budget"})
+    body = spec.model_dump(include={"name", "evaluate", "holdout", "against", "budget"})
     return body | {
+        "recipe": _recipe(client, spec, new),
         "task": None if spec.task.group_field else {"group_field": ""},
         "target_llm": llms["llm"],
         "judge_llm": llms.get("judge_llm"),
         "against_llm": llms.get("against_llm"),
         "compare": [llms[role] for role in COMPARED if role in llms],
     }
+
+
+def _recipe(client: Client, spec: PredictSpec | EvaluateSpec, new: dict[Role, Json]) -> str | None:
+    """The job's recipe, but a new model gets a cascade's prompt alone, as from an alias."""
+    if spec.recipe == CASCADE and "llm" in new:
+        return client.job(spec.recipe_from).result.recipe_by_id(CASCADE).id
+    return spec.recipe
 
 
 def _restated(llm: LlmSpec, new: Json) -> Json:

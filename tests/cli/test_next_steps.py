@@ -70,14 +70,33 @@ def test_so_does_an_evaluation(shared_service, api, dataset, llm, follow, casebo
     assert "No server has refused" in refused.refusal
 
 
-def test_so_does_a_backlog(shared_service, api, dataset, llm, follow):
+def test_so_does_a_backlog(shared_service, api, dataset, llm, follow, casebook):
     source = api.run(least_job(llm, dataset=dataset, llm={"concurrency": 1}))["id"]
     retire(llm)
     job = api.run({"predict": source, "dataset": ALL_ROWS[200:206]}, "paused")
 
+    shown = casebook("show", job["id"], "--url", shared_service.url).out
     output = follow(shared_service, job)["output"]
 
+    assert "pays again for the rows already answered" in shown
+    _, *so_far = shlex.split(shown.split("To get the answers so far:\n")[1].splitlines()[0])
+    assert casebook(*so_far, "--format", "csv").out.count("not_answered") == 4
     assert [row["prediction"] for row in output] == [row["label"] for row in ALL_ROWS[200:206]]
+
+
+def test_the_new_model_gets_a_cascades_prompt_alone(
+    shared_service, api, cascade_job, cascade_llm, follow, monkeypatch
+):
+    gone = error(404, "The model `mock` has been retired", code="model_not_found")
+    monkeypatch.setattr(
+        cascade_llm, "behaviour", lambda r: label_of(r) if r.body["model"] == "newer" else gone
+    )
+    body = {"predict": cascade_job["id"], "dataset": ALL_ROWS[120:200], "recipe": "cascade"}
+    job = api.run(body, "paused")
+
+    again = follow(shared_service, job)
+
+    assert again["spec"]["recipe"] == api.result(cascade_job["id"])["cascade"]["recipe"]
 
 
 @pytest.mark.parametrize("step", [0, 1])

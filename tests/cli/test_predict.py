@@ -7,7 +7,9 @@ import signal
 import pytest
 
 from app.cli.listed_inputs import listed_inputs
+from app.cli.other_models import models_named
 from app.datasets.files.delimited import read_delimited
+from casebook.schemas.llm import LlmSpec
 from tests.support.mock_llm import MockLlm, Response
 from tests.support.tickets import ALL_ROWS, label_of, least_job, repeats
 
@@ -104,19 +106,22 @@ def test_what_could_not_be_written_is_refused_before_any_call(
 
 
 def test_a_list_with_no_header_keeps_its_first_line(casebook, job, tmp_path):
-    (file := tmp_path / "list.txt").write_text("\n\n".join([*TYPED, TYPED[0]]))
+    (file := tmp_path / "list.txt").write_text("\n".join([*TYPED, "", TYPED[0], "", ""]))
 
     printed = casebook("predict", job, file, "--json").json
 
-    assert [row["text"] for row in printed["output"]] == [*TYPED, TYPED[0]]
+    assert [row["text"] for row in printed["output"]] == [*TYPED, "", TYPED[0]]
+    assert printed["output"][-2]["error"]["code"] == "empty_input"
     assert printed["usage"]["calls"] == len(TYPED)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "inputs"),
     [
-        ("a.txt", "\ufeffText\r\nHi, you\r\n\r\nBye\r\n", ["Hi, you", "Bye"]),
-        ("a.csv", '"Hi, where is it?"\n\nBye\n', ["Hi, where is it?", "Bye"]),
+        ("a.txt", "\ufeffText\r\nHi, you\r\n\r\nBye\r\n", ["Hi, you", "", "Bye"]),
+        ("a.csv", '"Hi, where is it?"\n\nBye\n', ["Hi, where is it?", "", "Bye"]),
+        ("a.txt", "[URGENT] Help\n{name} is shown\n", ["[URGENT] Help", "{name} is shown"]),
+        ("a.txt", '["Hi", "Bye"]\n', None),
         ("a.txt", "id,text\n1,Hi\n", None),
         ("a.txt", "Where is it?\t1\nBye\t2\n", None),
         ("a.txt", '{"text": "Hi"}\n', None),
@@ -140,3 +145,29 @@ def test_one_column_may_have_unquoted_commas_or_a_title(above, lines):
     rows = read_delimited("\n".join([*above, "text", *lines]))
 
     assert [row for _, row in rows] == [{"text": line} for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ('\ntext\n\nHi\n""\n \nBye\n\n\n', ["", "Hi", "", "", "Bye"]),
+        ('text\r\nHi\r\n""\r\n', ["Hi", ""]),
+        ("text\r\r\nHi\r\r\nBye\r\r\n", ["Hi", "Bye"]),
+        ('text,label\nHi,a\n\n""\n,\nBye,b\n', ["Hi", "Bye"]),
+        ('text\n"{""a"": 1}"\n\n""\n"{""a"": 2}"\n', ['{"a": 1}', '{"a": 2}']),
+    ],
+)
+def test_only_a_table_that_can_have_no_answers_keeps_its_empty_rows(content, values):
+    assert [row["text"] for _, row in read_delimited(content)] == values
+
+
+def test_another_model_on_the_jobs_server_keeps_that_servers_limits(model):
+    limits = {"concurrency": 2, "requests_per_minute": 30, "timeout": 600}
+    own = LlmSpec(base_url=model.url, model="old", max_output_tokens=9, **limits)
+
+    [here] = models_named(lambda: own, None, ["new"], [])
+    [elsewhere] = models_named(lambda: own, f"{model.url}/other", ["new"], [])
+
+    kept = LlmSpec(**here).replace(api_key=None)
+    assert kept.model_dump() == LlmSpec(base_url=model.url, model="new", **limits).model_dump()
+    assert limits.keys().isdisjoint(elsewhere)

@@ -16,7 +16,8 @@ from casebook.schemas.values import Row
 
 _SEPARATORS = "\t,;|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(r"[^\r\n]*(?:\r{0,2}\n|\r)|[^\r\n]+")
+"""A CSV that was written in text mode on Windows has two carriage returns on each line."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def read_delimited(text: str) -> Iterator[tuple[str, Row]]:
     if "\t" in separators and _is_plain_tsv(text, start):
         dialects[:2] = [replace(dialects[0], quoting=False)]
     dialect = max(dialects, key=lambda each: _fit(_head(text, start, each)))
-    return table_rows(_lines(text, start, dialect))
+    return table_rows(lambda: _lines(text, start, dialect))
 
 
 def _is_plain_tsv(text: str, start: int) -> bool:

@@ -9,6 +9,7 @@ from app.datasets.files.decoding import decode
 from app.datasets.files.delimited import read_delimited
 from app.datasets.files.json_rows import read_json
 from app.datasets.files.json_shapes import Placed
+from app.datasets.files.json_start import LINE_SUFFIXES, is_json
 from app.datasets.files.sizes import check_bytes, check_row_count, row_too_long
 from app.datasets.files.xlsx import read_xlsx
 from app.datasets.values import check_field_count, inside, measure, too_long
@@ -23,10 +24,7 @@ _OTHER_FILES = {
     b"\x1f\x8b": "packed with gzip",
     b"%PDF-": "a PDF",
 }
-_JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[\]{]|\["[^\r\n]*\][ \t]*[\r\n]+\[")""")
-_COMMENTS = re.compile(r"(?:\s*+(?://|#)[^\r\n]*+)*+")
 _FENCE = re.compile(r"```\w*(?=[\r\n])")
-_LINE_SUFFIXES = (".jsonl", ".ndjson")
 
 
 class OpenedFile(NamedTuple):
@@ -74,12 +72,8 @@ def _packed_rows(file: BinaryIO) -> Placed:
 
 
 def _text_rows(text: str, filename: str) -> Placed:
-    # JSON under a comment is refused as JSON, and not misread as a table.
-    comments = _COMMENTS.match(text)
-    if _JSON_START.match(text, comments.end() if comments else 0) or (
-        filename.endswith((".json", *_LINE_SUFFIXES)) and re.search(r"(?m)^\s?[\[{]", text)
-    ):
-        return read_json(text, one_per_line=filename.endswith(_LINE_SUFFIXES))
+    if is_json(text, filename):
+        return read_json(text, one_per_line=filename.endswith(LINE_SUFFIXES))
     return read_delimited(text)
 
 

@@ -1,8 +1,8 @@
 """A grid of cells to rows: finds the header, and names the cells. For CSV, TSV and XLSX."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile, islice, repeat
 from typing import NamedTuple
 
 from app.datasets import names
@@ -10,6 +10,7 @@ from app.datasets.files.header import check_header
 from app.datasets.prose import is_sentence
 from app.datasets.values import check_field_count, quoted
 from casebook.errors import Invalid
+from casebook.prompting.lookup import parsed
 from casebook.schemas.values import Row
 
 HEAD = 40
@@ -26,9 +27,9 @@ def filled(lines: Iterable[Line]) -> Iterator[Line]:
     return (line for line in lines if any(map(str.strip, line.cells)))
 
 
-def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
-    rest = filled(lines)
-    head = list(islice(rest, HEAD))
+def table_rows(read: Callable[[], Iterable[Line]]) -> Iterator[tuple[str, Row]]:
+    """`read` gives the lines from the first, each time that it is called."""
+    head = list(islice(filled(read()), HEAD))
     if not head:
         return
     at = find_header(head)
@@ -37,9 +38,10 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
     check_field_count(len(list(filter(None, header))), f"{first.where}, the header,")
     # Where the last column may be empty, a stray separator can shift a row and leave no excess.
     strict = any(len(cells) == len(header) and not cells[-1].strip() for _, cells in below)
+    rest = dropwhile(lambda line: line != first, read())
     try:
         check_names(header, f"{first.where}, the header,")
-        for line in chain(below, rest):
+        for line in _with_empty_rows(rest) if _is_list(header, below) else filled(rest):
             # Files that were joined end to end repeat their header.
             if line.cells != first.cells:
                 yield line.where, _row(header, line, strict)
@@ -47,6 +49,25 @@ def table_rows(lines: Iterable[Line]) -> Iterator[tuple[str, Row]]:
         # A missing header is the likelier cause. In a table that loads, it is the task's to find.
         check_header(header, [line.cells for line in below], otherwise=error.message)
         raise
+
+
+def _is_list(header: Sequence[str], below: Sequence[Line]) -> bool:
+    """Whether it is one column of plain text, and so has inputs but no answers."""
+    cells = (cell for line in below for cell in line.cells)
+    return len(header) == 1 and not any(isinstance(parsed(cell), dict | list) for cell in cells)
+
+
+def _with_empty_rows(lines: Iterable[Line]) -> Iterator[Line]:
+    """Drops only the blank lines at the end, so that a backlog's answers line up with its file."""
+    blanks = 0
+    for line in lines:
+        # A lone "" is how a program writes an empty row.
+        if line.cells == [""] or any(map(str.strip, line.cells)):
+            yield from repeat(Line(line.where, []), blanks)
+            yield line
+            blanks = 0
+        else:
+            blanks += 1
 
 
 def find_header(head: Sequence[Line]) -> int:

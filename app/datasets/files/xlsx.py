@@ -25,7 +25,8 @@ def read_xlsx(file: BinaryIO) -> Iterator[tuple[str, Row]]:
         _check_is_workbook(file)
         with CalamineWorkbook.from_filelike(file) as workbook:
             if name := _data_sheet(workbook):
-                yield from table_rows(_lines(workbook.get_sheet_by_name(name)))
+                sheet = workbook.get_sheet_by_name(name)
+                yield from table_rows(lambda: _lines(sheet))
     except (CalamineError, BadZipFile, NotImplementedError, OSError, ValueError) as error:
         raise Invalid(
             "broken_file",
@@ -69,8 +70,8 @@ def _lines(sheet: CalamineSheet) -> Iterator[Line]:
         return
     name = quoted(sheet.name)
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        if cells.count("") < len(cells):
-            yield Line(f"Row {number} of sheet {name}", [_text(cell) for cell in cells])
+        is_empty = cells.count("") == len(cells)
+        yield Line(f"Row {number} of sheet {name}", [] if is_empty else list(map(_text, cells)))
 
 
 def _text(cell: object) -> str:

@@ -12,6 +12,7 @@ from casebook.scorer import is_hosted
 
 _KEY_VARIABLE = "CASEBOOK_LLM_API_KEY=..."
 _RESTART = "in CASEBOOK_ENDPOINTS, and restart the service and its workers"
+_PAYS_AGAIN = "That pays again for the rows already answered, which `casebook output` gives free"
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ def refused_role(job: Job) -> Role | None:
 def _steps(job: Job) -> list[Step]:
     resume = f"casebook resume {job.id}"
     if role := refused_role(job):
-        is_back = Step("Or, if the model is back", resume)
-        return [_other_model(job, role), *([is_back] if job.status == "paused" else [])]
+        return _after_refusal(job, role, resume)
     if job.status != "paused":
         return []
     error = job.error
@@ -63,6 +63,15 @@ def _steps(job: Job) -> list[Step]:
     return [Step("To go on", resume)]
 
 
+def _after_refusal(job: Job, role: Role, resume: str) -> list[Step]:
+    steps = [_other_model(job, role)]
+    if job.status == "paused":
+        steps.append(Step("Or, if the model is back", resume))
+    if not job.spec.is_scored:
+        steps.append(Step("To get the answers so far", f"casebook output {job.id}"))
+    return steps
+
+
 def _new_key(job: Job, at_fault: Role | None, opening: str) -> list[Step]:
     llms = job.spec.llms
     suspects = [role for role, llm in llms.items() if llm.base_url and at_fault in (role, None)]
@@ -79,14 +88,15 @@ def _new_key(job: Job, at_fault: Role | None, opening: str) -> list[Step]:
 
 def _other_model(job: Job, role: Role) -> Step:
     llm, rerun = job.spec.llms[role], f"casebook rerun {job.id}"
+    cost = "" if job.spec.is_scored else f". {_PAYS_AGAIN}"
     if llm.endpoint:
         advice = (
             f"The operator must give the endpoint {llm.endpoint} a model that works {_RESTART}. "
             "Then run the job again, on that model"
         )
-        return Step(advice, f"{rerun} --endpoint {shlex.quote(llm.endpoint)}")
+        return Step(advice + cost, f"{rerun} --endpoint {shlex.quote(llm.endpoint)}")
     advice = (
         "A job cannot change its model. To run it again on another, give that model as NAME, and "
         "its key in place of the dots (add --base-url for another server)"
     )
-    return Step(advice, f"{_KEY_VARIABLE} {rerun} --model NAME")
+    return Step(advice + cost, f"{_KEY_VARIABLE} {rerun} --model NAME")
