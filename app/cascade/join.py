@@ -29,16 +29,28 @@ def fit_join(cases: Cases, said: Said) -> Join:
         weights += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
         if np.abs(step).max() < 1e-3:
             break
-    pairs = [
-        (label, right, round(count, 3))
-        for label, counts in sorted(_counts(cases, said).items())
-        for right, count in sorted(counts.items())
-    ]
+    by_said = _counts(cases, said).items()
+    return _join(weights, {(s, right): n for s, counts in by_said for right, n in counts.items()})
+
+
+def combined(one: Join, other: Join) -> Join:
+    """About what a fit on the rows of both would give. Each counts as much as it has rows."""
+    counts: dict[tuple[str, str], float] = defaultdict(float)
+    for join in (one, other):
+        for said, right, count in zip(join.said, join.right, join.counts, strict=True):
+            counts[said, right] += count
+    rows = [sum(one.counts), sum(other.counts)]
+    return _join(np.average([one.weights, other.weights], 0, rows), counts) if counts else one
+
+
+def _join(weights: Doubles, counts: Mapping[tuple[str, str], float]) -> Join:
+    """`counts` are by the label that was said, and the right one."""
+    pairs = sorted(counts)
     return Join(
         weights=tuple(weights.round(3).tolist()),
-        said=[label for label, _, _ in pairs],
-        right=[right for _, right, _ in pairs],
-        counts=[count for _, _, count in pairs],
+        said=[said for said, _ in pairs],
+        right=[right for _, right in pairs],
+        counts=[round(counts[pair], 3) for pair in pairs],
     )
 
 

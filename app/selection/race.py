@@ -169,6 +169,11 @@ class Race:
         """The positions of the rows that a recipe's score is of."""
         return [at for at, score in enumerate(self._records[name].scores) if score is not None]
 
+    def has_beaten(self, name: str, other: str) -> bool:
+        """Whether it scored more on the rows that both were scored on."""
+        pairs = zip(self._records[name].scores, self._records[other].scores, strict=False)
+        return sum(a - b for a, b in pairs if a is not None and b is not None) > 1e-9
+
     def chance_to_lead(self, name: str, doubt: float) -> float:
         """The chance that it beats the best other, with its possible gain known within `doubt`."""
         worth, covariance, _ = self._belief()

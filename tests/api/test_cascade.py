@@ -222,3 +222,14 @@ def test_a_pause_in_its_race_and_a_larger_budget_change_no_choice(api, dataset, 
     assert api.result(job_id)["cascade"]
     assert len(llm.requests) == searched
     assert len(target.requests) <= 170 / 3 and not repeats(target)
+
+
+def test_it_asks_with_more_neighbours_only_where_they_help(api, dataset, cascade_job):
+    def needs_ten(request):
+        return mostly_right(request) if len(shown(request)[0]) == 10 else ROWS[0]["label"]
+
+    with MockLlm(needs_ten) as llm:
+        job = api.run(cascade_body(llm, dataset=dataset, holdout=0, budget={"max_calls": 220}))
+
+    assert api.result(job["id"])["cascade"]["recipe"] == "knn-pool-10"
+    assert api.result(cascade_job["id"])["cascade"]["recipe"] != "knn-pool-10"

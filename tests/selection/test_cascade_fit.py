@@ -8,7 +8,7 @@ import pytest
 
 from app.cascade import conditions
 from app.cascade.cases import Cases
-from app.cascade.join import fit_join
+from app.cascade.join import combined, fit_join
 from app.cascade.threshold import fit_threshold
 from app.selection.race_priors import asking_recipes
 from casebook.answering.joining import joined
@@ -81,6 +81,20 @@ def test_it_beats_both_and_gives_up_about_what_it_may(accuracy):
         assert share == pytest.approx(fit.cascade.call_share, abs=0.06)
         assert confidence == pytest.approx(score, abs=0.03)
     assert fmean(losses) < 0.01
+
+
+def test_two_joins_combine_into_about_the_fit_on_all_their_rows():
+    cases = world(400, 0, skill=0.3)
+    said = list(enumerate(model(0.75)(cases, 0)))
+    whole, *parts = (fit_join(cases, dict(each)) for each in (said, said[:100], said[100:]))
+
+    both = combined(*parts)
+
+    assert both.counts == whole.counts
+    for opinion in cases.opinions[:20]:
+        expected = joined(whole, opinion, "a").confidence
+        assert joined(both, opinion, "a").confidence == pytest.approx(expected, abs=0.05)
+    assert combined(Join(), whole) == whole and combined(Join(), Join()) == Join()
 
 
 def test_more_loss_allowed_means_fewer_calls():

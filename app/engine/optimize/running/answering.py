@@ -7,7 +7,7 @@ from functools import partial
 
 from app.cascade import conditions
 from app.cascade.cases import Cases, Said
-from app.cascade.join import fit_join
+from app.cascade.join import combined, fit_join
 from app.cascade.threshold import fit_threshold
 from app.engine.optimize.running.cascade import CascadeRace
 from app.engine.optimize.running.data import JobData, OptimizeRun
@@ -55,7 +55,7 @@ async def fit_answering(
 
 
 async def with_holdout_joins(run: OptimizeRun, data: JobData, raced: Raced) -> Raced:
-    """Takes a prompt's confidence from the holdout, if it has more replies there than in the race.
+    """Lets the holdout's replies inform each prompt's confidence too.
 
     That changes no answer, and so no score. The cascade's own join stays as it is.
     """
@@ -67,12 +67,10 @@ async def with_holdout_joins(run: OptimizeRun, data: JobData, raced: Raced) -> R
 
     replies = await Replies.on(run, "holdout", run.plan.holdout.rows, composer)
     others = [e for e in raced.recipes if not (raced.cascade and e.id == raced.cascade.recipe)]
-    better = {
-        name: join
-        for name, join in (await _joins(run, replies, others)).items()
-        if sum(join.counts) > sum(raced.joins.get(name, Join()).counts)
-    }
-    return replace(raced, joins={**raced.joins, **better})
+    joins = dict(raced.joins)
+    for name, join in (await _joins(run, replies, others)).items():
+        joins[name] = combined(joins.get(name, Join()), join)
+    return replace(raced, joins=joins)
 
 
 async def _validation_replies(run: OptimizeRun, fitted: Fitted) -> Replies:

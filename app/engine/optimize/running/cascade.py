@@ -78,8 +78,12 @@ class CascadeRace:
         await self._driver.drive_while_spare(
             self._race, arms, self._stage, saved.allowance, self._keep_allowance, spare
         )
-        leader = self._race.standings()[0]
-        return self._recipes[leader.name] if leader.scored_on and leader.can_win else self._winner
+        names = [each.name for each in self._race.standings() if each.scored_on and each.can_win]
+        # Twice the examples cost twice as much, so a tie does not go to them.
+        is_longest = len(names) > 1 and names[0] == race_priors.MORE_NEIGHBOURS.name
+        if is_longest and not self._race.has_beaten(names[0], names[1]):
+            del names[0]
+        return self._recipes[names[0]] if names else self._winner
 
     async def ask(self, recipe: Recipe) -> Said:
         """Pays for the recipe's replies on the rows that could change the cascade."""
