@@ -31,7 +31,7 @@ DOUBT_OF_POSSIBLE_GAIN = 0.08
 MORE_NEIGHBOURS = Recipe(NearestRows.of(2 * USUAL_SHOTS))
 """For a cascade alone: on half of the inputs, it costs no more than plain KNN does on all."""
 
-_AMPLE_TRIALS = 100
+AMPLE_TRIALS = 100
 _KINDS_ASKED = 3
 _LEVEL = Effect(0.5, 0.3, noise_share=0.2)
 _RETRIEVED = Effect(0.0, 0.02, noise_share=0.2)
@@ -161,7 +161,7 @@ def search_gain(top_score: float, scored_on: int, mean_score: float) -> float:
 
 def first_rows(race_trials: int) -> int:
     """How many rows every recipe is scored on: none, unless that is a small part of the budget."""
-    return PULL_ROWS if race_trials >= _AMPLE_TRIALS else 0
+    return PULL_ROWS if race_trials >= AMPLE_TRIALS else 0
 
 
 def possible_gain(search_trials: int) -> float:

@@ -65,7 +65,8 @@ class RecipeRace:
     async def finish(self, searched: Searched, *, shares_calls: bool) -> list[RankedRecipe]:
         """Races all the recipes, and ranks them. The first is the winner.
 
-        If it `shares_calls` with a cascade, it takes half of its own and none that are spare.
+        If it `shares_calls` with a cascade, it takes none that are spare. Once it has had ample
+        trials, it takes only half of its own.
         """
         trials = self._run.plan.shares.race_trials
         if self._saved.allowance is None and searched.subsets:
@@ -76,7 +77,8 @@ class RecipeRace:
             # The cascade's race has begun with this ranking, so a larger budget must not change it.
             return self._ranking()
         if shares_calls:
-            allowance = self._saved.allowance or race.spent + (trials + 1) // 2
+            least = min(race.spent + trials, race_priors.AMPLE_TRIALS)
+            allowance = self._saved.allowance or max(race.spent + (trials + 1) // 2, least)
             await keep(allowance)
             await self._driver.drive(race, arms, "generator", allowance)
         elif trials:
