@@ -229,7 +229,7 @@ def test_it_asks_with_more_neighbours_only_where_they_help(api, dataset, cascade
         return mostly_right(request) if len(shown(request)[0]) == 10 else ROWS[0]["label"]
 
     with MockLlm(needs_ten) as llm:
-        job = api.run(cascade_body(llm, dataset=dataset, holdout=0, budget={"max_calls": 220}))
+        job = api.run(cascade_body(llm, dataset=dataset, holdout=0, budget={"max_calls": 300}))
 
     assert api.result(job["id"])["cascade"]["recipe"] == "knn-pool-10"
     assert api.result(cascade_job["id"])["cascade"]["recipe"] != "knn-pool-10"

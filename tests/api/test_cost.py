@@ -7,6 +7,8 @@ from tests.support.service import ok, refusal, running
 from tests.support.tickets import ROWS, job_body, learner, repeats, short_job
 
 PRICE = {"input": 1000, "output": 3000}
+NO_CASCADE = {"labels": []}
+"""A cascade would take a part of the budget, and leave what it has no use for."""
 
 
 def counting(prompt_tokens):
@@ -41,7 +43,8 @@ def test_a_token_or_cost_cap_is_mostly_used_and_never_passed(
     llm.behaviour = counting(prompt_tokens)
     budget = {"max_calls": 5000, cap: {"max_tokens": tokens, "max_cost": tokens / 1000}[cap]}
 
-    job = api.run(job_body(llm, dataset=dataset, llm={"price": PRICE}, budget=budget))
+    body = job_body(llm, dataset=dataset, llm={"price": PRICE}, budget=budget, task=NO_CASCADE)
+    job = api.run(body)
 
     spent = job["usage"]["prompt_tokens"] + job["usage"]["completion_tokens"]
     assert job["stop_reason"] == "budget"
@@ -115,7 +118,7 @@ def test_a_free_search_is_not_stopped_by_a_costly_target(api, dataset, llm):
         target = {"base_url": costly.url, "model": "costly", "price": PRICE}
         free, budget = {"price": {"input": 0, "output": 0}}, {"max_cost": 15}
         body = job_body(llm, dataset=dataset, llm=free, target_llm=target, budget=budget)
-        job = api.run(body, "paused")
+        job = api.run(body | {"task": NO_CASCADE}, "paused")
 
     assert len(llm.requests) >= 100
     assert job["phase"] == "holdout" and job["usage"]["cost"] <= 15

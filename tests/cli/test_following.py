@@ -75,8 +75,9 @@ def test_an_interrupt_pauses_the_job(casebook, served, shared_service, started, 
     process.send_signal(number)
     _, err = process.communicate(timeout=60)
 
-    job_id = err.split()[-1]
-    assert (process.returncode, err.split()[-3:-1]) == (130, ["casebook", "resume"])
+    *command, job_id, flag, url = err.splitlines()[-1].split()
+    assert (process.returncode, command) == (130, ["casebook", "resume"])
+    assert (flag, url) == ("--url", shared_service.url)
     assert shared_service.api.job(job_id)["status"] == "paused"
     gate.set()
     assert casebook("resume", job_id).code == 0

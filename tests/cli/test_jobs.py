@@ -36,7 +36,7 @@ def test_show_gives_the_advice_and_says_that_examples_are_routed(casebook, api, 
     shown = casebook("show", done).out
 
     assert api.result(done)["holdout"]["summary"] in shown
-    assert "`knn` picks examples for each input" in shown
+    assert "Each input is shown the nearest of the top 5 subsets (recipe `knn-top-5`)" in shown
     assert casebook("show", done, "--json").json == api.job(done) | {"result": api.result(done)}
 
 

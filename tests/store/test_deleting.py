@@ -133,7 +133,8 @@ def test_inline_rows_go_when_their_two_jobs_go_at_once(postgres, tmp_path, llm):
 
 
 def test_a_fold_fitted_after_its_job_ended_is_not_kept(service, llm):
-    db, job = service.context.db, service.api.run(least_job(llm))["id"]
+    # A job with labels has a ranker of its own.
+    db, job = service.context.db, service.api.run(least_job(llm, task={"labels": []}))["id"]
 
     for fold in (rankers.WHOLE_POOL, 1):
         rankers.load_or_fit(db, job, fold, lambda: Ranker.from_bytes(RANKER))

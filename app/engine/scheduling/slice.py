@@ -4,6 +4,9 @@ import asyncio
 import logging
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 from math import inf
 
 from app.engine.calling.ledger import Ledger
@@ -42,6 +45,8 @@ class Slice:
         self._claim = claim
         self._stopping = stopping
         self._lease = Lease(context.db, claim)
+        self._heartbeat = ThreadPoolExecutor(1, "heartbeat")
+        """Its own thread, since slow readings of replies can fill the event loop's."""
         self.needs_no_slot = threading.Event()
         """It has ended, or only waits for calls in flight, which may hang for an hour."""
 
@@ -86,6 +91,7 @@ class Slice:
                 ending = signal.reason or ending
             await ledger.write(self._close, ending, signal.quiet_seconds)
         finally:
+            self._heartbeat.shutdown(wait=False)
             ledger.close()
 
     async def _keep_lease(
@@ -108,7 +114,8 @@ class Slice:
             try:
                 elapsed = time.monotonic() - started
                 overtime = ledger.has_progressed and elapsed > settings.slice_seconds
-                if await asyncio.to_thread(self._beat, ledger.pace, overtime):
+                beat = partial(copy_context().run, self._beat, ledger.pace, overtime)
+                if await asyncio.get_running_loop().run_in_executor(self._heartbeat, beat):
                     signal.send(Halt())
             except NotRunning as error:
                 signal.send(error)
