@@ -4,17 +4,12 @@ import random
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from pathlib import Path
-
-import numpy as np
 
 from tests.support.cluster import Cluster
 from tests.support.mock_llm import MockLlm, Request, Response
 from tests.support.servers import Postgres, Redis
 from tests.support.tickets import ALL_ROWS, LABELS, chance, is_helpful, shown
-
-DIMENSIONS = 384
 
 
 class Model(MockLlm):
@@ -43,13 +38,6 @@ def numbered_tickets(count: int) -> list[dict]:
     return [row | {"text": f"{number}. {row['text']}"} for number, row in enumerate(tickets)]
 
 
-def store_tickets(cluster: Cluster, count: int, tenant: str = "default") -> str:
-    """With random embeddings, as a dataset is embedded once and not for each job."""
-    vectors = np.random.default_rng(0).standard_normal((count, DIMENSIONS), dtype=np.float32)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return cluster.store(numbered_tickets(count), vectors, tenant)
-
-
 @contextmanager
 def service(*, celery: bool, **settings: object) -> Iterator[Cluster]:
     """The API, on Postgres and Redis with no worker yet, or on SQLite by itself."""
@@ -61,8 +49,3 @@ def service(*, celery: bool, **settings: object) -> Iterator[Cluster]:
         cluster = stack.enter_context(Cluster(folder, **settings))
         cluster.serve()
         yield cluster
-
-
-def seconds_taken(job: dict) -> float:
-    created, finished = (datetime.fromisoformat(job[at]) for at in ("created_at", "finished_at"))
-    return (finished - created).total_seconds()

@@ -24,9 +24,6 @@ from pathlib import Path
 from statistics import fmean, median, quantiles
 from typing import Any
 
-from langchain_core.embeddings import Embeddings
-from langchain_core.example_selectors import SemanticSimilarityExampleSelector
-from langchain_core.vectorstores import InMemoryVectorStore
 from sentence_transformers import SentenceTransformer
 
 from app.settings import Settings
@@ -35,7 +32,7 @@ from tests.support.servers import free_port, wait_until
 from tests.support.service import Api, ok
 from tests.support.tickets import ALL_ROWS, job_body, learner
 
-BATCHES = {1: 150, 4: 60, 16: 25, 64: 8, 256: 4}
+BATCHES = {1: 100, 16: 20, 256: 4}
 """Inputs in a request, and how many requests of that size are timed."""
 CALLERS = 32
 MODEL_SECONDS = 0.5
@@ -62,17 +59,6 @@ class Caller:
 
     def close(self) -> None:
         self._connection.close()
-
-
-class SameModel(Embeddings):
-    def __init__(self, model: SentenceTransformer) -> None:
-        self.encode = partial(model.encode, normalize_embeddings=True, show_progress_bar=False)
-
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        return self.encode(texts).tolist()
-
-    def embed_query(self, text: str) -> list[float]:
-        return self.encode(text).tolist()
 
 
 @contextmanager
@@ -109,26 +95,19 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def time_prompts(caller: Caller, job: str, exemplars: list[dict[str, str]]) -> None:
-    model = SameModel(SentenceTransformer(Settings().embedding_model))
+def time_prompts(caller: Caller, job: str) -> None:
+    model = SentenceTransformer(Settings().embedding_model)
 
-    def ours(generator: str, inputs: list[dict[str, str]]) -> None:
-        caller.post(f"/v1/jobs/{job}/prompts", {"inputs": inputs, "generator": generator})
-
-    def langchain(rows: list[dict[str, str]]) -> Callable[[list[dict[str, str]]], object]:
-        selector = SemanticSimilarityExampleSelector.from_examples(
-            rows, model, InMemoryVectorStore, k=5, input_keys=["text"]
-        )
-        return lambda inputs: list(map(selector.select_examples, inputs))
+    def post(route: str, recipe: dict[str, str], inputs: list[dict[str, str]]) -> None:
+        caller.post(f"/v1/jobs/{job}/{route}", {"inputs": inputs, **recipe})
 
     ways = {
         "Bare embedding": lambda inputs: model.encode([each["text"] for each in inputs]),
-        "`knn`": partial(ours, "knn"),
-        "`best`": partial(ours, "best"),
-        "LangChain, stored exemplars": langchain(exemplars),
-        "LangChain, all rows": langchain(ALL_ROWS),
+        "`best`": partial(post, "prompts", {"generator": "best"}),
+        "`learned-pool`": partial(post, "prompts", {"generator": "learned-pool"}),
+        "`classifier`": partial(post, "predictions", {"recipe": "classifier"}),
     }
-    print(f"| Inputs | {' | '.join(ways)} | `knn` ÷ bare |\n|---|{'---|' * (len(ways) + 1)}")
+    print(f"| Inputs | {' | '.join(ways)} |\n|---|{'---|' * len(ways)}")
     rng = random.Random(0)
     for size, repeats in BATCHES.items():
         seconds: dict[str, list[float]] = {name: [] for name in ways}
@@ -140,7 +119,7 @@ def time_prompts(caller: Caller, job: str, exemplars: list[dict[str, str]]) -> N
         # The first of each size warms up.
         typical = {name: median(each[1:]) for name, each in seconds.items()}
         cells = " | ".join(f"{1000 * each:,.1f} ms" for each in typical.values())
-        print(f"| {size} | {cells} | {typical['`knn`'] / typical['Bare embedding']:.2f} |")
+        print(f"| {size} | {cells} |")
 
 
 def load(connect: Callable[[], Caller], body: object, in_step: bool) -> list[float]:
@@ -181,13 +160,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database-url", default="", help="By default a fresh SQLite file")
     with MockLlm(learner) as llm, service(llm, parser.parse_args().database_url) as (api, connect):
-        job = api.run(job_body(llm, dataset=ALL_ROWS, holdout=0, search={"generator": "best"}))[
-            "id"
-        ]
+        body = job_body(llm, dataset=ALL_ROWS, holdout=0, search={"generator": "best"})
+        job = api.run(body)["id"]
         ok(api.put("/v1/aliases/tickets", json={"job": job}))
-        stored = {row for subset in api.result(job)["subsets"] for row in subset["rows"]}
         with closing(connect()) as caller:
-            time_prompts(caller, job, [ALL_ROWS[row] for row in sorted(stored)])
+            time_prompts(caller, job)
         print()
         time_drop_in(connect, llm)
 
