@@ -220,6 +220,6 @@ class Result(Value):
 
     def required_cascade(self) -> Cascade:
         if self.cascade is None:
-            why = self.why_no_cascade or "It was not fitted."
+            why = self.why_no_cascade or "An earlier release chose its recipe, and fitted none."
             raise Invalid("no_cascade", f"This job has no cascade. {why}", "recipe")
         return self.cascade
