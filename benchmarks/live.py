@@ -9,6 +9,8 @@ be stopped, and a rerun is free.
 
 import argparse
 import json
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -20,6 +22,7 @@ from benchmarks.stored_replies import stored_replies
 from tests.support.service import ok
 
 JOB_ROWS, TEST_ROWS, CALLS = 700, 200, 400
+BATCH_ROWS, MOST_TOKENS = 10, 32
 KNN = "Plain KNN"
 INSTRUCTIONS = {
     "hwu64": "Classify the request to a home assistant by its intent.",
@@ -27,10 +30,11 @@ INSTRUCTIONS = {
 }
 
 
-def measure(api: httpx.Client, llm: dict, file: Path, only_knn: bool) -> dict:
-    """What the job found, and each method's predictions with whether they are right."""
+def measure(api: httpx.Client, llm: dict, file: Path) -> Iterator[dict]:
+    """What the job found, and each method's predictions so far, after each batch of rows."""
     rows = [json.loads(line) for line in file.read_bytes().splitlines()]
     known, test = rows[:JOB_ROWS], rows[JOB_ROWS : JOB_ROWS + TEST_ROWS]
+    batches = [test[at : at + BATCH_ROWS] for at in range(0, len(test), BATCH_ROWS)]
     body = {
         "dataset": known,
         "task": {"instruction": INSTRUCTIONS.get(file.stem)},
@@ -39,39 +43,33 @@ def measure(api: httpx.Client, llm: dict, file: Path, only_knn: bool) -> dict:
         "budget": {"max_calls": CALLS},
     }
     knn, _ = _finished(api, body | {"search": {"generator": "knn-pool"}})
-    found = {"methods": {KNN: _predictions(api, knn, test, None)}}
-    if only_knn:
-        return found
+    methods = {KNN: [each for rows in batches for each in _predictions(api, knn, rows, None)]}
     job, result = _finished(api, body)
-    methods = {
+    recipes = {
         "Classifier": "classifier",
         "Cascade": "cascade" if result["cascade"] else None,
         "Best prompt": result["recipe"]["id"],
     }
-    for name, recipe in methods.items():
-        found["methods"][name] = _predictions(api, job, test, recipe)
-    return found | {"job": job, "result": result}
+    for (name, recipe), rows in product(recipes.items(), batches):
+        methods.setdefault(name, []).extend(_predictions(api, job, rows, recipe))
+        yield {"job": job, "result": result, "methods": methods}
 
 
 def table(name: str, found: dict) -> str:
-    lines = [f"### {name}", ""]
-    if result := found.get("result"):
-        asks = result["cascade"]["recipe"] if result["cascade"] else result["why_no_cascade"]
-        calls, best = found["job"]["usage"]["calls"], result["recipe"]["id"]
-        lines += [f"{calls} calls. Best prompt: {best}. Cascade: {asks}.", ""]
-    lines += [
-        "| Method | Score | Calls | Lead over plain KNN (95% interval) |",
-        "|---|---|---|---|",
+    result, calls = found["result"], found["job"]["usage"]["calls"]
+    asks = result["cascade"]["recipe"] if result["cascade"] else result["why_no_cascade"]
+    lines = [
+        f"{name}: {calls} calls. Best prompt: {result['recipe']['id']}. Cascade: {asks}.\n",
+        "| Method | Rows | Score | Calls | Lead over plain KNN |\n|---|---|---|---|---|",
     ]
-    knn = [each["right"] for each in found["methods"][KNN]]
     for method, predictions in found["methods"].items():
         scores = [each["right"] for each in predictions]
-        calls = fmean(each["reply"] is not None for each in predictions)
+        knn = [each["right"] for each in found["methods"][KNN][: len(scores)]]
+        share = fmean(each["reply"] is not None for each in predictions)
         low, high = gain_interval(scores, knn)
         lead = f"{100 * (fmean(scores) - fmean(knn)):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
-        lines.append(
-            f"| {method} | {fmean(scores):.1%} | {calls:.0%} | {'' if method == KNN else lead} |"
-        )
+        cells = [method, len(scores), f"{fmean(scores):.1%}", f"{share:.0%}"]
+        lines.append(f"| {' | '.join(map(str, cells))} | {'' if method == KNN else lead} |")
     return "\n".join([*lines, ""])
 
 
@@ -102,13 +100,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--base-url", required=True, help="of an OpenAI-compatible server")
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", type=Path, required=True, help="for replies and scores")
-    parser.add_argument("--only-knn", action="store_true", help="score only the yardstick")
     args = parser.parse_args(arguments)
-    with stored_replies(args.base_url, args.data / "replies") as url, service(celery=False) as rig:
+    replies = stored_replies(args.base_url, args.data / "replies", MOST_TOKENS)
+    with replies as url, service(celery=False) as rig:
         llm = {"base_url": url, "model": args.model, "concurrency": 2, "timeout": 3600}
         for file in args.files:
-            found = measure(rig.api, llm, file, args.only_knn)
-            (args.data / f"{file.stem}.json").write_text(json.dumps(found))
+            for found in measure(rig.api, llm, file):
+                (args.data / f"{file.stem}.json").write_text(json.dumps(found))
             print(table(file.stem, found), flush=True)
 
 

@@ -12,8 +12,11 @@ import httpx
 
 
 @contextmanager
-def stored_replies(base_url: str, folder: Path) -> Iterator[str]:
-    """Yields a base URL that answers as `base_url` does. Use it only for greedy replies."""
+def stored_replies(base_url: str, folder: Path, most_tokens: int) -> Iterator[str]:
+    """Yields a base URL that answers as `base_url` does. Use it only for greedy replies.
+
+    Replies end at `most_tokens`, since on a processor one that rambles takes many minutes.
+    """
     folder.mkdir(parents=True, exist_ok=True)
 
     class Handler(BaseHTTPRequestHandler):
@@ -23,7 +26,8 @@ def stored_replies(base_url: str, folder: Path) -> Iterator[str]:
             if file.exists():
                 self._send(200, file.read_bytes())
                 return
-            reply = httpx.post(base_url + self.path, json=body, timeout=None)
+            capped = body | {"max_tokens": min(body.get("max_tokens") or most_tokens, most_tokens)}
+            reply = httpx.post(base_url + self.path, json=capped, timeout=None)
             if reply.is_success:
                 # Renamed into place, so that a stopped run leaves no half reply.
                 draft = file.with_suffix(f".{threading.get_ident()}")

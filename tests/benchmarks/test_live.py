@@ -11,16 +11,16 @@ def test_each_method_is_scored_on_unseen_rows_and_a_rerun_is_free(api, tmp_path,
         monkeypatch.setattr(live, name, value)
     (file := tmp_path / "tickets.jsonl").write_text("\n".join(map(json.dumps, ALL_ROWS)))
 
-    with MockLlm(label_of) as llm, stored_replies(llm.url, tmp_path / "replies") as url:
+    with MockLlm(label_of) as llm, stored_replies(llm.url, tmp_path / "replies", 32) as url:
         spec = {"base_url": url, "model": "mock"}
-        found = live.measure(api, spec, file, only_knn=False)
+        *_, found = live.measure(api, spec, file)
         calls = len(llm.requests)
-        again = live.measure(api, spec, file, only_knn=True)
+        *_, again = live.measure(api, spec, file)
 
     # A job with nothing to choose checks the model with one call, on a row at random.
     assert len(llm.requests) <= calls + 1
-    assert again["methods"][live.KNN] == found["methods"][live.KNN]
+    assert again["methods"] == found["methods"]
     table = live.table("tickets", found)
-    assert "| Plain KNN | 100.0% | 100% |  |" in table
-    assert "| Best prompt | 100.0% | 100% | +0.0 (" in table
+    assert "| Plain KNN | 10 | 100.0% | 100% |  |" in table
+    assert "| Best prompt | 10 | 100.0% | 100% | +0.0 (" in table
     assert not any(each["reply"] for each in found["methods"]["Classifier"])
