@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, islice, pairwise, zip_longest
 from typing import Any, Generic, Self, TypeVar, overload
 
 from pydantic_core import from_json, to_json
@@ -70,6 +70,11 @@ class Packed(_OnDemand):
     @property
     def nbytes(self) -> int:
         return sum(map(len, self.blocks))
+
+    def larger_than(self, size: int) -> Iterator[int]:
+        """The numbers of the rows whose JSON has more than `size` bytes."""
+        sizes = (end - start - 1 for starts in self._starts for start, end in pairwise(starts))
+        return (number for number, its in enumerate(sizes) if its > size)
 
     def __len__(self) -> int:
         return self._count

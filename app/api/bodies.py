@@ -61,13 +61,14 @@ class CheckedRequest(Request):
         return document
 
     async def file_rows(
-        self, file: BinaryIO, filename: str, encoding: str | None
+        self, file: BinaryIO, filename: str, encoding: str | None, longest: int
     ) -> tuple[Packed, str | None]:
         """Also gives the encoding in which a text file was read."""
         is_small = not is_packed(file) and _size_of(file) <= _LARGE_BYTES
-        if is_small and (parsed := await in_thread(parse_small_file, file, filename, encoding)):
+        how = filename, encoding, longest
+        if is_small and (parsed := await in_thread(parse_small_file, file, *how)):
             return parsed
-        return await self._in_child(parse_file, file, filename, encoding)
+        return await self._in_child(parse_file, file, *how)
 
     async def _in_child(self, parse: Callable[..., T], file: IO[bytes], *arguments: object) -> T:
         """Parses the file in a child process.

@@ -16,10 +16,12 @@ def check_value(value: object, where: str) -> None:
     measure(value, where)
 
 
-def measure(value: object, where: str, depth: int = 0) -> int:
+def measure(
+    value: object, where: str, depth: int = 0, longest: int = limits.VALUE_CHARACTERS
+) -> int:
     """Checks a value that lies `depth` levels deep, and counts the characters in it."""
     if isinstance(value, str):
-        _check_text(value, where)
+        _check_text(value, where, longest)
         return len(value)
     if not isinstance(value, dict | list):
         _check_scalar(value, where)
@@ -27,12 +29,12 @@ def measure(value: object, where: str, depth: int = 0) -> int:
     if depth >= limits.JSON_DEPTH:
         raise too_deep(where)
     if isinstance(value, list):
-        parts = (measure(item, f"{where}[{i}]", depth + 1) for i, item in enumerate(value))
+        parts = (measure(v, f"{where}[{i}]", depth + 1, longest) for i, v in enumerate(value))
     else:
         check_field_count(len(value), where)
         parts = (
             measure(name, f"A field name in {where}")
-            + measure(item, inside(where, name), depth + 1)
+            + measure(item, inside(where, name), depth + 1, longest)
             for name, item in value.items()
         )
     return len(value) + sum(parts)
@@ -60,10 +62,9 @@ def too_deep(where: str) -> TooLarge:
     )
 
 
-def too_long(where: str) -> TooLarge:
+def too_long(where: str, longest: int) -> TooLarge:
     return TooLarge(
-        "value_too_long",
-        f"{where} has a value of more than {limits.VALUE_CHARACTERS:,} characters. Shorten it.",
+        "value_too_long", f"{where} has a value of more than {longest:,} characters. Shorten it."
     )
 
 
@@ -75,9 +76,9 @@ def bad_number(where: str) -> Invalid:
     )
 
 
-def _check_text(text: str, where: str) -> None:
-    if len(text) > limits.VALUE_CHARACTERS:
-        raise too_long(where)
+def _check_text(text: str, where: str, longest: int) -> None:
+    if len(text) > longest:
+        raise too_long(where, longest)
     if found := _UNSTORABLE.search(text):
         what = "a NUL character" if found[0] == "\x00" else "a lone surrogate (half a character)"
         raise Invalid(

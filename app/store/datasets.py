@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -122,7 +122,7 @@ def deleted(dataset_id: str) -> NotFound:
     return NotFound("dataset_not_found", f"The dataset {dataset_id} has been deleted.")
 
 
-def all_rows(db: Database, dataset_id: str) -> Sequence[Row]:
+def all_rows(db: Database, dataset_id: str) -> Packed:
     return _rows.get(db, dataset_id, lambda: Packed.of(stored_rows(db, dataset_id)))
 
 

@@ -223,7 +223,9 @@ class Client:
         if isinstance(source, str):
             return UploadedDataset(**dict(self.dataset(source)))
         if isinstance(source, Path):
-            return parsed(UploadedDataset, self._transport.upload(source, name, encoding))
+            return parsed(
+                UploadedDataset, self._transport.upload(source, name=name, encoding=encoding)
+            )
         body = {"name": name or "rows", "rows": source}
         return parsed(UploadedDataset, self._transport.create("/v1/datasets", body))
 

@@ -56,7 +56,8 @@ class Draft:
         return self.submit()._follow_or_pause(progress, self._server)
 
     def _upload_files(self, encoding: str | None) -> None:
+        fields = {"encoding": encoding, "backlog": "true" if self.body.get("predict") else None}
         for name in ROW_SOURCES:
             if isinstance(path := self.body.get(name), Path):
-                self.body[name] = self._transport.upload(path, encoding=encoding)["id"]
+                self.body[name] = self._transport.upload(path, **fields)["id"]
                 self._unused_uploads.append(self.body[name])

@@ -114,13 +114,13 @@ class Transport:
         """Posts a job or a dataset. All attempts share an Idempotency-Key, so they make one."""
         return self._send("POST", path, self._json, **_encoded(body, _idempotency_key()))
 
-    def upload(self, path: Path, name: str | None = None, encoding: str | None = None) -> Any:
-        """Like `create`, for a dataset in a file."""
+    def upload(self, path: Path, **fields: str | None) -> Any:
+        """Like `create`, for a dataset in a file. `fields` are the others of its form."""
         filename = path.name.encode(errors="replace").decode()
         with path.open("rb") as file:
             parts: Json = {
                 "files": {"file": (filename, file)},
-                "data": _given({"name": name, "encoding": encoding}),
+                "data": _given(fields),
                 "headers": _idempotency_key(),
             }
             try:

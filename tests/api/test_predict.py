@@ -189,6 +189,40 @@ def test_a_bad_row_gets_its_own_error(api, notes, notes_llm):
     assert (job["progress"]["rows_failed"], "missing_inputs" in codes(job)) == (6, True)
 
 
+@pytest.mark.parametrize("way", ["inline", "posted", "small file", "large file"])
+def test_a_value_past_the_limit_fails_only_its_own_row(api, notes, notes_llm, way):
+    long = "long " * (600_000 if way == "large file" else 30_000)
+    rows = [{"text": long, "page": ""}, {"text": "one", "page": long}, {"text": "two", "page": ""}]
+    table = "text,page\n" + "".join(f"{row['text']},{row['page']}\n" for row in rows)
+    upload = {"files": {"file": ("rows.csv", table)}, "data": {"backlog": "true"}}
+    if way == "posted":
+        upload = {"json": {"rows": rows, "backlog": True}}
+    dataset = rows if way == "inline" else ok(api.post("/v1/datasets", **upload))["id"]
+
+    job = api.run(notes([], dataset=dataset))
+
+    found = output(api, job)
+    assert [row["prediction"] for row in found] == [None, "ONE", "TWO"]
+    assert error_codes(found) == ["value_too_long", None, None]
+    assert [len(row["text"] + row["page"]) for row in found] == [len(long), len(long) + 3, 3]
+    assert len(notes_llm.requests) == 2
+
+
+def test_no_other_job_takes_a_backlogs_long_value(api, notes_job, llm):
+    rows = [*NOTES, {"text": "long " * 30_000, "answer": "No."}]
+    dataset = ok(api.post("/v1/datasets", json={"rows": rows, "backlog": True}))["id"]
+    bodies = [
+        ("dataset", least_job(llm, dataset=dataset)),
+        ("dataset", {"revise": notes_job["id"], "dataset": dataset}),
+        ("holdout", {"evaluate": notes_job["id"], "holdout": dataset}),
+    ]
+
+    for param, body in bodies:
+        refused = refusal(api.post("/v1/jobs", json=body), 413)
+        assert (refused["code"], refused["param"]) == ("value_too_long", param)
+        assert "Row 12, field 'text'" in refused["message"]
+
+
 def test_scattered_failures_do_not_pause_it(api, notes, notes_llm, monkeypatch):
     monkeypatch.setattr("app.engine.calling.failure_streak._MOST_FAILURES", 12)
     filtered = Response("", finish_reason="content_filter")

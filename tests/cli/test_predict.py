@@ -66,6 +66,15 @@ def test_a_file_of_answers_or_a_table(casebook, job, backlog, tmp_path):
     assert f"casebook output {job_id}" in casebook("show", job_id).out
 
 
+def test_a_row_that_is_too_long_does_not_hold_up_the_others(casebook, job, backlog, tmp_path):
+    backlog.write_text(backlog.read_text() + "log " * 50_000)
+
+    assert casebook("predict", job, backlog, "-o", out := tmp_path / "out.csv").code == 0
+
+    assert predictions(out) == [*(row["label"] for row in NEW), ""]
+    assert "value_too_long: " in out.read_text().splitlines()[-1]
+
+
 def test_ctrl_c_loses_nothing_and_says_how_to_go_on(casebook, job, model, backlog, tmp_path):
     def interrupting(request):
         if model.requests[0] is request:

@@ -11,10 +11,12 @@ from app.api.bodies import CheckedRequest
 from app.api.deps import Ctx, Paging, Who, router_for
 from app.api.examples import ROWS
 from app.api.tenants import in_thread
+from app.datasets.files.sizes import LONGEST_IN_BACKLOG
 from app.datasets.values import check_value
 from app.store import datasets, deleting, searching
 from app.store.caches import forget_deleted
 from casebook.errors import Invalid
+from casebook.schemas import limits
 from casebook.schemas.dataset import Dataset, FoundDataset, UploadedDataset
 from casebook.schemas.replies import Page
 from casebook.schemas.task import Text
@@ -22,11 +24,13 @@ from casebook.schemas.values import Row, Value
 
 router = router_for("Datasets", "/v1/datasets")
 _NAME_LENGTH = 200
+_BACKLOG = "For a `predict` job: a value that is too long is kept, and only its row gets an error."
 
 
 class NewDataset(Value):
     name: Annotated[str, Field(max_length=_NAME_LENGTH)] = "rows"
     rows: Annotated[list[Row], Field(json_schema_extra={"minItems": 1})]
+    backlog: Annotated[bool, Field(description=_BACKLOG)] = False
 
 
 class DatasetSearch(Value):
@@ -37,7 +41,11 @@ class DatasetSearch(Value):
 # One route takes both forms, so FastAPI cannot work out this part of the document.
 _FILE = {"type": "string", "format": "binary"}
 _ENCODING = {"type": "string", "description": "Of a text file, such as cp1251 or gbk."}
-_PARTS = {"file": _FILE, "encoding": _ENCODING}
+_PARTS = {
+    "file": _FILE,
+    "encoding": _ENCODING,
+    "backlog": {"type": "boolean", "description": _BACKLOG},
+}
 _UPLOAD = {"type": "object", "required": ["file"], "properties": _PARTS}
 _BODIES = {
     "application/json": {"schema": NewDataset.model_json_schema(), "example": {"rows": ROWS}},
@@ -87,7 +95,8 @@ async def _from_file(
     name = name if name and isinstance(name, str) else filename
     check_value(name, "The dataset's name")
     encoding = encoding[:_NAME_LENGTH] if encoding and isinstance(encoding, str) else None
-    rows, used = await request.file_rows(file.file, filename[-_NAME_LENGTH:], encoding)
+    longest = LONGEST_IN_BACKLOG if form.get("backlog") == "true" else limits.VALUE_CHARACTERS
+    rows, used = await request.file_rows(file.file, filename[-_NAME_LENGTH:], encoding, longest)
     return datasets.NewDataset(name[:_NAME_LENGTH], rows), used
 
 

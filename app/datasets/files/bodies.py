@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from app.datasets.files.json_rows import json_errors
 from app.datasets.files.read import checked_rows, open_rows
+from app.datasets.files.sizes import LONGEST_IN_BACKLOG
 from app.datasets.values import check_field_count, check_value
 from app.rows import Packed
 from casebook.errors import CasebookError, Invalid, TooLarge
@@ -21,18 +22,21 @@ _BYTES_FOR = {'"': 55, "[": 72, "{": 400, ",": 24}
 
 
 def parse_file(
-    file: BinaryIO, filename: str, encoding: str | None = None
+    file: BinaryIO,
+    filename: str,
+    encoding: str | None = None,
+    longest: int = limits.VALUE_CHARACTERS,
 ) -> tuple[Packed, str | None]:
     """The file's rows and, if it is text, the encoding in which it was read."""
-    rows, used = open_rows(file, filename, encoding)
+    rows, used = open_rows(file, filename, encoding, longest)
     return Packed.of(rows), used
 
 
 def parse_small_file(
-    file: BinaryIO, filename: str, encoding: str | None
+    file: BinaryIO, filename: str, encoding: str | None, longest: int
 ) -> tuple[Packed, str | None] | None:
     """Like `parse_file`, but gives up on rows that outgrow their file, as under a long header."""
-    rows, used = open_rows(file, filename, encoding)
+    rows, used = open_rows(file, filename, encoding, longest)
     kept, size = [], 0
     for row in rows:
         if (size := size + len(to_json(row))) > _SMALL_ROWS_BYTES:
@@ -46,12 +50,13 @@ def parse_json(file: IO[bytes], *row_lists: str) -> tuple[Any, dict[str, Packed]
     document = _document(file, may_hold_rows=bool(row_lists))
     fields = document if isinstance(document, dict) else {}
     check_field_count(len(fields), "The body")
-    rows = {}
+    is_backlog = fields.get("predict") or fields.get("backlog") is True
+    longest, rows = LONGEST_IN_BACKLOG if is_backlog else limits.VALUE_CHARACTERS, {}
     for name, value in fields.items():
         check_value(name, "A field name in the body")
         try:
             if name in row_lists and isinstance(value, list):
-                rows[name] = Packed.of(checked_rows(_taken_rows(value, name)))
+                rows[name] = Packed.of(checked_rows(_taken_rows(value, name), longest))
             # Inputs are checked one by one where they are used, so that a message can name one.
             elif not (name == "inputs" and isinstance(value, list)):
                 check_value(value, f"`{name}`")

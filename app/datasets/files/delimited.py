@@ -19,6 +19,9 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r{0,2}\n|\r)|[^\r\n]+")
 """A CSV that was written in text mode on Windows has two carriage returns on each line."""
 
+# The module's own limit, which can only be set for the whole process, is less than a row may have.
+csv.field_size_limit(limits.ROW_CHARACTERS)
+
 
 @dataclass(frozen=True)
 class _Dialect:
@@ -84,7 +87,7 @@ def _lines(text: str, start: int, dialect: _Dialect) -> Iterator[Line]:
         for found in _LINE.finditer(text, start):
             length += found.end() - found.start()
             if length > limits.ROW_CHARACTERS:
-                raise row_too_long(f"Line {first}")
+                raise row_too_long(f"Line {first}", "Shorten it, or close its open quote.")
             yield found[0]
 
     reader = csv.reader(
@@ -98,13 +101,7 @@ def _lines(text: str, start: int, dialect: _Dialect) -> Iterator[Line]:
         for cells in reader:
             yield Line(f"Line {first}", cells)
             first, length = reader.line_num + 1, 0
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise TooLarge(
-                "value_too_long",
-                f"Line {first} has a value of more than {limits.VALUE_CHARACTERS:,} characters, "
-                "or a quote that is never closed. Shorten the value, or close the quote.",
-            ) from None
+    except csv.Error:
         raise Invalid(
             "broken_quote",
             f"Line {first} has a quote that is not closed where its value ends. "

@@ -10,9 +10,9 @@ from app.datasets.files.delimited import read_delimited
 from app.datasets.files.json_rows import read_json
 from app.datasets.files.json_shapes import Placed
 from app.datasets.files.json_start import LINE_SUFFIXES, is_json
-from app.datasets.files.sizes import check_bytes, check_row_count, row_too_long
+from app.datasets.files.sizes import check_bytes, check_row_count, row_size
 from app.datasets.files.xlsx import read_xlsx
-from app.datasets.values import check_field_count, inside, measure, too_long
+from app.datasets.values import check_field_count, measure
 from casebook.errors import Invalid
 from casebook.schemas import limits
 from casebook.schemas.values import Row
@@ -34,21 +34,29 @@ class OpenedFile(NamedTuple):
     """None if the file is not text."""
 
 
-def open_rows(file: BinaryIO, filename: str, encoding: str | None = None) -> OpenedFile:
-    """The rows of a seekable file. `encoding` is for text, and otherwise plays no part."""
+def open_rows(
+    file: BinaryIO,
+    filename: str,
+    encoding: str | None = None,
+    longest: int = limits.VALUE_CHARACTERS,
+) -> OpenedFile:
+    """The rows of a seekable file, whose values may have `longest` characters.
+
+    `encoding` is for text, and otherwise plays no part.
+    """
     check_bytes(file.seek(0, io.SEEK_END), "The file")
     if is_packed(file):
-        return OpenedFile(_checked(_packed_rows(file)), None)
+        return OpenedFile(_checked(_packed_rows(file), longest), None)
     for start, what in _OTHER_FILES.items():
         if _magic(file).startswith(start):
             raise Invalid("unsupported_file", f"The file is {what}. Send it as {_FORMATS}.")
     text, used = decode(file.read(), encoding)
-    return OpenedFile(_checked(_text_rows(_unfenced(text), filename.lower())), used)
+    return OpenedFile(_checked(_text_rows(_unfenced(text), filename.lower()), longest), used)
 
 
-def checked_rows(rows: Iterable[object]) -> Iterator[Row]:
+def checked_rows(rows: Iterable[object], longest: int = limits.VALUE_CHARACTERS) -> Iterator[Row]:
     """The same checks, for rows that were posted as JSON."""
-    return _checked((f"Row {number}", row) for number, row in enumerate(rows))
+    return _checked(((f"Row {number}", row) for number, row in enumerate(rows)), longest)
 
 
 def is_packed(file: IO[bytes]) -> bool:
@@ -83,7 +91,7 @@ def _unfenced(text: str) -> str:
     return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
 
-def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
+def _checked(rows: Iterable[tuple[str, object]], longest: int) -> Iterator[Row]:
     count = value_size = name_size = 0
     fields: set[str] = set()
     for count, (where, row) in enumerate(rows, 1):
@@ -100,7 +108,7 @@ def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
             fields.update(row)
             check_field_count(len(fields), f"{where}, with the rows before it,")
         name_size += sum(map(len, row)) + len(row)
-        value_size += _row_size(row, where)
+        value_size += row_size(row, where, longest)
         # A table names its fields once, but each stored row repeats them.
         check_bytes(max(value_size, name_size), "Unpacked into rows, the dataset")
         yield row
@@ -109,16 +117,3 @@ def _checked(rows: Iterable[tuple[str, object]]) -> Iterator[Row]:
             "empty_dataset",
             "The dataset has no rows. A table needs a header, and at least one row below it.",
         )
-
-
-def _row_size(row: Row, where: str) -> int:
-    """Checks the row's values, and counts the characters in them."""
-    total = 0
-    for name, value in row.items():
-        size = measure(value, inside(where, name), depth=1)
-        if size > limits.VALUE_CHARACTERS:
-            raise too_long(inside(where, name))
-        total += size
-    if total > limits.ROW_CHARACTERS:
-        raise row_too_long(where)
-    return total

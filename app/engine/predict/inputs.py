@@ -9,9 +9,9 @@ from pydantic_core import to_json
 
 from app.datasets.checks.rows import input_texts
 from app.datasets.prose import is_sentence
-from app.datasets.values import listed
+from app.datasets.values import check_value, listed, quoted
 from casebook.answering.answerers import Answerer
-from casebook.errors import Invalid
+from casebook.errors import Invalid, TooLarge
 from casebook.prompting.conversation import check_turns
 from casebook.prompting.lookup import field_value, has_field
 from casebook.prompting.wordings import TASK_INSTRUCTION
@@ -38,12 +38,14 @@ class Inputs:
         """Digests all that a prompt shows of the row, or says why it cannot be answered."""
         task = self._task
         try:
+            for name in task.given_fields:
+                check_value(field_value(row, name), f"The field {quoted(name)}")
             if not any(map(str.strip, input_texts(task, row))):
                 return _EMPTY
             if task.conversation:
                 check_turns(field_value(row, task.input_fields[0]), task.input_fields[0])
             prompt = self._render(row)
-        except Invalid as error:
+        except (Invalid, TooLarge) as error:
             return Notice(code=error.code, message=error.message)
         return blake2b(to_json([self._job_id, prompt.messages]), digest_size=_DIGEST_BYTES).digest()
 
@@ -71,8 +73,8 @@ def survey(inputs: Inputs, rows: Sequence[Row]) -> Survey:
 def _unusable(numbers: Sequence[int]) -> Notice:
     shown = ", ".join(map(str, numbers[:_SHOWN])) + (", …" if len(numbers) > _SHOWN else "")
     message = (
-        f"{len(numbers):,} of the rows will get an error and no answer, since the input is empty "
-        f"or cannot be read (counted from 0: {shown})."
+        f"{len(numbers):,} of the rows will get an error and no answer, since the input is empty, "
+        f"is too long or cannot be read (counted from 0: {shown})."
     )
     return Notice(code="missing_inputs", message=message)
 

@@ -33,7 +33,7 @@ def plan(by: Submitter, request: PredictRequest) -> PredictDraft:
     named = recipe_in_force(result, request.recipe, earlier.recipe_id, is_own_model=is_own_model)
     answerer = answerer_for(result, task, pool.recipe, named, is_own_model=is_own_model)
 
-    backlog, exemplars = by.source("dataset", request.dataset), by.source("predict", pool.dataset)
+    backlog, exemplars = by.backlog(request.dataset), by.source("predict", pool.dataset)
     check_has_inputs(task, backlog.rows, job.id)
     found, each_input = survey(Inputs(task, answerer), backlog.rows), Spend()
     if (recipe := answerer.recipe) and found.sample:

@@ -43,7 +43,13 @@ class Submitter:
     """The operator's allow-list does not apply."""
 
     def source(self, name: str, given: str | Sequence[Row]) -> Source:
-        return open_source(self.context.db, self.tenant, name, given)
+        source = open_source(self.context.db, self.tenant, name, given)
+        source.check_lengths()
+        return source
+
+    def backlog(self, given: str | Sequence[Row]) -> Source:
+        """Its rows may be too long, since each gets an answer or an error of its own."""
+        return open_source(self.context.db, self.tenant, "dataset", given)
 
     def admit(self, llms: Mapping[Role, LlmSpec]) -> dict[Role, LlmSpec]:
         """The models with their defaults and prices. Raises if one may not be called."""

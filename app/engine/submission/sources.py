@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from app.datasets.files.sizes import row_size
 from app.rows import Packed
 from app.store import datasets
 from app.store.database import Database
+from casebook.errors import TooLarge
+from casebook.schemas import limits
 from casebook.schemas.values import Row
 
 
@@ -14,8 +17,17 @@ class Source:
     name: str
     """The request's field that named it."""
     id: str
-    rows: Sequence[Row]
+    rows: Packed
     inline: datasets.NewDataset | None = None
+
+    def check_lengths(self) -> None:
+        """Refuses a value that is too long, which rows that were stored as a backlog may hold."""
+        try:
+            for number in self.rows.larger_than(limits.VALUE_CHARACTERS):
+                row_size(self.rows[number], f"Row {number}")
+        except TooLarge as error:
+            error.param = self.name
+            raise
 
 
 def open_source(db: Database, tenant: str, name: str, given: str | Sequence[Row]) -> Source:
