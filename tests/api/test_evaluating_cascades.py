@@ -1,5 +1,6 @@
 """An evaluation of a job that has a cascade, and of its classifier."""
 
+import html
 from statistics import fmean
 
 import pytest
@@ -41,6 +42,26 @@ def test_the_cascade_is_scored_as_it_is_served(api, body):
     assert cascade["call_share"] == pytest.approx(fmean(e["source"] == "both" for e in served))
     assert done["usage"]["calls"] <= planned["calls"] == prompts * len(NEW)
     assert predictions(api, done["id"]) == served
+
+
+def test_the_report_shows_the_wrong_answers_that_the_cascade_serves(api, body):
+    rows = [*NEW[:10], *map(relabelled, NEW[10:])]
+    served = predictions(api, body["evaluate"])
+    wrong = {n: each for n, each in enumerate(served) if each["answer"] != rows[n]["label"]}
+
+    done = api.run(body | {"holdout": rows})
+
+    cascade = api.result(done["id"])["holdout"]["cascade"]
+    listed = cascade["mistakes"]
+    assert cascade["wrong"] == len(wrong) >= 5
+    assert [e["row"] for e in listed] == sorted(wrong, key=lambda n: -wrong[n]["confidence"])
+    for each in listed:
+        given = wrong[each["row"]]
+        assert (each["answer"], each["asked_answer"]) == (given["answer"], given["reply"])
+        assert each["was_asked"] == (given["source"] == "both")
+    page = html.unescape(api.get(f"/v1/jobs/{done['id']}/report").text)
+    shown = page.partition("What the cascade gets wrong")[2]
+    assert {n for n, row in enumerate(rows) if row["text"] in shown} == set(wrong)
 
 
 def test_a_cascade_that_asks_with_the_scored_prompt_costs_nothing_more(api, body):

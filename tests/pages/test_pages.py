@@ -41,6 +41,12 @@ def open_report(page, api, job_id):
     return response
 
 
+def go_to_the_prompts_mistakes(page):
+    """From the report on a cascade."""
+    page.get_by_role("link", name="The chosen prompt by itself gets").click()
+    expect(page.locator("h1")).to_contain_text("answered wrongly")
+
+
 def unfold(page):
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
 
@@ -178,7 +184,21 @@ def test_the_wrong_rows_are_the_holdouts_with_their_replies(page, api, often_wro
         if {"row": call["row"], "subset": call["subset"]} in mistakes
     }
     open_report(page, api, often_wrong["id"])
+    go_to_the_prompts_mistakes(page)
     assert misses(page) == wrong != {}
+
+
+def test_a_report_on_a_cascade_shows_its_wrong_rows(page, api, often_wrong):
+    holdout = api.result(often_wrong["id"])["holdout"]
+    wrong = {
+        each["row"]: [ROWS[each["row"]]["label"], each["answer"], f"{each['confidence']:.0%}"]
+        for each in holdout["cascade"]["mistakes"]
+    }
+
+    open_report(page, api, often_wrong["id"])
+
+    assert {row: said[:3] for row, said in misses(page).items()} == wrong != {}
+    assert_fits(page)
 
 
 def test_without_a_holdout_there_is_no_advice_and_votes_decide_what_is_wrong(
@@ -281,6 +301,7 @@ def test_recipes_and_confusions_are_drawn(page, api, often_wrong):
     confusions = result["holdout"]["confusions"]
     assert sum(each["rows"] for each in confusions) == result["holdout"]["wrong"] > 0
     assert all(LABELS[LABELS.index(c["expected"]) - 1] == c["answer"] for c in confusions)
+    go_to_the_prompts_mistakes(page)
     assert [row.split() for row in page.locator(".confusions tbody tr").all_inner_texts()] == [
         [each["expected"], each["answer"], str(each["rows"])] for each in confusions
     ]

@@ -11,7 +11,7 @@ from app.api.pages.charts import SHARES, Axis, Curve
 from app.api.pages.commands import Commands, Usage
 from app.api.pages.html import page
 from app.api.pages.listing import find_lines, waiting_for
-from app.api.pages.misses import find_misses
+from app.api.pages.misses import cascade_misses, find_misses
 from app.api.pages.sent import sent_by
 from app.api.pages.verdicts import alias_headline, headline, verdict
 from app.engine.scheduling.next_steps import next_steps
@@ -73,8 +73,9 @@ def report_page(
 
 
 def mistakes_page(db: Database, job: Job, window: Window) -> HTMLResponse:
-    misses = find_misses(db, job, checkpoints.required_result(db, job), window)
-    return page("mistakes.html", job=job, misses=misses, window=window, **_readers(job))
+    result = checkpoints.required_result(db, job)
+    found = {"holdout": result.holdout, "misses": find_misses(db, job, result, window)}
+    return page("mistakes.html", job=job, window=window, **found, **_readers(job))
 
 
 def list_page(
@@ -167,6 +168,7 @@ def _evidence(served: Served) -> dict[str, Any]:
         "suspects": suspects,
         "largest_effect": max((abs(each.effect) for each in result.effects), default=0),
         "misses": find_misses(db, job, result, Window(_MISSES_SHOWN)),
+        "cascade_misses": cascade_misses(db, job, result),
         "raced": raced,
         "drawn": drawn,
         "token_curve": Curve.by_tokens(drawn),

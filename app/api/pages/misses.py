@@ -1,4 +1,4 @@
-"""The rows that the chosen prompt still gets wrong, with what the model replied."""
+"""The rows that the chosen prompt or the cascade still gets wrong, with what it answered."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from app.store import calls, datasets, jobs
 from app.store.database import Database
 from app.store.paging import Window
 from casebook.reading.answers import vote
+from casebook.schemas.cascade import CascadeMistake
 from casebook.schemas.job import Call, Job, Split
 from casebook.schemas.result import Result
 from casebook.schemas.task import Task
@@ -60,6 +61,15 @@ def find_misses(db: Database, job: Job, result: Result, window: Window) -> Misse
     rows = datasets.rows_at(db, dataset, (call.row for call in wrong))
     may_be_more = bool(holdout and holdout.wrong is None and count == _ONCE_KEPT)
     return Misses(count, may_be_more, [Miss(rows[call.row], call) for call in wrong])
+
+
+def cascade_misses(db: Database, job: Job, result: Result) -> list[tuple[CascadeMistake, Row]]:
+    """The cascade's wrong answers on the holdout, each with its row."""
+    if not (cascade := result.holdout and result.holdout.cascade):
+        return []
+    dataset = jobs.inputs(db, job.id).plan.dataset_of("holdout")
+    rows = datasets.rows_at(db, dataset, (each.row for each in cascade.mistakes))
+    return [(each, rows[each.row]) for each in cascade.mistakes]
 
 
 def _deciding(task: Task, of_row: list[Call]) -> Call:

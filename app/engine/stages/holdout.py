@@ -100,7 +100,7 @@ async def score_holdout(
         looks=run.plan.holdout.looks,
         groups=run.plan.holdout.groups,
         classifier=RowScores(classified) if classified else None,
-        cascade=cascaded,
+        cascade=cascaded.scores if cascaded else None,
         frequencies=_frequencies(run, opinions, expected),
         fields=_field_scores(task, scored),
         earlier=run.plan.holdout.earlier,
@@ -115,6 +115,8 @@ async def score_holdout(
         )
     if scores is None:
         return None
+    if cascaded and scores.cascade:
+        scores = scores.replace(cascade=cascaded.with_mistakes(scores.cascade))
     wrong = [each for each in scored if each.result.score != 1]
     return Holdout(
         **dict(scores),

@@ -42,6 +42,19 @@ class Cascade(Value):
     """Labels that came after it was fitted. An input that may have one goes to the model."""
 
 
+class CascadeMistake(Value):
+    """A held-out row that the cascade got wrong."""
+
+    row: int
+    answer: str | None
+    """Null if its call failed."""
+    confidence: float | None
+    was_asked: bool
+    """Whether it went to the model."""
+    asked_answer: str | None
+    """The model's own answer, if one could be read."""
+
+
 class HeldOutCascade(Value):
     """The cascade on the held-out rows."""
 
@@ -57,3 +70,7 @@ class HeldOutCascade(Value):
     """The mean length of the prompts that it sent."""
     cost_per_1000: float | None = None
     """Of answering 1,000 inputs. Null if the model's price is unknown."""
+    wrong: int = 0
+    """How many rows it got wrong."""
+    mistakes: list[CascadeMistake] = Field(default_factory=list)
+    """Up to 50 of those, the most confident first."""
