@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import pairwise
 from pathlib import Path
 
 from app.datasets.files.decoding import decode
@@ -29,17 +30,26 @@ def listed_inputs(file: Path, field: str, encoding: str | None) -> list[str] | N
         return None
     if suffix == ".txt" and fold(filled[0]) == fold(field):
         return lines[lines.index(filled[0]) + 1 :]
-    if any(_names(line, field) for line in filled[:_TITLE_LINES]):
+    opening = filled[: _TITLE_LINES + 1]
+    if any(_heads_columns(line, below, field) for line, below in pairwise(opening)):
         return None
     if suffix == ".txt":
         return None if all("\t" in line for line in filled) else lines
-    return _only_column(text)
+    return None if any(_names(line, field) for line in opening) else _only_column(text)
 
 
-def _names(line: str, field: str) -> bool:
-    """Whether it could be a header that has the field."""
-    cells = (cell for separator in ",;\t|" for cell in line.split(separator))
-    return any(fold(cell.strip(' "')) == fold(field) for cell in cells)
+def _heads_columns(line: str, below: str, field: str) -> bool:
+    """Whether it is a table's header that has the field, and not an input that has that word."""
+    for separator in ",;\t|":
+        cells = line.split(separator)
+        is_table = separator in line and separator in below
+        if is_table and not any(map(is_sentence, cells)) and any(_names(c, field) for c in cells):
+            return True
+    return False
+
+
+def _names(cell: str, field: str) -> bool:
+    return fold(cell.strip(' "')) == fold(field)
 
 
 def _only_column(text: str) -> list[str] | None:

@@ -7,7 +7,9 @@ from app.cli import model_views
 from app.cli.cascade_view import cascade_sections
 from app.cli.served_view import how_to_use, what_is_sent
 from app.cli.terminal import one_line, table
+from app.evaluation.advised import default_recipe
 from app.evaluation.summary import BASELINE_NAMES, rival_names
+from app.evaluation.ways import way_of
 from casebook import Job
 from casebook.schemas.job import (
     AnySpec,
@@ -87,7 +89,8 @@ class _RevisionView:
         return _task(self.spec.task)
 
     def sections(self, job: Job, result: Result) -> list[str]:
-        changes, recipe = self.spec.changes, result.recipe
+        changes = self.spec.changes
+        way = way_of(job, result, self.spec.alias_recipe or default_recipe(result))
         said = (
             f"Rows: {changes.added:,} added, {changes.fixed:,} fixed, {changes.removed:,} removed."
         )
@@ -95,7 +98,7 @@ class _RevisionView:
             said += f" Labels: {len(changes.new_labels)} added, {changes.removed_labels} removed."
         return [
             said,
-            f"Each input is shown {recipe.description} (recipe `{recipe.id}`).",
+            f"It serves the recipe `{way.id}`. {way.description}",
             "There is no advice until it is scored on new rows: "
             f"casebook eval {job.id} FILE --against {self.spec.revise}",
             _suspects(result),

@@ -100,7 +100,7 @@ def _draft(by: Submitter, request: JobRequest) -> Draft[Any, Any]:
     if spec.scorer:
         admit_scorer(spec.scorer, settings, any_host=by.any_host)
     check_parts(spec)
-    check_prices(spec)
+    check_prices(spec, "llm" if request.kind == "optimize" else "target_llm")
     return replace(draft, spec=spec)
 
 

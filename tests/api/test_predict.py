@@ -303,7 +303,7 @@ def test_a_formula_is_marked_wherever_a_spreadsheet_may_split_a_cell(safe):
         ({"recipe": "classifier"}, 422, "recipe", "not labels"),
         ({"recipe": "nothing"}, 422, "recipe", "no recipe"),
         ({"llm": {"endpoint": "local"}}, 422, "llm", "`target_llm`"),
-        ({"budget": {"max_cost": 1}}, 422, "llm.price", "needs a price"),
+        ({"budget": {"max_cost": 1}}, 422, "target_llm.price", "needs a price"),
         ({"predict": "nobody"}, 404, "predict", "no alias nobody"),
     ],
 )

@@ -3,6 +3,7 @@ import json
 import os
 import shlex
 import signal
+from itertools import permutations
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.support.tickets import ALL_ROWS, label_of, least_job, repeats
 
 NEW = ALL_ROWS[200:230]
 TYPED = ["Hello, where is my parcel today?", "Hi, I was charged twice", "Refund, please", "Help"]
+WITH_THE_FIELDS_NAME = ["You never sent a call, text, or email", "Hi, it is late", "Refund me"]
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +132,8 @@ def test_a_list_with_no_header_keeps_its_first_line(casebook, job, tmp_path):
         ("a.txt", "\ufeffText\r\nHi, you\r\n\r\nBye\r\n", ["Hi, you", "", "Bye"]),
         ("a.csv", '"Hi, where is it?"\n\nBye\n', ["Hi, where is it?", "", "Bye"]),
         ("a.txt", "[URGENT] Help\n{name} is shown\n", ["[URGENT] Help", "{name} is shown"]),
+        *(("a.txt", "\n".join(lines), list(lines)) for lines in permutations(WITH_THE_FIELDS_NAME)),
+        ("a.txt", "Hello\nText\nBye\n", ["Hello", "Text", "Bye"]),
         ("a.txt", '["Hi", "Bye"]\n', None),
         ("a.txt", "id,text\n1,Hi\n", None),
         ("a.txt", "Where is it?\t1\nBye\t2\n", None),

@@ -19,3 +19,9 @@ def test_revise_then_search_and_delete(casebook, served, api, llm, tickets):
     listed = casebook("datasets", "list").out
     assert old not in listed
     assert "tickets.csv" in listed
+
+
+def test_a_revision_says_that_the_cascade_answers(casebook, served, cascade_job, tickets):
+    revised = casebook("revise", cascade_job["id"], tickets)
+
+    assert "It serves the recipe `cascade`. A classifier" in " ".join(revised.out.split())

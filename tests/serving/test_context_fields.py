@@ -195,6 +195,7 @@ def test_a_backlog_needs_it_and_shares_no_call_across_contexts(api, job, upstrea
     upstream.behaviour = lambda request: "bug"
 
     problem = refusal(api.post("/v1/jobs", json={"predict": job, "dataset": [{"text": TEXT}]}), 422)
+    assert "needs as context" in problem["message"]
     api.run({"predict": job, "dataset": [{"text": TEXT, "docs": docs} for docs in "aba"]})
 
     assert "'docs'" in problem["message"]

@@ -84,11 +84,13 @@ def check_has_inputs(task: Task, rows: Sequence[Row], job_id: str) -> None:
     for name in task.given_fields:
         if any(has_field(row, name) for row in rows):
             continue
-        fields, fix = list(rows[0]), f"Name the column that holds it {name!r}."
-        if any(map(is_sentence, fields)):
+        fields, role, fix = list(rows[0]), "its input", f"Name the column that holds it {name!r}."
+        if name in task.context_fields:
+            role, fix = "context", "Give a table with that column too. Its cells may be empty."
+        elif any(map(is_sentence, fields)):
             fix = f"If that is a row and no header, add a header above it that names {name!r}."
         message = (
-            f"The rows in `dataset` have no field {name!r}, which {job_id} needs as its input. "
+            f"The rows in `dataset` have no field {name!r}, which {job_id} needs as {role}. "
             f"The first has {listed(fields)}. {fix}"
         )
         raise Invalid("missing_field", message, "dataset")

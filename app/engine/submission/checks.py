@@ -2,7 +2,7 @@
 
 from casebook.errors import Invalid
 from casebook.schemas.job import JobSpec
-from casebook.schemas.llm import LOCAL
+from casebook.schemas.llm import LOCAL, Role
 
 
 def check_parts(spec: JobSpec) -> None:
@@ -24,12 +24,15 @@ def check_parts(spec: JobSpec) -> None:
         raise Invalid("invalid_field", message, "teacher_llm")
 
 
-def check_prices(spec: JobSpec) -> None:
+def check_prices(spec: JobSpec, llm_param: Role = "llm") -> None:
+    """`llm_param` is the request's field for the model that plays `llm`."""
     for role, llm in spec.llms.items():
         if spec.budget.max_cost and llm.price is None and llm.endpoint != LOCAL:
+            param = f"{llm_param if role == 'llm' else role}.price"
             raise Invalid(
                 "missing_price",
                 f"`budget.max_cost` needs a price, and none is listed for {llm.model!r} at this "
-                f'server. Give `{role}.price`: {{"input": …, "output": …}}, per million tokens.',
-                f"{role}.price",
+                f'server. Give `{param}`: {{"input": …, "output": …}}, per million tokens. Or cap '
+                "the calls or the tokens instead.",
+                param,
             )
