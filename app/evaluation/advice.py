@@ -11,6 +11,7 @@ from casebook.schemas.result import (
     Advice,
     Baseline,
     Classifier,
+    ComparedPredictions,
     Comparison,
     HoldoutScores,
     Outcome,
@@ -26,6 +27,7 @@ LEAST_SCORED = 0.9
 
 _PREFERRED: tuple[Baseline, ...] = ("current", "zero_shot", "knn_pool", "random")
 """Of two with one score, the advice names the earlier: the one that is less trouble."""
+_WORST_FIRST: tuple[Outcome, ...] = ("behind", "unclear", "level", "ahead")
 _POWER = NormalDist().inv_cdf(0.8)
 _SMALLEST_GAIN = 0.02
 
@@ -56,6 +58,13 @@ def advise(
         outcome = "unclear"
     against = comparisons[rival]
     return Advice(outcome=outcome, rival=rival, gain=against.gain, interval=against.interval)
+
+
+def worse_advice(on_prompts: Advice, predictions: ComparedPredictions) -> Advice:
+    """An alias serves both a prompt and predictions, so a job is as good as the worse of them."""
+    fields = predictions.model_dump(include={"outcome", "gain", "interval"})
+    both = on_prompts, Advice(rival=on_prompts.rival, **fields)
+    return min(both, key=lambda each: (_WORST_FIRST.index(each.outcome), each.gain))
 
 
 def rows_needed(advice: Advice, rows: int) -> int | None:
@@ -94,6 +103,8 @@ def standing_of(result: Result, recipe_id: str) -> Standing | None:
         return None
     if recipe_id == (holdout.selected.recipe or result.recipe.id):
         return Standing(holdout.advice.outcome, holdout.advice.rival, holdout.advice.gain)
+    if recipe_id == CASCADE and holdout.cascade and holdout.predictions:
+        return Standing(holdout.predictions.outcome, "current", holdout.predictions.gain)
     if (own := _baseline_of(holdout, recipe_id)) is None:
         return None
     # Only each baseline's gap to the winner is stored. The gap between two follows, if loosely.

@@ -12,11 +12,13 @@ def default_recipe(result: Result) -> str:
 def advised_recipe(result: Result) -> str | None:
     """The id of the recipe that the advice recommends: the default, unless another beat it.
 
-    None if that is a rival that is none of the job's recipes, as random examples never are.
+    None if that is a rival that is none of the job's recipes, such as another job.
     """
     if (holdout := result.holdout) is None:
         return default_recipe(result)
     cascade = holdout.cascade
+    if holdout.predictions and holdout.predictions.outcome == "behind":
+        return None
     if holdout.advice and holdout.advice.outcome == "behind":
         rival = holdout.baselines[holdout.advice.rival]
         return CASCADE if cascade and cascade.score >= rival.score else rival.recipe

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from app.evaluation.advice import LEAST_SCORED, advise, beats_commonest, rows_needed
+from app.evaluation.advice import LEAST_SCORED, advise, beats_commonest, rows_needed, worse_advice
 from app.evaluation.averages import Averager, positions_by_answer
 from app.evaluation.intervals import Measured, difference, z_for
 from casebook.schemas.cascade import HeldOutCascade
 from casebook.schemas.result import (
     Baseline,
     Classifier,
+    ComparedPredictions,
     Comparison,
     Earlier,
     HoldoutScores,
@@ -61,6 +62,8 @@ class HeldOutRows:
     """Each one's group, if any two share one."""
     classifier: RowScores | None = None
     cascade: RowScores | None = None
+    their_predictions: RowScores | None = None
+    """Of the job that an evaluation is against, if either job predicts by a cascade."""
     frequencies: Sequence[float] = ()
     """How much of new inputs each stands for. Empty if rare labels were not drawn more."""
     fields: dict[str, float] = field(default_factory=dict)
@@ -117,7 +120,10 @@ def judge_holdout(
     if comparisons and len(rows) >= LEAST_SCORED * len(selected.scores):
         is_better = beats_commonest(score.value, commonest)
         advice = advise(comparisons, baselines, len(rows), beats_commonest=is_better)
-    classifier, cascade = held_out.classifier, held_out.cascade
+    classifier, cascade, predictions = held_out.classifier, held_out.cascade, None
+    if advice and (theirs := held_out.their_predictions):
+        predictions = _predictions(cascade or selected, theirs, rows, held_out)
+        advice = worse_advice(advice, predictions) if predictions else None
     return HoldoutScores(
         rows=len(rows),
         unscored=len(selected.scores) - len(rows),
@@ -139,6 +145,29 @@ def judge_holdout(
         earlier=_earlier(score, held_out.earlier) if held_out.earlier else None,
         classifier=_classifier(compared(classifier)) if classifier else None,
         cascade=_cascade(cascade, selected, rows, held_out) if cascade else None,
+        predictions=predictions,
+    )
+
+
+def _predictions(
+    ours: RowScores, theirs: RowScores, scored: Sequence[int], held_out: HeldOutRows
+) -> ComparedPredictions | None:
+    """None if too few of the rows have both."""
+    rows = [row for row in scored if None not in (ours.scores[row], theirs.scores[row])]
+    if len(rows) < LEAST_SCORED * len(ours.scores):
+        return None
+    averager = held_out.averager(rows)
+    score, against = (averager.score(each.on(rows)).value for each in (ours, theirs))
+    gain = averager.gain(ours.on(rows), theirs.on(rows))
+    rival = Comparison(score=against, gain=gain.value, interval=gain.interval)
+    is_better = beats_commonest(score, averager.commonest_answer())
+    advice = advise({"current": rival}, ["current"], len(rows), beats_commonest=is_better)
+    return ComparedPredictions(
+        score=score,
+        against=against,
+        gain=gain.value,
+        interval=gain.interval,
+        outcome=advice.outcome,
     )
 
 

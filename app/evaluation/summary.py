@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from app.evaluation.advice import LEAST_SCORED, beats_commonest
+from app.evaluation.advice import LEAST_SCORED, advise, beats_commonest
 from casebook.schemas.job import JobSpec
 from casebook.schemas.result import Advice, Baseline, Comparison, Earlier, HoldoutScores, Outcome
 from casebook.schemas.values import Interval
@@ -65,12 +65,22 @@ def summarise_evaluation(holdout: HoldoutScores, against: str) -> str:
     if holdout.earlier:
         sentences.append(_change(holdout.earlier))
     if advice := holdout.advice:
-        theirs = holdout.baselines[advice.rival]
-        sentences.append(
-            f"It is {BESIDE[advice.outcome]} {against} ({theirs.score:.0%}; {_gain(theirs)})."
-        )
-        sentences += _rows_needed(holdout, advice, against)
+        sentences += [*_beside(holdout, against), *_rows_needed(holdout, advice, against)]
     return " ".join([*sentences, *_cascade(holdout), *_how_scored(holdout)])
+
+
+def _beside(holdout: HoldoutScores, against: str) -> Iterator[str]:
+    """Says how each comparison with the other job came out, since the advice is only the worse."""
+    baselines, theirs = holdout.baselines, holdout.baselines["current"]
+    is_better = beats_commonest(holdout.selected.score, holdout.commonest_answer)
+    outcome = advise(baselines, baselines, holdout.rows, beats_commonest=is_better).outcome
+    yield f"It is {BESIDE[outcome]} {against} ({theirs.score:.0%}; {_gain(theirs)})."
+    if both := holdout.predictions:
+        yield (
+            f"With any cascade, its predictions are {BESIDE[both.outcome]} that job's "
+            f"({both.score:.0%} against {both.against:.0%}; "
+            f"{_points('gain', both.gain, both.interval)})."
+        )
 
 
 def _scored(holdout: HoldoutScores) -> str:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from app.evaluation.intervals import Measured
 from app.planning.budget import Allocation, Rates, Shares, Work, allocate
+from casebook.answering.answerers import ByCascade
 from casebook.prompting.input_readers import Opening, StoredReader
 from casebook.prompting.pickers import PICKERS, Picker
 from casebook.prompting.recipe import Recipe
@@ -165,6 +166,10 @@ class CascadePlan(Value):
     cascade: Cascade
     join: Join
 
+    def answerer(self, pool: PoolPlan, result: Result) -> ByCascade:
+        asks_with = pool.recipe(result.recipe_by_id(self.cascade.recipe))
+        return ByCascade(asks_with, self.join, self.cascade)
+
 
 class EvaluatePlan(Plan):
     kind: Literal["evaluate"] = "evaluate"
@@ -173,6 +178,7 @@ class EvaluatePlan(Plan):
     against_recipe: str | None
     """The id of the recipe to score, of the job that this one is against."""
     cascade: CascadePlan | None = None
+    against_cascade: CascadePlan | None = None
 
     def allocate(self, budget: Budget) -> Allocation:
         return {"holdout": Work(self.holdout_row, len(self.holdout.rows))}

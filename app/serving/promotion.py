@@ -9,7 +9,7 @@ from app.store import checkpoints, jobs
 from app.store.database import Database
 from casebook.answering.answerers import by_classifier
 from casebook.errors import Conflict, NotFound
-from casebook.schemas.cascade import CLASSIFIER
+from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.job import FINISHED, Job
 from casebook.schemas.replies import Alias
 from casebook.schemas.result import Result
@@ -29,28 +29,27 @@ def check_promotion(
 ) -> None:
     """Refuses a job that has not succeeded, or a recipe that is behind, unless it is forced."""
     result = checkpoints.required_result(db, job)
-    name = _checked(job, result, recipe_id)
+    _check_recipe(job, result, recipe_id)
     if recipe_id and job.status not in FINISHED:
         message = f"The job is {job.status}, so its recipes may still change. Wait for it to end."
         raise Conflict("job_not_finished", message, "recipe")
     if require:
-        _check_required(job, standing_of(result, name), require)
+        _check_required(job, standing_of(result, recipe_id or result.recipe.id), require)
     if force:
         return
     if job.status != "succeeded":
         message = f"The job is {job.status}, so its prompt has not been tested. {_OR_FORCE}"
         raise Conflict("job_not_succeeded", message, "job")
-    if why := _why_behind(db, tenant, job, result, name):
+    if why := _why_behind(db, tenant, job, result, recipe_id):
         raise Conflict("job_behind", f"{why} {_OR_FORCE}", "job")
 
 
-def _checked(job: Job, result: Result, recipe_id: str | None) -> str:
-    """The name of a recipe that the job can serve: by default, its best prompt."""
+def _check_recipe(job: Job, result: Result, recipe_id: str | None) -> None:
+    """Refuses one that the job cannot serve."""
     if recipe_id == CLASSIFIER:
         by_classifier(job.spec.task)
     else:
         result.recipe_by_id(recipe_id)
-    return recipe_id or result.recipe.id
 
 
 def with_warnings(db: Database, tenant: str, alias: Alias) -> Alias:
@@ -69,7 +68,13 @@ def _why_behind(
     """
     name = recipe_id or result.recipe.id
     if standing := standing_of(result, name):
-        return _in_words(job, standing) if standing.outcome == "behind" else None
+        if standing.outcome == "behind":
+            return _in_words(job, standing)
+        # With no recipe, an alias also serves the cascade.
+        cascade = standing_of(result, CASCADE) if recipe_id is None and result.cascade else None
+        if cascade and cascade.outcome == "behind":
+            return f"{_in_words(job, cascade, 'cascade')} Name `{name}` as the `recipe`."
+        return None
     if job.spec.recipe_from:
         with suppress(NotFound):
             source = jobs.get(db, tenant, job.spec.recipe_from)
@@ -90,7 +95,7 @@ def _check_required(job: Job, standing: Standing | None, required: str) -> None:
         raise Conflict("advice_too_weak", f"{_in_words(job, standing)} {not_moved}", "require")
 
 
-def _in_words(job: Job, standing: Standing) -> str:
+def _in_words(job: Job, standing: Standing, what: str = "result") -> str:
     rival = rival_names(job.spec)[standing.rival] if standing.rival else "the recipe that it chose"
     how = BESIDE[standing.outcome]
-    return f"The prompt of {job.id} is {how} {rival} ({100 * standing.gain:+.0f} points)."
+    return f"The {what} of {job.id} is {how} {rival} ({100 * standing.gain:+.0f} points)."

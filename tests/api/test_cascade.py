@@ -6,6 +6,7 @@ import pytest
 
 from app.evaluation.holdout_scores import HeldOutRows, RowScores, judge_holdout
 from casebook import Prompter
+from tests.support.corrections import relabelled
 from tests.support.mock_llm import MockLlm, error
 from tests.support.service import ok, refusal
 from tests.support.tickets import (
@@ -233,3 +234,20 @@ def test_it_asks_with_more_neighbours_only_where_they_help(api, dataset, cascade
 
     assert api.result(job["id"])["cascade"]["recipe"] == "knn-pool-10"
     assert api.result(cascade_job["id"])["cascade"]["recipe"] != "knn-pool-10"
+
+
+def test_a_cascade_that_is_behind_its_prompt_is_not_promoted_unasked(api, dataset, llm):
+    # The model knows of a change in the held-out rows, and the classifier does not.
+    changed = [relabelled(row) for row in ALL_ROWS[200:220]]
+    known = {row["text"]: row["label"] for row in changed}
+    llm.behaviour = lambda request: known.get(shown(request)[1]) or mostly_right(request)
+    job = api.run(cascade_body(llm, dataset=dataset, holdout=changed))["id"]
+    prompt = api.result(job)["recipe"]["id"]
+
+    refused = refusal(api.put("/v1/aliases/unasked", json={"job": job}), 409)
+
+    assert refused["code"] == "job_behind"
+    assert refused["message"].startswith(f"The cascade of {job} is behind")
+    assert "The cascade did worse" in api.get(f"/v1/jobs/{job}/report").text
+    ok(api.put("/v1/aliases/unasked", json={"job": job, "recipe": prompt}))
+    ok(api.delete("/v1/aliases/unasked"))

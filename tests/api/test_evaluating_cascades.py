@@ -142,6 +142,53 @@ def test_a_revised_job_has_advice_once_it_is_evaluated_against_the_old(api, body
     assert cascade["score"] == pytest.approx(score(predictions(api, revised["id"])))
 
 
+def test_a_revision_whose_cascade_is_worse_is_behind_whatever_its_prompt_scores(api, body):
+    old = body["evaluate"]
+    swapped = {"billing": "shipping", "shipping": "billing", "bug": "feature", "feature": "bug"}
+    rows = [row | {"label": swapped.get(row["label"], row["label"])} for row in ROWS]
+    revised = api.run({"revise": old, "dataset": rows})["id"]
+    ours, theirs = score(predictions(api, revised)), score(predictions(api, old))
+    body = body | {"evaluate": revised, "against": old}
+
+    planned, done = ok(api.post("/v1/jobs/estimate", json=body)), api.run(body)
+
+    holdout = api.result(done["id"])["holdout"]
+    compared = holdout["predictions"]
+    assert (compared["score"], compared["against"]) == pytest.approx((ours, theirs))
+    assert holdout["baselines"]["current"]["interval"][1] > 0
+    assert done["advice"]["outcome"] == compared["outcome"] == "behind"
+    assert done["advice"]["gain"] == pytest.approx(ours - theirs)
+    assert f"are behind that job's ({ours:.0%} against {theirs:.0%}" in holdout["summary"]
+    assert done["usage"]["calls"] <= planned["calls"]
+    for recipe in None, "cascade":
+        moved = api.put("/v1/aliases/gate", json={"job": done["id"], "recipe": recipe})
+        assert refusal(moved, 409)["code"] == "job_behind"
+    assert f"No. Keep {old}" in api.get(f"/v1/jobs/{done['id']}/report").text
+
+
+def test_equal_cascades_share_their_calls(api, body):
+    same = api.run({"revise": body["evaluate"], "dataset": ROWS})["id"]
+
+    alone, both = (
+        api.run(body | {"evaluate": same} | more) for more in ({}, {"against": body["evaluate"]})
+    )
+
+    assert api.result(both["id"])["holdout"]["predictions"]["gain"] == 0
+    assert both["usage"]["calls"] == alone["usage"]["calls"]
+
+
+def test_the_other_jobs_cascade_counts_unless_a_prompt_is_named(api, body):
+    job = body["evaluate"]
+    plain = api.run(body | {"recipe": "zero-shot", "against": job})
+
+    done = api.run(body | {"evaluate": plain["id"], "against": job})
+
+    assert api.result(plain["id"])["holdout"]["predictions"] is None
+    holdout = api.result(done["id"])["holdout"]
+    assert holdout["predictions"]["score"] == holdout["selected"]["score"]
+    assert holdout["predictions"]["against"] == pytest.approx(score(predictions(api, job)))
+
+
 def test_a_revision_read_by_its_id_serves_the_recipe_that_it_kept(api, body):
     kept = {"job": body["evaluate"], "recipe": "classifier", "force": True}
     ok(api.put("/v1/aliases/kept", json=kept))

@@ -74,8 +74,10 @@ def report_page(
 
 def mistakes_page(db: Database, job: Job, window: Window) -> HTMLResponse:
     result = checkpoints.required_result(db, job)
-    found = {"holdout": result.holdout, "misses": find_misses(db, job, result, window)}
-    return page("mistakes.html", job=job, window=window, **found, **_readers(job))
+    misses, holdout = find_misses(db, job, result, window), result.holdout
+    return page(
+        "mistakes.html", job=job, misses=misses, holdout=holdout, window=window, **_readers(job)
+    )
 
 
 def list_page(

@@ -1,10 +1,11 @@
-"""Decides whether an evaluation scores its job's cascade, and whether its result serves it."""
+"""Decides which cascades an evaluation scores, and whether its result serves one."""
 
 from app.engine.evaluate.earlier import EarlierJob
 from app.planning.plan import CascadePlan
 from casebook.answering.answerers import ByCascade, answerer_for
-from casebook.schemas.cascade import CASCADE
+from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.llm import LlmSpec
+from casebook.schemas.requests import EvaluateRequest
 from casebook.schemas.result import Result
 
 
@@ -16,6 +17,16 @@ def scored_cascade(job: EarlierJob, llm: LlmSpec) -> CascadePlan | None:
     if isinstance(answerer, ByCascade):
         return CascadePlan(cascade=answerer.cascade, join=answerer.join)
     return None
+
+
+def rival_cascade(
+    request: EvaluateRequest, ours: CascadePlan | None, theirs: EarlierJob, llm: LlmSpec
+) -> CascadePlan | None:
+    """The cascade of the job in `against`, unless the request sets prompt against prompt."""
+    names_a_prompt = request.recipe not in (None, CASCADE, CLASSIFIER)
+    if ours is None and (names_a_prompt or request.target_llm):
+        return None
+    return scored_cascade(theirs, llm)
 
 
 def served_result(job: EarlierJob, llm: LlmSpec) -> Result:

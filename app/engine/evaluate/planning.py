@@ -1,7 +1,7 @@
 """Plans an evaluation."""
 
 from app.datasets.sampling import sample
-from app.engine.evaluate.cascades import scored_cascade, served_result
+from app.engine.evaluate.cascades import rival_cascade, scored_cascade, served_result
 from app.engine.evaluate.comparing import scored_roles
 from app.engine.evaluate.earlier import EarlierJob, check_same_task
 from app.engine.evaluate.models import choose_models
@@ -54,8 +54,12 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
     if cascade and cascade.cascade.recipe != ours.scored_id:
         # At worst the classifier is sure of none of these rows.
         each_row += ours.trial(spec.llm, judge, queries, cascade.cascade.recipe)
+    their_cascade = None
     if theirs:
-        each_row += theirs.trial(llms["against_llm"], judge, queries, theirs.scored_id)
+        their_cascade = rival_cascade(request, cascade, theirs, llms["against_llm"])
+        asks_with = [their_cascade.cascade.recipe] if their_cascade else []
+        for recipe_id in dict.fromkeys([theirs.scored_id, *asks_with]):
+            each_row += theirs.trial(llms["against_llm"], judge, queries, recipe_id)
     check_budget(request.budget, each_row * len(rows), Spend())
     return Draft(
         spec,
@@ -65,6 +69,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
             holdout_row=each_row,
             against_recipe=theirs.scored_id if theirs else None,
             cascade=cascade,
+            against_cascade=their_cascade,
         ),
         warnings + models.warnings,
         {each.id: each for each in (ours.dataset, source)},

@@ -35,6 +35,8 @@ class Rival(NamedTuple):
     start: Start
     recipe: str | None = None
     """The id of the job's own recipe that it is, if it is one."""
+    predict: Start | None = None
+    """Of another job, if its predictions are to be compared with ours too."""
 
 
 class _Answered(NamedTuple):
@@ -59,6 +61,8 @@ async def score_holdout(
     """
     task, rows = run.spec.task, run.plan.holdout.rows
     asked, ours, opinions, steps = [], [], [], []
+    predict = baselines["current"].predict if "current" in baselines else None
+    their_predictions = []
     theirs: dict[Baseline, list[asyncio.Task[CallResult]]] = defaultdict(list)
     # Row by row, so that a budget that falls short costs the last rows and not a whole prompt.
     for row in rows:
@@ -71,6 +75,8 @@ async def score_holdout(
             opinions.append(composer.opinion)
         if cascade:
             steps.append(cascade.start(composer))
+        if predict:
+            their_predictions.append(predict(composer))
         await run.signal.sleep(0)
 
     expected = [gold(task, each.query.row) for each in asked]
@@ -101,6 +107,7 @@ async def score_holdout(
         groups=run.plan.holdout.groups,
         classifier=RowScores(classified) if classified else None,
         cascade=cascaded.scores if cascaded else None,
+        their_predictions=_row_scores(await run.wait_for(their_predictions)) if predict else None,
         frequencies=_frequencies(run, opinions, expected),
         fields=_field_scores(task, scored),
         earlier=run.plan.holdout.earlier,

@@ -75,6 +75,17 @@ class Advice(Value):
     interval: Interval
 
 
+class ComparedPredictions(Value):
+    """What two jobs' predictions score on the same rows: each one's cascade, if it has one."""
+
+    score: float
+    against: float
+    """The score of the job in `against`."""
+    gain: float
+    interval: Interval
+    outcome: Outcome
+
+
 class Classifier(Value):
     """The classifier that was fitted on the pool's labels. It needs no model call."""
 
@@ -132,6 +143,9 @@ class HoldoutScores(Value):
     """Only where the answers are labels."""
     cascade: HeldOutCascade | None = None
     """Only if there is one."""
+    predictions: ComparedPredictions | None = None
+    """Only in an evaluation with `against`, if either job predicts by a cascade. The advice is
+    then the worse of this comparison and that of the prompts."""
     rows_needed: int | None = None
     """If these rows cannot tell it from the advice's rival: about how many would settle it."""
 
