@@ -70,6 +70,7 @@ class HeldOutRows:
     """The chosen prompt's score on each field of a JSON answer."""
     earlier: Measured | None = None
     """The chosen prompt's score on other rows, in an earlier job."""
+    earlier_cascade: Measured | None = None
 
     def per_input(self, values: Sequence[float], rows: Sequence[int]) -> float:
         """The mean of a value, such as a cost, that new inputs would have."""
@@ -124,6 +125,8 @@ def judge_holdout(
     if advice and (theirs := held_out.their_predictions):
         predictions = _predictions(cascade or selected, theirs, rows, held_out)
         advice = worse_advice(advice, predictions) if predictions else None
+    cascaded = _cascade(cascade, selected, rows, held_out) if cascade else None
+    now = Measured(cascaded.score, cascaded.interval) if cascaded else None
     return HoldoutScores(
         rows=len(rows),
         unscored=len(selected.scores) - len(rows),
@@ -142,9 +145,10 @@ def judge_holdout(
         advice=advice,
         rows_needed=rows_needed(advice, len(rows)) if advice else None,
         commonest_answer=commonest,
-        earlier=_earlier(score, held_out.earlier) if held_out.earlier else None,
+        earlier=_earlier(score, held_out.earlier),
+        earlier_cascade=_earlier(now, held_out.earlier_cascade),
         classifier=_classifier(compared(classifier)) if classifier else None,
-        cascade=_cascade(cascade, selected, rows, held_out) if cascade else None,
+        cascade=cascaded,
         predictions=predictions,
     )
 
@@ -203,6 +207,8 @@ def _recall(scores: Sequence[float], labels: Sequence[str]) -> dict[str, float]:
     return {label: fmean(scores[row] for row in rows) for label, rows in by_label}
 
 
-def _earlier(now: Measured, before: Measured) -> Earlier:
+def _earlier(now: Measured | None, before: Measured | None) -> Earlier | None:
+    if now is None or before is None:
+        return None
     change = difference(now, before)
     return Earlier(score=before.value, change=change.value, interval=change.interval)

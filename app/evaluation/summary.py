@@ -99,6 +99,8 @@ def _cascade(holdout: HoldoutScores) -> Iterator[str]:
         f"The cascade, which lets a classifier answer when it is sure, scored {cascade.score:.0%} "
         f"({gain}) and called the model for {cascade.call_share:.0%} of the inputs."
     )
+    if holdout.earlier_cascade:
+        yield _change(holdout.earlier_cascade)
     if cascade.cost_per_1000 is not None and alone.cost_per_1000:
         ours, theirs = money(cascade.cost_per_1000), money(alone.cost_per_1000)
         yield f"So 1,000 inputs cost {ours}, against {theirs} with the prompt alone."

@@ -74,6 +74,7 @@ class HoldoutPlan(Value):
     """How many jobs, this one included, have had these rows through `continue_from`."""
     earlier: Measured | None = None
     """The score that the recipe had on an earlier job's holdout."""
+    earlier_cascade: Measured | None = None
     groups: list[int] = Field(default_factory=list)
     """Each row's group. Empty if no two rows share one."""
 

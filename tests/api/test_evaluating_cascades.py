@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.corrections import relabelled
 from tests.support.service import ok, refusal
-from tests.support.tickets import ALL_ROWS, ROWS, mostly_right
+from tests.support.tickets import ALL_ROWS, ROWS, mostly_right, shown
 
 NEW = ALL_ROWS[200:220]
 
@@ -62,6 +62,23 @@ def test_the_report_shows_the_wrong_answers_that_the_cascade_serves(api, body):
     page = html.unescape(api.get(f"/v1/jobs/{done['id']}/report").text)
     shown = page.partition("What the cascade gets wrong")[2]
     assert {n for n, row in enumerate(rows) if row["text"] in shown} == set(wrong)
+
+
+def test_a_cascade_that_falls_by_itself_is_the_headline(api, body, cascade_llm, monkeypatch):
+    # The model follows a change in the labels, and the classifier cannot.
+    changed = {row["text"]: relabelled(row)["label"] for row in NEW}
+    monkeypatch.setattr(cascade_llm, "behaviour", lambda request: changed[shown(request)[1]])
+    before = api.result(body["evaluate"])["holdout"]["cascade"]["score"]
+
+    done = api.run(body | {"holdout": list(map(relabelled, NEW))})
+
+    holdout = api.result(done["id"])["holdout"]
+    now = holdout["cascade"]["score"]
+    assert holdout["earlier"]["change"] >= 0
+    assert holdout["earlier_cascade"]["change"] == pytest.approx(now - before)
+    assert f"It fell from {before:.0%}" in holdout["summary"]
+    page = api.get(f"/v1/jobs/{done['id']}/report").text
+    assert f"<h1>The cascade fell from {before:.0%} to {now:.0%}</h1>" in page
 
 
 def test_a_cascade_that_asks_with_the_scored_prompt_costs_nothing_more(api, body):

@@ -31,8 +31,8 @@ def headline(job: Job, result: Result) -> Headline:
         rows = job.spec.changes
         return Headline(f"{rows.added:,} added, {rows.fixed:,} fixed, {rows.removed:,} removed")
     holdout = result.holdout
-    if holdout and (change := _change(holdout)) and change.tone == "worse":
-        return change
+    if holdout and (fall := _fall(holdout)):
+        return fall
     if holdout and holdout.cascade and not result.models and advised_recipe(result) == CASCADE:
         cascade, standing = holdout.cascade, standing_of(result, CASCADE)
         text = f"Scored {cascade.score:.0%}, with a call for {cascade.call_share:.0%} of the inputs"
@@ -67,7 +67,7 @@ def verdict(job: Job, result: Result, way: Way | None, *, is_named: bool) -> str
             return "Ship the chosen prompt by itself. The cascade did worse."
         if way.id != default_recipe(result):
             return f"No. Ship {names[holdout.advice.rival]} instead, as shown below."
-    if holdout and holdout.earlier and holdout.earlier.interval[1] < 0:
+    if holdout and _fall(holdout):
         return "Not as it is. It does worse on these rows than when it was chosen."
     if way is None or (standing := standing_of(result, way.id)) is None:
         return None
@@ -80,6 +80,15 @@ def verdict(job: Job, result: Result, way: Way | None, *, is_named: bool) -> str
         "unclear": f"These rows cannot tell. {beside}.",
         "behind": f"No. {beside}.",
     }[standing.outcome]
+
+
+def _fall(holdout: Holdout) -> Headline | None:
+    """Says so if an evaluation's cascade or prompt scores less than it did before."""
+    cascade, before = holdout.cascade, holdout.earlier_cascade
+    if cascade and before and before.interval[1] < 0:
+        return Headline(f"The cascade fell from {before.score:.0%} to {cascade.score:.0%}", "worse")
+    change = _change(holdout)
+    return change if change and change.tone == "worse" else None
 
 
 def _change(holdout: Holdout) -> Headline | None:

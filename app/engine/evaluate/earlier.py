@@ -16,7 +16,7 @@ from casebook.answering.answerers import by_classifier, recipe_in_force
 from casebook.errors import Invalid
 from casebook.prompting.recipe import Recipe
 from casebook.prompting.text import fold
-from casebook.schemas.cascade import CLASSIFIER
+from casebook.schemas.cascade import CASCADE, CLASSIFIER
 from casebook.schemas.job import JobSpec, Spend, Status
 from casebook.schemas.llm import LlmSpec
 from casebook.schemas.requests import EvaluateRequest
@@ -38,6 +38,7 @@ class EarlierJob:
     """The same for the alias."""
     score: Measured | None
     """The scored recipe's, on the job's own holdout."""
+    cascade_score: Measured | None
     dataset: Source
     status: Status
 
@@ -67,9 +68,8 @@ class EarlierJob:
             spec = spec.replace(task=spec.task.replace(group_field=""))
         dataset = by.source("dataset", inputs.plan.pool.dataset)
         score = held_out_score(found, CLASSIFIER if named == CLASSIFIER else result.recipe.id)
-        return cls(
-            job.id, spec, inputs, result, recipe_id, opened.recipe_id, score, dataset, job.status
-        )
+        recipes, scores = (recipe_id, opened.recipe_id), (score, held_out_score(found, CASCADE))
+        return cls(job.id, spec, inputs, result, *recipes, *scores, dataset, job.status)
 
     @property
     def is_classifier(self) -> bool:

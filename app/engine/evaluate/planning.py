@@ -65,7 +65,7 @@ def plan(by: Submitter, request: EvaluateRequest) -> Draft[EvaluateSpec, Evaluat
         spec,
         EvaluatePlan(
             pool=ours.served.beside(source.id, unscored),
-            holdout=holdout.replace(earlier=ours.score),
+            holdout=holdout.replace(earlier=ours.score, earlier_cascade=ours.cascade_score),
             holdout_row=each_row,
             against_recipe=theirs.scored_id if theirs else None,
             cascade=cascade,

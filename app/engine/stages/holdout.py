@@ -111,6 +111,7 @@ async def score_holdout(
         frequencies=_frequencies(run, opinions, expected),
         fields=_field_scores(task, scored),
         earlier=run.plan.holdout.earlier,
+        earlier_cascade=run.plan.holdout.earlier_cascade,
     )
     selected = replace(_row_scores(results), costs=costs_of(run, results))
     scores = judge_holdout(selected, rivals, about)

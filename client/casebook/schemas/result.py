@@ -139,6 +139,8 @@ class HoldoutScores(Value):
     """The score of always giving the commonest answer."""
     earlier: Earlier | None = None
     """Only in an evaluation, if its recipe had a held-out score."""
+    earlier_cascade: Earlier | None = None
+    """The same for its cascade."""
     classifier: Classifier | None = None
     """Only where the answers are labels."""
     cascade: HeldOutCascade | None = None
