@@ -193,6 +193,9 @@ def with_search_limit(allocation: Allocation, most_trials: int) -> Allocation:
 
 def spare_trials(limit: Budget, trial: Spend, used: Spend) -> int:
     """How many more trials fit under a ceiling, at what the job's calls have really cost."""
+    if not trial.calls:
+        # The plan is an earlier release's, which had no trials of `target_llm`.
+        return 0
     if not trial.cost:
         # A free model's share of the cost is nothing, which must not stop its calls.
         limit = limit.model_copy(update={"max_cost": None})
