@@ -18,7 +18,7 @@ from app.serving.prompts import load
 from casebook import CasebookError, Prompter
 from casebook.schemas.replies import Prediction
 from tests.client.test_prompter import RELEASED, refused, rewritten
-from tests.support.tickets import ALL_ROWS, LABELS, ROWS
+from tests.support.tickets import ALL_ROWS, ROWS
 
 STRANGE = "Wie backt man Sauerteigbrot?"
 TEXTS = [row["text"] for row in ALL_ROWS[200:240]] + [STRANGE]
@@ -220,7 +220,8 @@ def _set(*path, to):
         _set("answerer", "recipe", to={"generator": "best", "shots": 1, "subsets": [[9999]]}),
         _set("answerer", "recipe", "wording", to="instruction-9"),
         _set("embedding", to=None),
-        _set("task", "labels", to=LABELS[:2]),
+        _set("task", "labels", to=[]),
+        _set("task", "labels", to=["yes", "no"]),
         lambda manifest: manifest.update(recipe=None, answerer={"kind": "model"}),
     ],
 )
