@@ -22,7 +22,8 @@ from tests.support.tickets import repeats
 def test_replies_in_hand_outlast_a_restart_that_outlasts_the_lease(
     undisturbed, cluster, postgres, tickets, llm
 ):
-    api, hold, worker = cluster.api, Hold(llm), cluster.worker(lease_seconds=5)
+    # Later calls than the search's 40 wait for the fit. One that cannot be stored ends its slice.
+    api, hold, worker = cluster.api, Hold(llm, calls=40), cluster.worker(lease_seconds=5)
     job_id = api.submit(roomy_job(llm, tickets))
     hold.reached()
 

@@ -120,15 +120,23 @@ def test_a_revoked_key_pauses_the_job_until_it_gets_a_new_one(undisturbed, api, 
     assert lost_calls(api, job["id"]) == 0
 
 
-def test_a_larger_budget_on_resuming_searches_on_from_the_checkpoint(api, tickets, llm):
+@pytest.mark.parametrize(
+    ("changes", "cap"),
+    [
+        pytest.param({"search": {"generator": "best"}}, 110, id="the search"),
+        pytest.param({"task": {"labels": []}}, 110, id="the race"),
+        pytest.param({}, 140, id="the cascade's race, which takes 48 calls or none"),
+    ],
+)
+def test_a_larger_budget_on_resuming_is_used_from_the_checkpoint(api, tickets, llm, changes, cap):
     break_after(llm, MIDWAY, lambda request: error(402, "No credit"))
-    job_id = api.run(open_job(llm, tickets), "paused")["id"]
+    job_id = api.run(open_job(llm, tickets, **changes), "paused")["id"]
     before = api.decisions(job_id)
     llm.behaviour = learner
 
-    resume(api, job_id, budget={"max_calls": 110})
+    resume(api, job_id, budget={"max_calls": cap})
 
-    assert 70 < api.wait(job_id)["usage"]["calls"] <= 110
+    assert 70 < api.wait(job_id)["usage"]["calls"] <= cap
     assert api.decisions(job_id)[: len(before)] == before != []
     assert lost_calls(api, job_id) == 0
 

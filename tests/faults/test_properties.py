@@ -124,7 +124,10 @@ def test_the_cap_always_holds(service, dataset, seed, cap, concurrency, samples,
         limits = {"llm": {"concurrency": concurrency}, "budget": {"max_calls": cap}}
         path = f"/v1/jobs/{api.submit(open_job(llm, dataset, **changes, **limits))}"
         while (job := ok(api.get(path, params={"wait": 120})))["status"] == "paused":
+            if job["error"]["code"] == "out_of_budget":
+                break  # only a higher cap would help
             ok(api.post(f"{path}/resume"))
 
-    assert job["status"] in ("succeeded", "failed")
+    assert job["status"] in ("succeeded", "failed", "paused")
+    assert job["status"] != "paused" or lost_calls(api, job["id"]) > 0
     assert 0 < sum(billed) <= job["usage"]["calls"] <= cap
