@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from app.cli.result_views import view_for
 from app.cli.terminal import one_line, table
 from app.engine.scheduling.next_steps import next_steps
-from app.evaluation.summary import money
+from app.evaluation.summary import counted, money
 from casebook.schemas.job import Job
 from casebook.schemas.llm import COMPARED, LlmSpec
 from casebook.schemas.replies import Alias, Estimate, Prediction
@@ -37,7 +37,8 @@ def estimate(estimate: Estimate) -> str:
         lines.append(["Cost", f"about {money(estimate.cost)}"])
     if likely := estimate.expected:
         cost = f", cost {money(likely.cost)}" if likely.cost else ""
-        lines.append(["Likely", f"{_calls(likely.calls)}{cost}: the classifier answers the rest"])
+        asked = counted(likely.calls, "call")
+        lines.append(["Likely", f"{asked}{cost}: the classifier answers the rest"])
     return "\n".join([table(lines), *map(warning, estimate.warnings)])
 
 
@@ -69,8 +70,7 @@ def progress(job: Job) -> str:
 
 def state(job: Job, url: str | None = None, output_flags: str = "") -> str:
     """Says where the job stands, why, and what to do next. `url` is the command's `--url`."""
-    calls = job.usage.calls
-    spent = f"{_calls(calls)}, {job.usage.tokens:,} tokens"
+    spent = f"{counted(job.usage.calls, 'call')}, {job.usage.tokens:,} tokens"
     if job.usage.cost:
         spent += f", cost {money(job.usage.cost)}"
     lines = [f"Job {job.id}: {job.status} ({spent})."]
@@ -144,7 +144,3 @@ def _counts(by_name: Mapping[str, int]) -> str:
 
 def _model(llm: LlmSpec) -> str:
     return one_line(f"{llm.model} ({llm.endpoint or llm.base_url})")
-
-
-def _calls(count: int) -> str:
-    return "1 call" if count == 1 else f"{count:,} calls"

@@ -112,6 +112,11 @@ def _cascade(holdout: HoldoutScores) -> Iterator[str]:
         yield "That is behind the prompt alone, so name the prompt's `recipe` when you predict."
 
 
+def counted(number: int, noun: str = "") -> str:
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}" if noun else f"{number:,}"
+
+
 def money(amount: float) -> str:
     """In the currency of the model's price, which has no name."""
     return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"

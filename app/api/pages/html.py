@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from app.evaluation.summary import money
+from app.evaluation.summary import counted, money
 
 _STYLE, _SCRIPT = (
     (files(__package__) / "templates" / name).read_text(encoding="utf-8")
@@ -43,11 +43,6 @@ def _percent(share: float) -> str:
 def _points(difference: float) -> str:
     """A difference between two scores, in hundredths."""
     return f"{100 * difference:+z.1f}".replace("-", "−")
-
-
-def counted(number: int, noun: str = "") -> str:
-    ending = "" if number == 1 else "s"
-    return f"{number:,} {noun}{ending}" if noun else f"{number:,}"
 
 
 def _with_code(text: str) -> Markup:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
-from app.api.pages.html import counted, moment
+from app.api.pages.html import moment
 from app.api.pages.verdicts import Headline, headline
 from app.evaluation.advised import default_recipe
+from app.evaluation.summary import counted
 from app.evaluation.ways import way_of
 from app.store import jobs
 from app.store.database import Database
