@@ -9,6 +9,7 @@ from app.engine.evaluate.classifying import classify
 from app.engine.evaluate.comparing import EvaluateRun, scored_roles
 from app.engine.evaluate.models import replies_alike
 from app.engine.stages.embed import embed_datasets
+from app.engine.stages.held_out_cascade import prediction_of
 from app.pools.loading import EmbeddedRows, load_pool, load_rows
 from app.store import checkpoints, jobs
 from app.store.calls import CallResult
@@ -90,8 +91,8 @@ class OtherJob:
 
 
 async def _joined(question: Question, trial: asyncio.Task[CallResult]) -> CallResult:
-    if (result := await trial).fault:
+    result = await trial
+    if (found := prediction_of(question, result)) is None:
         return result
-    answer = question.answered(result.answer, None).answer
     expected = gold(question.asked.pool.task, question.asked.query.row)
-    return result._replace(answer=answer, score=float(answer == expected))
+    return result._replace(answer=found.answer, score=float(found.answer == expected))

@@ -67,9 +67,18 @@ class EarlierJob:
         if request.task and request.task.group_field == "":
             spec = spec.replace(task=spec.task.replace(group_field=""))
         dataset = by.source("dataset", inputs.plan.pool.dataset)
-        score = held_out_score(found, CLASSIFIER if named == CLASSIFIER else result.recipe.id)
-        recipes, scores = (recipe_id, opened.recipe_id), (score, held_out_score(found, CASCADE))
-        return cls(job.id, spec, inputs, result, *recipes, *scores, dataset, job.status)
+        return cls(
+            job.id,
+            spec,
+            inputs,
+            result,
+            requested=recipe_id,
+            default=opened.recipe_id,
+            score=held_out_score(found, CLASSIFIER if named == CLASSIFIER else result.recipe.id),
+            cascade_score=held_out_score(found, CASCADE),
+            dataset=dataset,
+            status=job.status,
+        )
 
     @property
     def is_classifier(self) -> bool:

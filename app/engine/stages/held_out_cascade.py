@@ -33,7 +33,7 @@ async def score_cascade(
     by_row = [results.get(at, no_call) for at in range(len(steps))]
     scores, mistakes = [], []
     for at, row in enumerate(run.plan.holdout.rows):
-        result, found = by_row[at], _prediction(steps[at], by_row[at])
+        result, found = by_row[at], prediction_of(steps[at], by_row[at])
         scores.append(float(found.answer == expected[at]) if found else result.score)
         if scores[-1] == 0:
             mistakes.append(
@@ -62,7 +62,7 @@ def costs_of(run: AnyRun, results: Sequence[CallResult]) -> list[float]:
     return [samples * price.cost(each.prompt_tokens, each.completion_tokens) for each in results]
 
 
-def _prediction(step: Prediction | Question, result: CallResult) -> Prediction | None:
+def prediction_of(step: Prediction | Question, result: CallResult) -> Prediction | None:
     """None if its call failed."""
     if isinstance(step, Prediction):
         return step
